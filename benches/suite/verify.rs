@@ -1,0 +1,5 @@
+//! `verify`.
+
+use crate::measure::Figures;
+
+pub fn measure(_figures: &mut Figures, _args: &[String]) {}

@@ -1,0 +1,58 @@
+//! Setting the runner's arguments apart from ours, since clap cannot take them mixed.
+
+use std::ffi::OsString;
+
+/// For `run`, moves every argument that we do not define behind a `--` of our own, in order. The
+/// user's `--` travels with them.
+pub fn arrange(args: Vec<OsString>, mut cli: clap::Command) -> Vec<OsString> {
+    let mut words = args.into_iter();
+    let mut ours: Vec<_> = words.next().into_iter().collect();
+    // Common options may stand before the subcommand.
+    loop {
+        let Some(word) = words.next() else { return ours };
+        let values = values_after(&word, &cli);
+        let is_run = word == "run";
+        ours.push(word);
+        match values {
+            Some(values) => ours.extend(words.by_ref().take(values)),
+            None if is_run => break,
+            None => return ours.into_iter().chain(words).collect(),
+        }
+    }
+    cli.build();
+    let run = cli.find_subcommand("run").expect("`run` is a subcommand");
+    let mut theirs = vec![OsString::from("--")];
+    while let Some(word) = words.next() {
+        match values_after(&word, run) {
+            Some(values) => ours.extend([word].into_iter().chain(words.by_ref().take(values))),
+            None if word == "--" => theirs.extend([word].into_iter().chain(words.by_ref())),
+            None => theirs.push(word),
+        }
+    }
+    [ours, theirs].concat()
+}
+
+/// If `word` is an option of `command`, how many of the following words belong to it.
+fn values_after(word: &OsString, command: &clap::Command) -> Option<usize> {
+    let flag = word.to_str()?.strip_prefix('-')?;
+    let mut options = command.get_arguments();
+    let (option, joined) = match flag.strip_prefix('-') {
+        Some(long) => {
+            let name = long.split('=').next()?;
+            let aliased = |option: &clap::Arg| {
+                option.get_all_aliases().is_some_and(|all| all.contains(&name))
+            };
+            (
+                options.find(|option| option.get_long() == Some(name) || aliased(option))?,
+                name != long,
+            )
+        }
+        None => {
+            let letter = flag.chars().next()?;
+            (options.find(|option| option.get_short() == Some(letter))?, flag.len() > 1)
+        }
+    };
+    Some(usize::from(
+        option.get_action().takes_values() && !joined && !option.is_require_equals_set(),
+    ))
+}

@@ -1,0 +1,145 @@
+//! What every command starts from: the workspace, its pins, and the history of this environment.
+
+use std::hash::{BuildHasher, RandomState};
+
+use anyhow::Result;
+use camino::Utf8PathBuf;
+use jiff::Timestamp;
+
+use crate::formats;
+use crate::history::Store;
+use crate::model::finding::{Finding, Note};
+use crate::model::{Code, Environment, Fingerprint, History, Pins, Run, RunInfo, RunKind, TestId};
+use crate::process::console;
+use crate::workspace::ci::Ci;
+use crate::workspace::{Outputs, Snapshot, Workspace, files};
+
+/// The options that every command takes.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// The workspace's Cargo.toml
+    #[arg(long, global = true, value_name = "PATH")]
+    pub manifest_path: Option<Utf8PathBuf>,
+    /// Keep history in this folder
+    #[arg(long, global = true, value_name = "DIR", env = "CARGO_FLAKY_HISTORY")]
+    pub history: Option<String>,
+    /// Keep a separate history under this label, such as a matrix job's name
+    #[arg(long, global = true, value_name = "LABEL", env = "CARGO_FLAKY_ENV")]
+    pub env: Option<String>,
+    /// Write history, even in a pull request
+    #[arg(long, global = true, overrides_with = "no_record")]
+    pub record: bool,
+    /// Only read history
+    #[arg(long, global = true, overrides_with = "record")]
+    pub no_record: bool,
+    /// When to use colours
+    #[arg(long, global = true, value_name = "WHEN", env = "CARGO_TERM_COLOR", ignore_case = true)]
+    pub color: Option<clap::ColorChoice>,
+    /// Print one JSON document on standard output, and everything else on standard error
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also write the result as Markdown (`-` prints it instead)
+    #[arg(long, global = true, value_name = "FILE")]
+    pub markdown: Option<Utf8PathBuf>,
+}
+
+pub struct Context {
+    pub common: Common,
+    pub workspace: Workspace,
+    pub store: Store,
+    pub pins: Pins,
+    pub ci: Option<Ci>,
+}
+
+impl Context {
+    pub fn open(common: &Common) -> Result<Self> {
+        Self::of(Workspace::find(common.manifest_path.as_deref())?, common)
+    }
+
+    pub fn of(workspace: Workspace, common: &Common) -> Result<Self> {
+        let root = match common.history.as_deref().filter(|dir| !dir.is_empty()) {
+            Some(dir) => camino::absolute_utf8(dir)?,
+            None => workspace.history_dir()?,
+        };
+        Ok(Self {
+            common: common.clone(),
+            store: Store::new(root, Environment::here(common.env.as_deref())),
+            pins: Pins::on(Self::today(), workspace.settings.pins.iter().cloned()),
+            ci: Ci::detect(),
+            workspace,
+        })
+    }
+
+    /// In UTC, so that a pin expires at one moment for the whole team.
+    pub fn today() -> jiff::civil::Date {
+        jiff::tz::Offset::UTC.to_datetime(Timestamp::now()).date()
+    }
+
+    /// Loads the recent runs, and warns of any file that cannot be read.
+    pub fn history(&self) -> History {
+        let (history, damage) = self.store.load();
+        damage.iter().for_each(console::warn);
+        history
+    }
+
+    /// Whether this invocation writes history.
+    pub fn records(&self) -> bool {
+        let only_reads = self.ci.as_ref().is_some_and(|ci| ci.off_default_branch);
+        self.common.record || !(self.common.no_record || only_reads)
+    }
+
+    /// Stores `run` if this invocation writes history. A failure costs a warning, not the verdict.
+    pub fn record(&self, run: Run, known: &History) {
+        if self.records()
+            && let Err(error) = self.store.record(&[run], known)
+        {
+            console::warn(format_args!("this run was not recorded: {error:#}"));
+        }
+    }
+
+    /// Stores a finding about `test`, on the same terms as a run.
+    pub fn note(&self, test: &TestId, finding: Finding) {
+        let commit = self.workspace.repo.as_ref().and_then(|repo| repo.commit("HEAD"));
+        let note = Note { test: test.clone(), time: Timestamp::now(), commit, finding };
+        if self.records()
+            && let Err(error) = self.store.note(&note)
+        {
+            console::warn(format_args!("this finding was not saved: {error:#}"));
+        }
+    }
+
+    /// The source files as they are now, less `results` and what we write ourselves.
+    pub fn snapshot(&self, results: &[Utf8PathBuf]) -> Option<Snapshot> {
+        let streams = ["/dev/stdin", "/dev/stdout", "/dev/stderr"].map(Utf8PathBuf::from);
+        let named =
+            results.iter().chain(&streams).chain(&self.common.markdown).chain([&self.store.root]);
+        let outputs = Outputs {
+            named: named.filter_map(|path| files::canonical(path).ok()).collect(),
+            is_result: |head| head.starts_with(b"{\"schema\":") || formats::detect(head).is_some(),
+        };
+        let unknown = |error: &anyhow::Error| {
+            console::warn(format_args!("cannot tell which code is being tested: {error:#}"));
+        };
+        Snapshot::take(&self.workspace, &outputs).inspect_err(unknown).ok()
+    }
+
+    /// Describes a new run of `code`, which starts as green and complete.
+    pub fn run_info(&self, kind: RunKind, mut code: Code) -> RunInfo {
+        let ci = self.ci.as_ref();
+        code.commit = code.commit.or_else(|| ci?.commit.clone());
+        let time = Timestamp::now();
+        RunInfo {
+            id: Fingerprint(RandomState::new().hash_one(time)),
+            time,
+            kind,
+            branch: ci
+                .and_then(|ci| ci.branch.clone())
+                .or_else(|| self.workspace.repo.as_ref()?.branch()),
+            code,
+            sources: Vec::new(),
+            incomplete: false,
+            ok: true,
+        }
+    }
+}

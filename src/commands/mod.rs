@@ -1,0 +1,21 @@
+//! One module for each command. Each wires the parts and returns a value to show.
+
+pub mod bisect;
+mod context;
+pub mod diagnose;
+pub mod fix;
+pub mod gate;
+pub mod history;
+pub mod import;
+pub mod pin;
+pub mod profile;
+pub mod publish;
+pub mod repeat;
+pub mod report;
+pub mod run;
+pub mod status;
+pub mod stress;
+pub mod verify;
+mod vet;
+
+pub use context::{Common, Context};

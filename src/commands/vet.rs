@@ -1,0 +1,1 @@
+//! Repeating the tests that a change may have made flaky.

@@ -1,0 +1,90 @@
+//! The one place that knows git.
+//!
+//! libgit2 is asked first because it needs no process. It cannot read a sparse or split index, or a
+//! repository of another user, so each operation falls back to the `git` program.
+
+mod listing;
+pub mod remote;
+pub mod worktree;
+
+use std::process::Command;
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+
+pub use listing::{Listing, blob_id};
+
+use crate::process::Job;
+
+#[derive(Clone, Debug)]
+pub struct Repo {
+    /// The top of the work tree.
+    pub root: Utf8PathBuf,
+    /// The git folder that all work trees share.
+    pub common_dir: Utf8PathBuf,
+}
+
+impl Repo {
+    /// The repository whose work tree holds `dir`. One that ignores `dir` knows nothing of its
+    /// files, and does not count.
+    pub fn holding(dir: &Utf8Path) -> Option<Self> {
+        let root = dir.ancestors().find(|above| above.join(".git").exists())?;
+        let inside = dir.strip_prefix(root).ok()?;
+        let mut repo = Self { root: root.to_owned(), common_dir: Utf8PathBuf::new() };
+        let (common_dir, ignored) = match repo.open() {
+            Ok(git) => (
+                Utf8Path::from_path(git.commondir())?.to_owned(),
+                dir != root && git.is_path_ignored(format!("{inside}/")).unwrap_or(false),
+            ),
+            Err(_) => (
+                root.join(repo.line(["rev-parse", "--git-common-dir"]).ok()?),
+                dir != root && repo.line(["check-ignore", "--", inside.as_str()]).is_ok(),
+            ),
+        };
+        repo.common_dir = common_dir.canonicalize_utf8().ok()?;
+        (!ignored).then_some(repo)
+    }
+
+    /// The full id of the commit that `revision` names.
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        match self.open() {
+            Ok(git) => {
+                Some(git.revparse_single(revision).ok()?.peel_to_commit().ok()?.id().to_string())
+            }
+            Err(_) => {
+                let revision = format!("{revision}^{{commit}}");
+                self.line(["rev-parse", "--verify", "--quiet", "--end-of-options", &revision]).ok()
+            }
+        }
+    }
+
+    /// `None` when the head is detached.
+    pub fn branch(&self) -> Option<String> {
+        match self.open() {
+            Ok(git) => {
+                let head = git.head().ok().filter(git2::Reference::is_branch)?;
+                Some(String::from_utf8_lossy(head.shorthand_bytes()).into_owned())
+            }
+            Err(_) => self.line(["symbolic-ref", "--short", "--quiet", "HEAD"]).ok(),
+        }
+    }
+
+    fn open(&self) -> Result<git2::Repository, git2::Error> {
+        git2::Repository::open(&self.root)
+    }
+
+    /// The `git` program, at the top of the work tree.
+    fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = Command::new("git");
+        command.current_dir(&self.root).arg("--no-optional-locks").args(args);
+        command
+    }
+
+    fn output<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<String> {
+        Ok(String::from_utf8_lossy(&Job::new(self.command(args)).output()?).into_owned())
+    }
+
+    fn line<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<String> {
+        Ok(self.output(args)?.trim_end().to_owned())
+    }
+}

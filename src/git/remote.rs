@@ -1,0 +1,1 @@
+//! Keeping files in a ref of a remote repository.

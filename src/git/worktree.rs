@@ -1,0 +1,1 @@
+//! Walking history in a work tree of our own.

@@ -1,0 +1,161 @@
+//! Why an attempt failed: its message, place and output.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Secrets, Signature, text};
+
+const MESSAGE_BYTES: usize = 2_000;
+const OUTPUT_BYTES: usize = 16_000;
+
+/// What proptest, quickcheck, Hypothesis and fast-check print for an input that breaks a property.
+const COUNTEREXAMPLE_MARKS: [&str; 5] = [
+    "minimal failing input:",
+    "[quickcheck] TEST FAILED",
+    "Falsifying example:",
+    "Property failed after ",
+    "proptest: Saving this and future failures",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: Option<u32>,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FailureKind {
+    /// An assertion, exception or error.
+    #[default]
+    Assertion,
+    Timeout,
+    /// The process died while the test ran.
+    Crash,
+}
+
+/// The default is a failure of which the format tells nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// The assertion or error itself, without a stack trace.
+    pub message: String,
+    pub location: Option<Location>,
+    /// The start and the end of what the test printed.
+    pub output: String,
+    /// A property test found an input that breaks it. A pass with other inputs proves nothing.
+    pub counterexample: bool,
+}
+
+impl Failure {
+    /// Removes colours and secrets, and only then clips, so that no cut leaves half a secret.
+    pub fn new(kind: FailureKind, message: &str, location: Option<Location>, output: &str) -> Self {
+        let clean = |raw: &str, limit| {
+            let plain = text::strip_colour(raw);
+            text::clip(Secrets::of_process().mask(&plain).trim(), limit).into_owned()
+        };
+        let counterexample =
+            COUNTEREXAMPLE_MARKS.iter().any(|mark| message.contains(mark) || output.contains(mark));
+        Self {
+            kind,
+            message: clean(message, MESSAGE_BYTES),
+            location,
+            output: clean(output, OUTPUT_BYTES),
+            counterexample,
+        }
+    }
+
+    /// Reads the message and place from what a Rust test printed. `fallback` is the message when
+    /// the output holds neither a panic nor a returned error.
+    pub fn from_rust_output(kind: FailureKind, output: &str, fallback: &str) -> Self {
+        static PANIC: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"(?m)thread '[^\n]*' (?:\([0-9]+\) )?panicked at ([^\n]+?):([0-9]+):[0-9]+:\r?$",
+            )
+            .expect("the pattern is valid")
+        });
+        let plain = text::strip_colour(output);
+        // The last panic is the one that failed the test: earlier ones were caught or expected.
+        // The exception is a thread that only passes on another's panic, which says nothing.
+        let panics = PANIC.captures_iter(&plain).map(|found| {
+            let location = Location { file: found[1].to_owned(), line: found[2].parse().ok() };
+            (panic_message(&plain[found.get_match().end()..]), location)
+        });
+        let panic = panics.reduce(|earlier, later| if relays(&later.0) { earlier } else { later });
+        let returned = plain.lines().rfind(|line| line.starts_with("Error: "));
+        match (kind, panic, returned) {
+            (FailureKind::Timeout, ..) | (_, None, None) => Self::new(kind, fallback, None, &plain),
+            (_, Some((message, location)), _) => Self::new(kind, &message, Some(location), &plain),
+            (_, None, Some(error)) => Self::new(kind, error, None, &plain),
+        }
+    }
+
+    pub fn signature(&self) -> Signature {
+        Signature::of(self.location.as_ref(), &self.message)
+    }
+}
+
+fn panic_message(after_header: &str) -> String {
+    let ends = |line: &str| {
+        line.trim().is_empty()
+            || ["note: ", "stack backtrace:", "thread '"].iter().any(|end| line.starts_with(end))
+    };
+    let lines: Vec<_> = after_header.lines().skip(1).take_while(|l| !ends(l)).take(40).collect();
+    lines.join("\n")
+}
+
+fn relays(message: &str) -> bool {
+    ["Any { .. }", "a scoped thread panicked", "JoinError::Panic", "PoisonError"]
+        .iter()
+        .any(|mark| message.contains(mark))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(output: &str) -> Failure {
+        Failure::from_rust_output(FailureKind::Assertion, output, "no message")
+    }
+
+    #[test]
+    fn a_panic_gives_its_message_and_place() {
+        let failure = read(
+            "noise\nthread 'a' (41) panicked at src/lib.rs:7:9:\nassertion failed\n  left: 1\nnote: run with",
+        );
+        assert_eq!(failure.message, "assertion failed\n  left: 1");
+        assert_eq!(failure.location.unwrap().to_string(), "src/lib.rs:7");
+    }
+
+    #[test]
+    fn a_caught_panic_does_not_hide_the_one_that_failed_the_test() {
+        let failure = read(
+            "thread 'a' panicked at a.rs:1:1:\nexpected\n\nthread 'a' panicked at b.rs:2:1:\nreal\n",
+        );
+        assert_eq!(failure.message, "real");
+    }
+
+    #[test]
+    fn a_joined_thread_keeps_its_own_message() {
+        let failure = read(
+            "thread 'w' panicked at a.rs:1:1:\nlost update\n\n\
+             thread 'a' panicked at b.rs:2:1:\ncalled `Result::unwrap()` on an `Err` value: Any { .. }\n",
+        );
+        assert_eq!(failure.message, "lost update");
+    }
+
+    #[test]
+    fn a_counterexample_is_seen_even_where_the_output_is_clipped() {
+        let filler = "x".repeat(OUTPUT_BYTES);
+        assert!(read(&format!("{filler}\nminimal failing input: n = 3\n{filler}")).counterexample);
+    }
+}

@@ -1,0 +1,116 @@
+//! The recent runs of one environment, in memory.
+
+use std::sync::Arc;
+
+use super::finding::Note;
+use super::{Exception, Run, RunInfo, TestId};
+
+/// Every test that a history knows. A test's place here is its number in each [`Roster`].
+pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
+
+/// A set of tests, as bits over [`Names`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Roster(Vec<u64>);
+
+impl Roster {
+    pub fn contains(&self, test: usize) -> bool {
+        self.0.get(test / 64).is_some_and(|word| word >> (test % 64) & 1 == 1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> + '_ {
+        (0..self.0.len() * 64).filter(|&test| self.contains(test))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+}
+
+impl FromIterator<usize> for Roster {
+    fn from_iter<I: IntoIterator<Item = usize>>(tests: I) -> Self {
+        let mut words = Vec::new();
+        for test in tests {
+            if words.len() <= test / 64 {
+                words.resize(test / 64 + 1, 0);
+            }
+            words[test / 64] |= 1 << (test % 64);
+        }
+        Self(words)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PastRun {
+    pub info: RunInfo,
+    /// Shared between runs of the same tests.
+    pub roster: Arc<Roster>,
+    /// At most one for each test, with the test's number, and sorted by it.
+    pub exceptions: Vec<(usize, Exception)>,
+}
+
+/// One test in one run.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting<'a> {
+    pub run: &'a RunInfo,
+    /// `None` for a plain pass.
+    pub exception: Option<&'a Exception>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub names: Names,
+    /// Oldest first.
+    pub runs: Vec<PastRun>,
+    /// What `stress`, `diagnose` and `verify` found, oldest first.
+    pub notes: Vec<Note>,
+    /// Runs that are stored but older than those loaded.
+    pub older_runs: u64,
+    /// Part of the stored history could not be read, so the rest may mislead and excuses nothing.
+    pub damaged: bool,
+}
+
+impl History {
+    /// Adds `run` as the newest.
+    pub fn push(&mut self, run: Run) {
+        let mut number = |test: TestId| self.names.insert_full(test).0;
+        let mut exceptions: Vec<_> =
+            run.exceptions.into_iter().map(|e| (number(e.test.clone()), e)).collect();
+        exceptions.sort_by_key(|(test, _)| *test);
+        let tests = run.tests.into_iter().map(number);
+        let roster: Roster = tests.chain(exceptions.iter().map(|(test, _)| *test)).collect();
+        let roster = match self.runs.last() {
+            Some(last) if *last.roster == roster => Arc::clone(&last.roster),
+            _ => Arc::new(roster),
+        };
+        self.runs.push(PastRun { info: run.info, roster, exceptions });
+    }
+
+    pub fn total_runs(&self) -> u64 {
+        self.older_runs + self.runs.len() as u64
+    }
+
+    /// Every run in which `test` had an outcome, oldest first.
+    pub fn sightings(&self, test: &TestId) -> Vec<Sighting<'_>> {
+        let Some(number) = self.names.get_index_of(test) else { return Vec::new() };
+        let runs = self.runs.iter().filter(|run| run.roster.contains(number));
+        runs.map(|run| {
+            let found = run.exceptions.binary_search_by_key(&number, |(test, _)| *test);
+            Sighting { run: &run.info, exception: found.ok().map(|at| &run.exceptions[at].1) }
+        })
+        .collect()
+    }
+
+    /// The tests that failed in any loaded run, sorted.
+    pub fn troubled(&self) -> Vec<&TestId> {
+        let numbers = self.runs.iter().flat_map(|run| &run.exceptions).map(|(test, _)| *test);
+        let mut tests: Vec<_> =
+            numbers.collect::<Roster>().iter().map(|n| &self.names[n]).collect();
+        tests.sort();
+        tests
+    }
+
+    /// The notes on `test`, oldest first.
+    pub fn notes_on<'a>(&'a self, test: &'a TestId) -> impl DoubleEndedIterator<Item = &'a Note> {
+        self.notes.iter().filter(move |note| note.test == *test)
+    }
+}

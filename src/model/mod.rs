@@ -1,0 +1,34 @@
+//! Every type that more than one folder shares. Nothing here touches a clock, file or process.
+
+mod environment;
+mod error;
+mod exit;
+mod failure;
+pub mod finding;
+mod fingerprint;
+mod history;
+mod pin;
+mod record;
+mod results;
+mod run;
+mod secrets;
+mod signature;
+mod test;
+pub mod text;
+pub mod trial;
+mod verdict;
+
+pub use environment::Environment;
+pub use error::Problem;
+pub use exit::Exit;
+pub use failure::{Failure, FailureKind, Location};
+pub use fingerprint::{Code, Fingerprint};
+pub use history::{History, Names, PastRun, Roster, Sighting};
+pub use pin::{Pin, PinMode, Pins};
+pub use record::{Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State};
+pub use results::{BinaryHint, Results};
+pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
+pub use secrets::Secrets;
+pub use signature::Signature;
+pub use test::{Attempt, Outcome, TestId, TestResult};
+pub use verdict::{Counts, Deny, Judged, Judgement, Verdict};

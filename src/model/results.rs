@@ -1,0 +1,32 @@
+//! What a runner or a result file says about one run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{TestId, TestResult};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Results {
+    /// One entry for each test, with all its attempts. Two entries share an id only when they are
+    /// different tests, and then both are `ambiguous`.
+    pub tests: Vec<TestResult>,
+    /// Why not every selected test ran: a build failure, a crash, a file that is cut off.
+    pub incomplete: Option<String>,
+    /// Tests known to be selected that never finished.
+    pub unrun: Vec<TestId>,
+    /// Skipped tests that the format counts but does not name.
+    pub unnamed_skips: u64,
+    /// Passed tests that the format counts but does not name.
+    pub unnamed_passes: u64,
+    /// By suite: what `cargo test` said of a binary whose package it does not print.
+    pub binaries: BTreeMap<Arc<str>, BinaryHint>,
+}
+
+/// Enough to find a test binary's nextest id in the workspace's metadata.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BinaryHint {
+    /// The crate name: the binary's file name without its hash, or the name after `Doc-tests`.
+    pub crate_name: String,
+    /// The target's root file within its package, such as `tests/api.rs`; `None` for doctests.
+    pub source: Option<String>,
+}

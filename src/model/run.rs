@@ -1,0 +1,92 @@
+//! A run as history keeps it: who ran, and only the exceptions in detail.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Code, Fingerprint, Location, Outcome, Signature, TestId, Verdict};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunKind {
+    /// We ran the tests and could retry: `run`, and `gate --rerun`.
+    Run,
+    /// We only read result files.
+    Gate,
+    /// Back-to-back runs of `repeat`, which weigh as one.
+    Repeat,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunInfo {
+    /// Two runs with one id are one run, wherever they were recorded.
+    pub id: Fingerprint,
+    /// Kept to the microsecond. Runs are ordered by time, then id.
+    pub time: Timestamp,
+    pub kind: RunKind,
+    pub branch: Option<String>,
+    pub code: Code,
+    /// The identities of the result files that `gate` read.
+    pub sources: Vec<Fingerprint>,
+    pub incomplete: bool,
+    /// The run was green.
+    pub ok: bool,
+}
+
+/// A run on its way into history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub info: RunInfo,
+    /// Every test that had an outcome, in any order. Those without an exception passed.
+    pub tests: Vec<TestId>,
+    pub exceptions: Vec<Exception>,
+}
+
+/// A test that did anything but pass at once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exception {
+    pub test: TestId,
+    /// `Flaky`, `Failed` or `Excused`.
+    pub verdict: Verdict,
+    pub blocking: bool,
+    /// It failed together with many others, so this failure teaches nothing.
+    pub outage: bool,
+    /// For `repeat`: the first failure and the first pass; `tally` counts them all.
+    pub attempts: Vec<PastAttempt>,
+    pub tally: Option<Tally>,
+    pub signature: Signature,
+    /// Short, and free of secrets.
+    pub message: String,
+    pub location: Option<Location>,
+}
+
+impl Exception {
+    /// Whether the test both failed and passed within this run, and the pass counted.
+    pub fn is_proof(&self) -> bool {
+        self.verdict == Verdict::Flaky && self.attempts.iter().any(|a| a.outcome == Outcome::Pass)
+    }
+
+    /// The time spent on attempts after the first.
+    pub fn retry_time(&self) -> Duration {
+        self.attempts.iter().skip(1).filter_map(|attempt| attempt.duration).sum()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PastAttempt {
+    pub outcome: Outcome,
+    /// Kept to the millisecond.
+    pub duration: Option<Duration>,
+}
+
+/// How often a test passed and failed in back-to-back runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Tally {
+    pub passes: u64,
+    pub failures: u64,
+}
+
+impl Tally {
+    pub fn runs(self) -> u64 {
+        self.passes + self.failures
+    }
+}

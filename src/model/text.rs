@@ -1,0 +1,57 @@
+//! Small operations on users' text, shared by readers and renderers.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// Removes terminal escape sequences.
+pub fn strip_colour(text: &str) -> Cow<'_, str> {
+    if text.contains('\x1b') {
+        anstream::adapter::strip_str(text).to_string().into()
+    } else {
+        text.into()
+    }
+}
+
+/// Keeps about `limit` bytes: the start and the end.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(limit / 2)];
+    let tail = &text[text.ceil_char_boundary(text.len() - limit / 2)..];
+    format!("{head} […] {tail}").into()
+}
+
+/// One line with no control characters, safe to print on a terminal or in a CI log.
+pub fn one_line(text: &str) -> String {
+    let words: Vec<_> =
+        text.split(|c: char| c.is_control() || c == ' ').filter(|w| !w.is_empty()).collect();
+    words.join(" ")
+}
+
+/// "1 run", "2,000 runs".
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    let n = n.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(n), if n == 1 { "" } else { "s" })
+}
+
+/// "31 ms", "1.5 s", "4 min".
+pub fn duration(duration: Duration) -> String {
+    match duration.as_millis() {
+        millis @ 0..1_000 => format!("{millis} ms"),
+        1_000..120_000 => format!("{:.1} s", duration.as_secs_f64()),
+        _ => format!("{} min", duration.as_secs() / 60),
+    }
+}
+
+/// The first digits of a commit id.
+pub fn short_commit(commit: &str) -> &str {
+    &commit[..commit.floor_char_boundary(10)]
+}
+
+/// A command line that a POSIX shell splits back into `words`.
+pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let quote = |word: S| quoter.quote(word.as_ref()).unwrap_or_default().into_owned();
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}

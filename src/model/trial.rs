@@ -1,0 +1,1 @@
+//! What back-to-back runs of a test showed.

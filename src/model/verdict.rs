@@ -1,0 +1,86 @@
+//! What the judge says of a run and of each test in it.
+
+use serde::Serialize;
+
+use super::{Flip, Record, TestResult};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Failed,
+    Unrun,
+    Flaky,
+    Excused,
+    Passed,
+    Skipped,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Which flaky tests block all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Deny {
+    /// Any flaky test that is not pinned
+    Flaky,
+    /// A flaky test that was not known to be flaky before this run
+    NewFlaky,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Counts {
+    pub passed: u64,
+    pub failed: u64,
+    pub flaky: u64,
+    pub excused: u64,
+    pub skipped: u64,
+    pub unrun: u64,
+}
+
+impl Counts {
+    pub fn add(&mut self, verdict: Verdict) {
+        *match verdict {
+            Verdict::Passed => &mut self.passed,
+            Verdict::Failed => &mut self.failed,
+            Verdict::Flaky => &mut self.flaky,
+            Verdict::Excused => &mut self.excused,
+            Verdict::Skipped => &mut self.skipped,
+            Verdict::Unrun => &mut self.unrun,
+        } += 1;
+    }
+}
+
+/// A test that needs a word: anything but a plain pass or skip.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judged {
+    /// An unrun test has no attempts.
+    pub result: TestResult,
+    pub verdict: Verdict,
+    pub blocking: bool,
+    pub outage: bool,
+    /// Why it does or does not block.
+    pub why: String,
+    pub flip: Option<Flip>,
+    /// Its record, this run included.
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Judgement {
+    /// Blocking tests first, then by verdict and id.
+    pub tests: Vec<Judged>,
+    /// The plain passes and skips.
+    pub plain: Vec<TestResult>,
+    pub counts: Counts,
+    /// Why not every selected test ran.
+    pub incomplete: Option<String>,
+}
+
+impl Judgement {
+    pub fn ok(&self) -> bool {
+        self.incomplete.is_none() && !self.tests.iter().any(|test| test.blocking)
+    }
+}

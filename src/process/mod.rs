@@ -1,0 +1,22 @@
+//! The one place that spawns and reaps processes, and that knows the platform.
+//!
+//! Only processes that we started are ever signalled, and only by id.
+
+mod capture;
+pub mod console;
+pub mod interrupt;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod platform;
+
+pub use capture::{Ending, Finished, Job, Stream};
+pub use platform::{LIBRARY_PATH_VARIABLE, describe, signal_of};
+
+use std::path::PathBuf;
+
+/// Finds `program` on `PATH`.
+pub fn find(program: &str) -> Option<PathBuf> {
+    let file = format!("{program}{}", std::env::consts::EXE_SUFFIX);
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|dir| dir.join(&file)).find(|found| found.is_file())
+}

@@ -1,0 +1,1 @@
+//! Executing test binaries ourselves, as their runner would.

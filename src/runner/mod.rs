@@ -1,0 +1,3 @@
+//! Building and running tests: nextest, libtest, or any command.
+
+pub mod direct;

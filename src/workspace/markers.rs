@@ -1,0 +1,1 @@
+//! Finding tests in source files: where they are, and which are marked `// TIMING:`.

@@ -1,0 +1,1 @@
+//! Who owns a file, by CODEOWNERS.

@@ -1,0 +1,28 @@
+//! Tests of the built binary, with real cargo, nextest and git. One module for each subject.
+
+mod support;
+
+mod action;
+mod bisect;
+mod ci;
+mod diagnose;
+mod durability;
+mod fix;
+mod formats;
+mod gate;
+mod history;
+mod import;
+mod libtest;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod pin;
+mod profile;
+mod repeat;
+mod report;
+mod rerun;
+mod run;
+mod status;
+mod stress;
+mod verify;
+mod vet;
+mod workspace;
