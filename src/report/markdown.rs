@@ -1,13 +1,141 @@
 //! Markdown for job summaries and pull-request comments.
 
+use std::fmt::Write;
+
+use super::style;
+use crate::model::{Judged, Judgement, Verdict, text};
+
+/// Tables and failure messages get this many bytes each. A comment on GitHub holds 65,536.
+const PART_BYTES: usize = 28_000;
+const CELL_BYTES: usize = 300;
+
 /// `text` in a fence longer than any run of backticks in it.
 pub fn code_block(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}text\n{}\n{fence}\n", text.trim_end())
+    // Markdown is also printed to CI logs, which would obey such lines.
+    let harmless = |line: &str| {
+        let obeyed = line.trim_start().starts_with("::") || line.contains("##[");
+        if obeyed { style::inert(line.trim_start()) } else { line.to_owned() }
+    };
+    let lines = text.trim_end().lines().flat_map(|line| line.split('\r'));
+    format!("{fence}text\n{}\n{fence}\n", lines.map(harmless).collect::<Vec<_>>().join("\n"))
+}
+
+/// Users' text as code on one line, where it is no link, mention, tag or end of a table's cell.
+pub fn code(text: &str) -> String {
+    let line = text::one_line(&text::clip(text, CELL_BYTES));
+    if line.is_empty() {
+        line
+    } else if line.contains(['`', '|', '\\', '<']) || line.contains("](") || line.contains("##[") {
+        // Renderers disagree on these within backticks in a table, but all read entities alike.
+        format!("<code>{}</code>", prose(&line))
+    } else {
+        format!("`{line}`")
+    }
+}
+
+/// A sentence on one line, which may quote users' text.
+pub fn prose(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text::one_line(&text::clip(text, 2 * CELL_BYTES)).chars() {
+        let in_word = escaped.ends_with(char::is_alphanumeric);
+        match character {
+            '_' if in_word => escaped.push('_'),
+            // Mentions, references and addresses are found after entities are decoded, so only a
+            // character that does not show can break them up.
+            '@' | '#' => escaped.extend([character, '\u{2060}']),
+            '/' if escaped.ends_with(':') => escaped.push_str("\u{2060}/"),
+            '.' if escaped.ends_with("www") => escaped.push_str("\u{2060}."),
+            '&' | '<' | '>' | '|' | '\\' | '`' | '*' | '_' | '~' | '[' | ']' | '$' => {
+                let _ = write!(escaped, "&#{};", u32::from(character));
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// A table of at most `most` rows, and a line that counts the rest. Cells are already escaped.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+    most: usize,
+) -> String {
+    let mut table = format!("| {} |\n|{}\n", headings.join(" | "), "---|".repeat(N));
+    let mut left = rows.len();
+    for row in rows.take(most) {
+        let line = format!("| {} |\n", row.join(" | "));
+        if table.len() + line.len() > PART_BYTES {
+            break;
+        }
+        table += &line;
+        left -= 1;
+    }
+    if left > 0 {
+        let _ = writeln!(table, "\nAnd {}.", text::count(left, "more test"));
+    }
+    table
 }
 
 /// The summary of a judged run.
-pub fn judgement(_judgement: &crate::model::Judgement) -> String {
-    String::new()
+pub fn judgement(judgement: &Judgement) -> String {
+    let mut page = headline(judgement);
+    if let Some(why) = &judgement.incomplete {
+        let _ = write!(page, "\nNot every test ran:\n\n{}", code_block(&text::clip(why, 2_000)));
+    }
+    if !judgement.tests.is_empty() {
+        let headings = ["Verdict", "Test", "Why", "History"];
+        let _ = write!(page, "\n{}", table(headings, judgement.tests.iter().map(row), 100));
+    }
+    let limit = page.len() + PART_BYTES;
+    for details in judgement.tests.iter().filter_map(details).take(20) {
+        if page.len() + details.len() <= limit {
+            page += &details;
+        }
+    }
+    page
+}
+
+/// The verdict and the counts.
+pub fn headline(judgement: &Judgement) -> String {
+    let blocking = judgement.tests.iter().filter(|test| test.blocking).count();
+    let verdict = match (blocking, &judgement.incomplete) {
+        (_, Some(_)) => "❌ cargo flaky: the run is incomplete".to_owned(),
+        (0, None) => "✅ cargo flaky: nothing blocks".to_owned(),
+        (_, None) => format!("❌ cargo flaky: {}", text::count(blocking, "blocking test")),
+    };
+    let counts = judgement.counts;
+    let parts = [
+        (counts.passed, Verdict::Passed),
+        (counts.failed, Verdict::Failed),
+        (counts.flaky, Verdict::Flaky),
+        (counts.excused, Verdict::Excused),
+        (counts.skipped, Verdict::Skipped),
+        (counts.unrun, Verdict::Unrun),
+    ];
+    let parts = parts.iter().filter(|(count, verdict)| *count > 0 || *verdict == Verdict::Passed);
+    let parts: Vec<_> = parts.map(|(count, verdict)| format!("{count} {verdict}")).collect();
+    format!("### {verdict}\n\n{}\n", parts.join(", "))
+}
+
+fn row(test: &Judged) -> [String; 4] {
+    let verdict = match (test.blocking, test.verdict) {
+        (true, verdict) => format!("❌ **{verdict}**"),
+        (false, Verdict::Passed) => "✅ passed".to_owned(),
+        (false, verdict) => format!("⚠️ {verdict}"),
+    };
+    [verdict, code(&test.result.id.to_string()), prose(&test.why), test.record.to_string()]
+}
+
+/// A failure's message, folded away unless it blocks.
+fn details(test: &Judged) -> Option<String> {
+    let failure = test.result.failure().filter(|failure| !failure.message.is_empty())?;
+    let place = failure.location.as_ref().map(|place| format!("at {place}\n")).unwrap_or_default();
+    Some(format!(
+        "\n<details{}><summary><code>{}</code></summary>\n\n{}\n</details>\n",
+        if test.blocking { " open" } else { "" },
+        prose(&test.result.id.to_string()),
+        code_block(&format!("{place}{}", failure.message)),
+    ))
 }

@@ -1,0 +1,137 @@
+name: cargo flaky
+description: Tells flaky test failures from real ones, and fails the job only for real ones
+branding:
+  icon: repeat
+  color: yellow
+
+inputs:
+  results:
+    description: >-
+      Result files, folders or globs to judge, one a line. Without any, the Action runs the Rust
+      tests itself with `cargo flaky run`.
+    default: ""
+  rerun:
+    description: With `results`, a command that retries failed tests; see `cargo flaky gate --help`
+    default: ""
+  deny:
+    description: "`flaky` or `new-flaky`: such tests fail the job although they passed on a retry"
+    default: ""
+  args:
+    description: More arguments for `run` or `gate`. Quotes group words; nothing is expanded.
+    default: ""
+  working-directory:
+    description: The folder to run in, which `results` is relative to
+    default: .
+  env:
+    description: >-
+      A name for this history. Uses with one name share a history; by default each matrix job and
+      each use in a job has its own.
+    default: ""
+  sync:
+    description: A folder or `git:REMOTE` that keeps history too, beyond the life of the cache
+    default: ""
+
+outputs:
+  history:
+    description: The history folder, for `--history` in later steps
+    value: ${{ steps.name.outputs.history }}
+  env:
+    description: The history's name, for `--env` in later steps
+    value: ${{ steps.name.outputs.label }}
+
+# Inputs reach the scripts only as environment variables, so none is ever read as code.
+#
+# A cache entry is found only under the path it was saved from, and runners' temporary folders
+# differ. So history passes through `.cargo-flaky-cache` in the workspace on its way in and out.
+runs:
+  using: composite
+  steps:
+    - name: Find or download cargo-flaky
+      id: install
+      shell: bash
+      env:
+        FLAKY_REPOSITORY: ${{ github.action_repository }}
+      run: bash "$GITHUB_ACTION_PATH/action/install.sh" find
+
+    - name: Restore an earlier build
+      if: steps.install.outputs.build-key != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.install.outputs.folder }}
+        key: ${{ steps.install.outputs.build-key }}
+
+    - name: Build cargo-flaky
+      id: build
+      if: steps.install.outputs.build-key != ''
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/action/install.sh" build
+
+    - name: Name the history
+      id: name
+      shell: bash
+      env:
+        FLAKY_MATRIX: ${{ toJSON(matrix) }}
+        FLAKY_RESULTS: ${{ inputs.results }}
+        FLAKY_ARGS: ${{ inputs.args }}
+        FLAKY_DIRECTORY: ${{ inputs.working-directory }}
+        FLAKY_ENV: ${{ inputs.env }}
+      run: bash "$GITHUB_ACTION_PATH/action/name.sh"
+
+    - name: Restore history
+      uses: actions/cache/restore@v5
+      with:
+        path: .cargo-flaky-cache
+        key: ${{ steps.name.outputs.prefix }}newest
+        restore-keys: ${{ steps.name.outputs.prefix }}
+
+    - name: Judge the tests
+      id: judge
+      shell: bash
+      env:
+        FLAKY_TOOL: ${{ steps.install.outputs.tool }}
+        FLAKY_RESULTS: ${{ inputs.results }}
+        FLAKY_RERUN: ${{ inputs.rerun }}
+        FLAKY_DENY: ${{ inputs.deny }}
+        FLAKY_ARGS: ${{ inputs.args }}
+        FLAKY_DIRECTORY: ${{ inputs.working-directory }}
+        FLAKY_SYNC: ${{ inputs.sync }}
+        CARGO_FLAKY_HISTORY: ${{ steps.name.outputs.history }}
+        CARGO_FLAKY_ENV: ${{ steps.name.outputs.label }}
+      run: bash "$GITHUB_ACTION_PATH/action/judge.sh"
+
+    # Only the newest entry is ever restored, so ours must hold what other runs saved meanwhile.
+    - name: Restore what other runs have saved since
+      if: always() && steps.judge.outputs.save != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: .cargo-flaky-cache
+        key: ${{ steps.name.outputs.prefix }}newest
+        restore-keys: ${{ steps.name.outputs.prefix }}
+
+    - name: Join the two
+      if: always() && steps.judge.outputs.save != ''
+      shell: bash
+      env:
+        FLAKY_TOOL: ${{ steps.install.outputs.tool }}
+        FLAKY_RESTORED: ${{ steps.judge.outputs.restored }}
+        CARGO_FLAKY_HISTORY: ${{ steps.name.outputs.history }}
+      run: bash "$GITHUB_ACTION_PATH/action/join.sh"
+
+    - name: Save history
+      if: always() && steps.judge.outputs.save != ''
+      uses: actions/cache/save@v5
+      with:
+        path: .cargo-flaky-cache
+        key: ${{ steps.name.outputs.prefix }}${{ steps.judge.outputs.save }}
+
+    - name: Save the build
+      if: always() && steps.judge.outputs.save != '' && steps.build.outputs.built == 'true'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.install.outputs.folder }}
+        key: ${{ steps.install.outputs.build-key }}
+
+    - name: Leave the workspace as it was
+      if: always()
+      shell: bash
+      run: rm -rf "$GITHUB_WORKSPACE/.cargo-flaky-cache"

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs `cargo flaky gate` or `run` on the restored history, and exits as it does.
+
+# shellcheck source=action/common.sh
+source "$GITHUB_ACTION_PATH/action/common.sh"
+
+files=()
+while read -r line; do
+  line=${line%$'\r'}
+  [[ -z "$line" ]] || files+=("$line")
+done <<<"$FLAKY_RESULTS"
+
+if ((${#files[@]})); then words=(gate); else words=(run); fi
+[[ -z "$FLAKY_RERUN" ]] || words+=("--rerun=$FLAKY_RERUN")
+[[ -z "$FLAKY_DENY" ]] || words+=("--deny=$FLAKY_DENY")
+if [[ "$FLAKY_ARGS" == *[![:space:]]* ]]; then
+  # xargs splits at blanks and honours quotes as a shell would, but expands and runs nothing.
+  if ! xargs printf '%s\0' <<<"$FLAKY_ARGS" >"$scratch/args"; then
+    echo "::error title=cargo flaky::The input 'args' has a quote that is not closed."
+    exit 2
+  fi
+  while IFS= read -r -d '' word; do words+=("$word"); done <"$scratch/args"
+fi
+((${#files[@]} == 0)) || words+=(-- "${files[@]}")
+
+mkdir -p "$transit" "$CARGO_FLAKY_HISTORY"
+output restored "$(contents_of "$transit")"
+cp -R "$transit/." "$CARGO_FLAKY_HISTORY"
+rm -rf "$transit"
+
+sync_store() {
+  [[ -z "$FLAKY_SYNC" ]] || "$FLAKY_TOOL" history sync "$@" -- "$FLAKY_SYNC" ||
+    echo "::warning title=cargo flaky::History could not be synced."
+}
+
+cd -- "${FLAKY_DIRECTORY:-.}"
+sync_store
+before=$(contents_of "$CARGO_FLAKY_HISTORY")
+status=0
+"$FLAKY_TOOL" "${words[@]}" || status=$?
+after=$(contents_of "$CARGO_FLAKY_HISTORY")
+
+# The tool knows which branches write. Other events can run a pull request's code with the
+# default branch's cache, so whatever they leave in the folder is never saved.
+if [[ "$after" != "$before" && "$GITHUB_EVENT_NAME" =~ ^(push|workflow_dispatch|schedule)$ ]]; then
+  # An entry cannot be replaced, so each save needs a key of its own.
+  output save "$GITHUB_RUN_ID-${GITHUB_RUN_ATTEMPT:-1}-${after:0:12}"
+  sync_store --push
+fi
+exit "$status"
