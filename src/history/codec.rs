@@ -1,0 +1,201 @@
+//! Format 1 of the sections that hold names and runs. Any change here needs a new version.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::index::Entry;
+use super::segment::{Name, Segment, Spans, StoredException, StoredRun};
+use super::wire::{Reader, Writer};
+use crate::model::{Code, Fingerprint, Outcome, PastAttempt, RunInfo, RunKind, Tally, Verdict};
+
+/// The most tests in one file.
+pub const MOST_NAMES: usize = 2_500_000;
+
+// A value is stored as its place in its table.
+const KINDS: [RunKind; 3] = [RunKind::Run, RunKind::Gate, RunKind::Repeat];
+const OUTCOMES: [Outcome; 3] = [Outcome::Pass, Outcome::Fail, Outcome::Skip];
+const VERDICTS: [Verdict; 6] = [
+    Verdict::Flaky,
+    Verdict::Failed,
+    Verdict::Excused,
+    Verdict::Unrun,
+    Verdict::Passed,
+    Verdict::Skipped,
+];
+const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+fn code<T: PartialEq>(table: &[T], value: &T) -> usize {
+    table.iter().position(|known| known == value).expect("the table lists every value")
+}
+
+fn read_code<T: Copy>(input: &mut Reader, table: &[T]) -> Option<T> {
+    table.get(input.get::<usize>()?).copied()
+}
+
+fn read_fingerprint(input: &mut Reader) -> Option<Fingerprint> {
+    input.get().map(u64::from_le_bytes).map(Fingerprint)
+}
+
+/// Each name follows its suite, which is left out while it stays the same.
+pub fn encode_names<'a>(names: impl ExactSizeIterator<Item = Name<'a>>) -> Vec<u8> {
+    let mut out = Writer::default();
+    let mut current = "";
+    out.list(names, |out, Name { suite, name }| {
+        out.put(((suite != current).then_some(suite), name));
+        current = suite;
+    });
+    out.bytes
+}
+
+fn decode_names(bytes: &[u8]) -> Option<Vec<Name<'_>>> {
+    let (mut suite, mut room) = ("", MOST_NAMES);
+    Reader::whole(bytes, |input| {
+        input.list(|input| {
+            room = room.checked_sub(1)?;
+            suite = input.get::<Option<_>>()?.unwrap_or(suite);
+            Some(Name { suite, name: input.get()? })
+        })
+    })
+}
+
+/// A run's id and time are in the index, and not repeated here.
+pub fn encode_runs<'a>(
+    rosters: impl ExactSizeIterator<Item = &'a Spans>,
+    runs: &'a [StoredRun],
+) -> Vec<u8> {
+    let mut out = Writer::default();
+    out.list(rosters, |out, roster| {
+        let mut end = 0;
+        out.list(roster, |out, span| {
+            out.put((span.start - end, span.end - span.start));
+            end = span.end;
+        });
+    });
+    out.list(runs, |out, run| {
+        write_info(out, &run.info);
+        out.put(run.roster);
+        out.list(&run.exceptions, write_exception);
+    });
+    out.bytes
+}
+
+/// Every number in the result is in range, and its runs are those of `entries`.
+pub fn decode<'a>(entries: &[Entry], names: &'a [u8], runs: &'a [u8]) -> Option<Segment<'a>> {
+    let names = decode_names(names)?;
+    let tests = names.len() as u32;
+    Reader::whole(runs, |input| {
+        let rosters = input.list(|input| {
+            let mut end = 0u32;
+            input.list(|input| {
+                let start = end.checked_add(input.get()?)?;
+                end = start.checked_add(input.get()?).filter(|&end| end <= tests)?;
+                Some(start..end)
+            })
+        })?;
+        let mut entries = entries.iter();
+        let runs = input.list(|input| {
+            let entry = entries.next()?;
+            let run = StoredRun {
+                info: Cow::Owned(read_info(input, entry)?),
+                roster: input.get().filter(|&roster| roster < rosters.len())?,
+                exceptions: input.list(|input| read_exception(input).filter(|e| e.test < tests))?,
+            };
+            (run.entry().kibibytes <= entry.kibibytes).then_some(run)
+        })?;
+        entries.next().is_none().then_some(Segment { names, rosters, runs })
+    })
+}
+
+fn write_info<'a>(out: &mut Writer<'a>, info: &'a RunInfo) {
+    let Code { commit, dirty, files, build, packages } = &info.code;
+    out.put((code(&KINDS, &info.kind), info.incomplete, info.ok, dirty));
+    out.option(info.branch.as_deref(), Writer::text);
+    out.put(build.map(Fingerprint::bytes));
+    // The names come apart from the fingerprints, so that they compress to a single repeat.
+    out.list(packages.keys(), |out, name| out.text(name));
+    packages.values().for_each(|package| out.put(package.bytes()));
+    out.put(files.map(Fingerprint::bytes));
+    out.option(commit.as_deref(), write_commit);
+    out.list(&info.sources, |out, source| out.put(source.bytes()));
+}
+
+fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
+    let kind = read_code(input, &KINDS)?;
+    let (incomplete, ok, dirty) = input.get()?;
+    let branch = input.option(Reader::text)?.map(str::to_owned);
+    let build = input.option(read_fingerprint)?;
+    let names = input.list(Reader::text)?.into_iter();
+    let packages = names.map(|name| Some((name.into(), read_fingerprint(input)?)));
+    let packages = packages.collect::<Option<_>>()?;
+    let files = input.option(read_fingerprint)?;
+    let commit = input.option(read_commit)?;
+    Some(RunInfo {
+        id: entry.key.id,
+        time: Timestamp::from_microsecond(entry.key.microsecond).ok()?,
+        kind,
+        branch,
+        code: Code { commit, dirty, files, build, packages },
+        sources: input.list(read_fingerprint)?,
+        incomplete,
+        ok,
+    })
+}
+
+/// A commit's id is the largest part of a green run, so its digits are packed two to a byte.
+/// `--commit` takes any text, and that is kept as it is.
+fn write_commit<'a>(out: &mut Writer<'a>, commit: &'a str) {
+    let digit = |digit: &u8| HEX_DIGITS.iter().position(|known| known == digit);
+    let byte = |pair: &[u8]| Some((digit(&pair[0])? << 4 | digit(pair.get(1)?)?) as u8);
+    let packed: Option<Vec<u8>> = commit.as_bytes().chunks(2).map(byte).collect();
+    out.put(&packed);
+    if packed.is_none() {
+        out.text(commit);
+    }
+}
+
+fn read_commit(input: &mut Reader) -> Option<String> {
+    let Some(packed) = input.get::<Option<&[u8]>>()? else {
+        return input.text().map(str::to_owned);
+    };
+    let digits = packed.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    Some(digits.map(|digit| char::from(HEX_DIGITS[usize::from(digit)])).collect())
+}
+
+fn write_exception<'a>(out: &mut Writer<'a>, exception: &'a StoredException) {
+    out.put(exception.test);
+    out.text(exception.signature);
+    out.text(exception.message);
+    out.option(exception.location, |out, (file, line)| {
+        out.text(file);
+        out.put(line);
+    });
+    out.put((code(&VERDICTS, &exception.verdict), exception.blocking, exception.outage));
+    out.put(exception.tally.map(|tally| (tally.passes, tally.failures)));
+    out.list(&exception.attempts, |out, attempt| {
+        let millis = attempt.duration.map(|time| time.as_millis().try_into().unwrap_or(u32::MAX));
+        out.put((code(&OUTCOMES, &attempt.outcome), millis));
+    });
+}
+
+fn read_exception<'a>(input: &mut Reader<'a>) -> Option<StoredException<'a>> {
+    Some(StoredException {
+        test: input.get()?,
+        signature: input.text()?,
+        message: input.text()?,
+        location: input.option(|input| Some((input.text()?, input.get()?)))?,
+        verdict: read_code(input, &VERDICTS)?,
+        blocking: input.get()?,
+        outage: input.get()?,
+        tally: input.option(|input| {
+            let (passes, failures): (u64, u64) = input.get()?;
+            passes.checked_add(failures).map(|_| Tally { passes, failures })
+        })?,
+        attempts: input.list(|input| {
+            let outcome = read_code(input, &OUTCOMES)?;
+            let millis = input.get::<Option<u32>>()?;
+            Some(PastAttempt { outcome, duration: millis.map(|n| Duration::from_millis(n.into())) })
+        })?,
+    })
+}

@@ -1,0 +1,86 @@
+//! Turns stored runs into a [`History`], as many at a time as fit in a bounded amount of memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::file::{File, Unusable};
+use super::index::{Key, Place};
+use super::numbering::Renumbering;
+use super::segment::{Name, Segment};
+use crate::model::finding::Note;
+use crate::model::{History, Names, PastRun, Roster, TestId};
+
+const WINDOW_RUNS: usize = 1_000;
+const WINDOW_KIBIBYTES: u64 = 128 << 10;
+
+/// How many of `places` make one window: at least one, if there is one.
+pub fn length<'a>(places: impl Iterator<Item = &'a Place>) -> usize {
+    let mut weight = 0;
+    let fits = |place: &&Place| {
+        let room = weight < WINDOW_KIBIBYTES;
+        weight += u64::from(place.entry.kibibytes);
+        room
+    };
+    places.take(WINDOW_RUNS).take_while(fits).count()
+}
+
+/// The runs at `places`.
+pub fn load(files: &[&File], places: &[Place]) -> Result<History, Unusable> {
+    let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+    for place in places {
+        wanted.entry(place.file).or_default().insert(place.position);
+    }
+    // All are read before any is decoded, which leaves a compaction little time to come between.
+    let stored = wanted.keys().map(|&file| files[file].read()).collect::<Result<Vec<_>, _>>()?;
+    let mut history = History::default();
+    for (stored, positions) in stored.into_iter().zip(wanted.values()) {
+        add(&mut history, stored.decompress()?.segment()?, |at| positions.contains(&at));
+    }
+    history.runs.sort_by_cached_key(|run| Key::of(&run.info));
+    Ok(history)
+}
+
+/// Appends the runs of `segment` whose positions are `wanted`.
+pub fn add(history: &mut History, segment: Segment, wanted: impl Fn(usize) -> bool) {
+    let Segment { names, rosters, runs } = segment;
+    history.names.reserve(names.len().saturating_sub(history.names.len()));
+    let mut tests = Renumbering::new(names.len());
+    let mut shared = HashMap::default();
+    for (run, _) in runs.into_iter().zip(0..).filter(|(_, at)| wanted(*at)) {
+        let roster = shared.entry(run.roster).or_insert_with(|| {
+            let number = &mut |test: usize| number(&mut history.names, names[test]);
+            let spans = tests.roster(&rosters[run.roster], number);
+            Arc::new(spans.into_iter().flatten().map(|test| test as usize).collect::<Roster>())
+        });
+        let mut exceptions = Vec::with_capacity(run.exceptions.len());
+        for exception in run.exceptions {
+            let number = &mut |test: usize| number(&mut history.names, names[test]);
+            let test = tests.test(exception.test, number) as usize;
+            exceptions.push((test, exception.into_model(history.names[test].clone())));
+        }
+        exceptions.sort_by_key(|(test, _)| *test);
+        exceptions.dedup_by_key(|(test, _)| *test);
+        let (info, roster) = (run.info.into_owned(), Arc::clone(roster));
+        history.runs.push(PastRun { info, roster, exceptions });
+    }
+}
+
+fn number(names: &mut Names, name: Name) -> usize {
+    names.get_index_of(&name).unwrap_or_else(|| {
+        let same_suite = names.last().map(|last| &last.suite).filter(|it| ***it == *name.suite);
+        let suite = same_suite.map_or_else(|| name.suite.into(), Arc::clone);
+        names.insert_full(TestId::new(suite, name.name)).0
+    })
+}
+
+/// Each note once, oldest first. One of a kind that only a later version knows is passed over: no
+/// note counts towards a rate.
+pub fn notes(files: &[&File]) -> Vec<Note> {
+    let texts: BTreeSet<_> = files.iter().flat_map(|file| &file.index.notes).collect();
+    let mut notes: Vec<Note> =
+        texts.into_iter().filter_map(|text| serde_json::from_str(text).ok()).collect();
+    notes.sort_by_key(|note| note.time);
+    notes
+}
