@@ -1,13 +1,52 @@
 //! One reader for each result format: bytes in, [`Results`] out.
+//!
+//! `input` turns the bytes into lines, tags or JSON values; `recognise` tells where a runner's
+//! output begins; that runner's reader takes over until it ends; `collect` gathers the tests.
+
+mod collect;
+mod input;
+mod junit;
+mod limits;
+mod log;
+mod recognise;
+mod rust;
+mod scan;
+mod trace;
 
 use std::io::Read;
 
 use crate::model::Results;
+use collect::Collector;
+use input::Input;
+use limits::Stop;
+use log::Log;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Junit,
     CargoTest,
+}
+
+impl Format {
+    /// Whether a user who names this format means `other` too.
+    fn covers(self, other: Self) -> bool {
+        self == other
+    }
+
+    /// Reads from the line that opens this format to the end of the runner's output.
+    fn reader(self) -> fn(&mut Log, &mut Collector) {
+        match self {
+            Self::Junit => junit::read,
+            Self::CargoTest => rust::cargo_test::read,
+        }
+    }
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        clap::ValueEnum::to_possible_value(self)
+            .map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -22,12 +61,56 @@ pub enum ReadError {
     Io(#[from] std::io::Error),
 }
 
-/// Reads results in `format`, or in the one that the content shows.
-pub fn read(_input: impl Read, _format: Option<Format>) -> Result<Results, ReadError> {
-    Err(ReadError::Unrecognised)
+/// Reads results in `format`, or in those that the content shows.
+pub fn read(source: impl Read, format: Option<Format>) -> Result<Results, ReadError> {
+    let stop = Stop::default();
+    let results = read_log(&mut Log::new(Input::open(source, &stop), format), format);
+    stop.into_result()?;
+    results
 }
 
-/// The format that the start of a file shows, if any.
-pub fn detect(_head: &[u8]) -> Option<Format> {
-    None
+fn read_log(log: &mut Log, named: Option<Format>) -> Result<Results, ReadError> {
+    if is_binary(log.input.peek(16)) {
+        return Err(ReadError::Unrecognised);
+    }
+    let mut out = Collector::new(log.input.stop);
+    let (mut found, mut blank) = (false, true);
+    while let Some(format) = log.seek(|line| blank &= line.trim().is_empty()) {
+        found = true;
+        out.next_run();
+        out.setting(());
+        format.reader()(log, &mut out);
+    }
+    if !found {
+        return Err(match named {
+            _ if blank => ReadError::Empty,
+            Some(format) => {
+                ReadError::Invalid(format!("it holds no results in the format {format}"))
+            }
+            None => ReadError::Unrecognised,
+        });
+    }
+    rust::name_doctests(&mut out.results.tests);
+    Ok(out.results)
+}
+
+/// Archives, executables and images all have a zero among their first bytes.
+fn is_binary(head: &[u8]) -> bool {
+    head.iter().take(16).any(|&byte| byte == 0)
+}
+
+/// The format that the start of a file shows, if any. A page or a snapshot that quotes a runner's
+/// output is not a result file.
+pub fn detect(head: &[u8]) -> Option<Format> {
+    const QUOTING: [&str; 5] = ["```", "~~~", "source: ", "exports[`", "// "];
+    let stop = Stop::default();
+    let mut log = Log::new(Input::open(head, &stop), None);
+    let mut quoted = is_binary(log.input.peek(16));
+    let format = log.seek(|line| {
+        quoted |= QUOTING.iter().any(|start| line.starts_with(start))
+            || ["r#\"", "r\"", "\"\\", "\"\"\"", " `"]
+                .iter()
+                .any(|literal| line.ends_with(literal));
+    });
+    format.filter(|_| !quoted)
 }

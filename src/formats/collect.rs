@@ -1,0 +1,238 @@
+//! Gathering the tests that readers find, and deciding what a repeated name means.
+
+use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, NAME_BYTES, Stop};
+use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text};
+
+/// Past this much, failures keep their messages but not their output.
+const OUTPUT_BYTES: usize = 48 << 20;
+/// The most failed attempts that a bare count can stand for.
+const IMPLIED_ATTEMPTS: u64 = 100;
+
+/// What it means when an id comes again within one run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    /// The runner's ids are unique, so this is another attempt.
+    Attempt,
+    /// Probably a retry. But nothing retries a pass, so a failure after one is another test.
+    Retry,
+    /// Another test.
+    Namesake,
+}
+
+struct Seen {
+    index: usize,
+    run: u32,
+    setting: u64,
+}
+
+pub struct Collector<'a> {
+    pub results: Results,
+    /// By the hash of the id, which spares cloning and rehashing it.
+    seen: HashMap<u64, Seen>,
+    run: u32,
+    setting: u64,
+    last_suite: Arc<str>,
+    attempts: usize,
+    name_bytes: usize,
+    output_bytes: usize,
+    failures: usize,
+    stop: &'a Stop,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(stop: &'a Stop) -> Self {
+        Self {
+            results: Results::default(),
+            seen: HashMap::default(),
+            run: 0,
+            setting: 0,
+            last_suite: "".into(),
+            attempts: 0,
+            name_bytes: 0,
+            output_bytes: 0,
+            failures: 0,
+            stop,
+        }
+    }
+
+    /// The runner was started again: a test seen before is now being retried.
+    pub fn next_run(&mut self) {
+        self.run = self.run.wrapping_add(1);
+    }
+
+    /// Says what else tells the coming tests from others: a binary, an interpreter, a project.
+    /// A pass in one setting never counts for a test in another.
+    pub fn setting(&mut self, setting: impl Hash) {
+        self.setting = self.seen.hasher().hash_one(setting);
+    }
+
+    /// An id that shares its suite with the one made before, where that is the same.
+    pub fn id(&mut self, suite: &str, name: &str) -> TestId {
+        if *self.last_suite != *suite {
+            self.last_suite = suite.into();
+        }
+        TestId::new(self.last_suite.clone(), name)
+    }
+
+    pub fn attempt(&mut self, suite: &str, name: &str, attempt: Attempt, repeat: Repeat) {
+        let id = self.id(suite, name);
+        self.add(TestResult::new(id, attempt), repeat);
+    }
+
+    pub fn add(&mut self, mut test: TestResult, repeat: Repeat) {
+        if !self.admit(&mut test) {
+            return;
+        }
+        let tests = &mut self.results.tests;
+        let now = Seen { index: tests.len(), run: self.run, setting: self.setting };
+        let seen = match self.seen.entry(self.seen.hasher().hash_one(&test.id)) {
+            Entry::Occupied(entry) if tests[entry.get().index].id == test.id => entry.into_mut(),
+            entry => {
+                entry.insert_entry(now);
+                return tests.push(test);
+            }
+        };
+        let earlier = &mut tests[seen.index];
+        let same_test = match repeat {
+            _ if seen.setting != now.setting => false,
+            Repeat::Attempt if seen.run == now.run => true,
+            Repeat::Namesake if seen.run == now.run => false,
+            _ => {
+                let passed = earlier.attempts.last().is_some_and(|a| a.outcome == Outcome::Pass);
+                let fails = test.attempts.last().is_some_and(|a| a.outcome == Outcome::Fail);
+                !(earlier.ambiguous || passed && fails)
+            }
+        };
+        if same_test {
+            earlier.attempts.extend(test.attempts);
+            seen.run = now.run;
+        } else {
+            (earlier.ambiguous, test.ambiguous) = (true, true);
+            *seen = now;
+            tests.push(test);
+        }
+    }
+
+    fn admit(&mut self, test: &mut TestResult) -> bool {
+        self.attempts += test.attempts.len();
+        self.name_bytes += test.id.name.len();
+        if test.id.name.len().max(test.id.suite.len()) > NAME_BYTES {
+            self.stop.refuse(&format!("a test's name is longer than {} KiB", NAME_BYTES >> 10));
+        } else if self.name_bytes > ALL_NAMES_BYTES {
+            self.stop.refuse(&format!("its names take over {} MiB", ALL_NAMES_BYTES >> 20));
+        }
+        self.expect(0);
+        for attempt in &mut test.attempts {
+            if let Some(failure) = &mut attempt.failure {
+                self.failures += 1;
+                **failure = self.hold(std::mem::take(failure));
+            }
+        }
+        !self.stop.is_set()
+    }
+
+    /// Refuses the file if `held` more attempts, which a reader has yet to add, are too many.
+    pub fn expect(&self, held: usize) {
+        if self.attempts + held > ATTEMPTS {
+            self.stop.refuse(&format!("it holds more than {}", text::count(ATTEMPTS, "attempt")));
+        }
+    }
+
+    /// Drops a failure's output once too much is kept. Readers ask for those they hold back.
+    pub fn hold(&mut self, mut failure: Failure) -> Failure {
+        self.output_bytes += failure.output.len();
+        if self.output_bytes > OUTPUT_BYTES {
+            failure.output = String::new();
+        }
+        failure
+    }
+
+    /// How many failed attempts there have been.
+    pub fn failures(&self) -> usize {
+        self.failures
+    }
+
+    /// Keeps the first reason. It may quote the file, so it is cleaned like a failure's message.
+    pub fn incomplete(&mut self, reason: impl AsRef<str>) {
+        self.results.incomplete.get_or_insert_with(|| {
+            let clean = Failure::new(Default::default(), reason.as_ref(), None, "").message;
+            text::clip(&text::one_line(&clean), 300).into_owned()
+        });
+    }
+
+    pub fn cut_off(&mut self, runner: &str) {
+        self.incomplete(format!(
+            "{runner}'s report stops early: the run was killed, or the file is cut off"
+        ));
+    }
+
+    /// Squares the tests that a log named with the runner's own totals.
+    pub fn reconcile(&mut self, runner: &str, named: Totals, summary: Totals) {
+        if summary.failed > named.failed {
+            let counted = text::count(summary.failed, "failure");
+            self.incomplete(format!("{runner} counts {counted}, but names {}", named.failed));
+        }
+        let results = &mut self.results;
+        let more = |sum: u64, all: u64, named| sum.saturating_add(all.saturating_sub(named));
+        results.unnamed_passes = more(results.unnamed_passes, summary.passed, named.passed);
+        results.unnamed_skips = more(results.unnamed_skips, summary.skipped, named.skipped);
+    }
+}
+
+/// Tests by their last outcome, as runners count them.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+}
+
+impl Totals {
+    pub fn count(&mut self, outcome: Outcome) {
+        *match outcome {
+            Outcome::Pass => &mut self.passed,
+            Outcome::Fail => &mut self.failed,
+            Outcome::Skip => &mut self.skipped,
+        } += 1;
+    }
+
+    pub fn sum(self) -> u64 {
+        self.passed + self.failed + self.skipped
+    }
+}
+
+/// An attempt with this outcome. `failure` is asked only if it failed.
+pub fn attempt(
+    outcome: Outcome,
+    duration: Option<Duration>,
+    failure: impl FnOnce() -> Failure,
+) -> Attempt {
+    match outcome {
+        Outcome::Pass => Attempt::pass(duration),
+        Outcome::Fail => Attempt::fail(failure(), duration),
+        Outcome::Skip => Attempt::skip(),
+    }
+}
+
+/// A test that ended with `last` after `retries` failed attempts, of which `known` are described.
+pub fn retried(
+    id: TestId,
+    retries: u64,
+    known: impl IntoIterator<Item = Failure>,
+    last: Attempt,
+) -> TestResult {
+    let mut test = TestResult::new(id, last);
+    if retries > 0 {
+        let failures = known.into_iter().chain(std::iter::repeat_with(Failure::default));
+        let failures = failures.take(retries.min(IMPLIED_ATTEMPTS) as usize);
+        test.attempts.insert_many(0, failures.map(|failure| Attempt::fail(failure, None)));
+    }
+    test
+}

@@ -1,0 +1,236 @@
+//! What a `<testcase>` means, which depends on who wrote it.
+
+use super::{Case, Fault, Retried};
+use crate::formats::collect::{Collector, Repeat};
+use crate::formats::input::xml::Tag;
+use crate::formats::trace;
+use crate::model::{Attempt, Failure, FailureKind, Outcome, TestId, TestResult};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Writer {
+    Nextest,
+    Pytest,
+    Go,
+    JavaScript,
+    #[default]
+    Other,
+}
+
+impl Writer {
+    pub fn of_root(name: &str) -> Self {
+        match name {
+            "nextest-run" => Self::Nextest,
+            "pytest tests" => Self::Pytest,
+            "jest tests" | "vitest tests" | "Mocha Tests" | "bun test" => Self::JavaScript,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// An open `<testsuite>`.
+pub struct Suite {
+    pub writer: Writer,
+    name: String,
+    file: String,
+    /// The names of this suite and those around it, and its host: Playwright's project.
+    setting: String,
+    /// Tests whose meaning depends on those after them.
+    held: Vec<TestResult>,
+}
+
+impl Suite {
+    pub fn new(tag: &Tag, writer: Writer, outer: Option<&Self>) -> Self {
+        let name = tag.get("name").into_owned();
+        let writer = if name == "pytest" { Writer::Pytest } else { writer };
+        let around = outer.map_or("", |outer| &outer.setting);
+        // Under stress, nextest writes a suite for each iteration.
+        let plain = name.split("@stress-").next().unwrap_or_default();
+        let setting = format!("{around}\n{plain}\n{}", tag.get("hostname"));
+        Self { writer, name, file: tag.get("file").into_owned(), setting, held: Vec::new() }
+    }
+
+    pub fn enter(&self, out: &mut Collector) {
+        out.setting(&self.setting);
+    }
+
+    pub(super) fn add(&mut self, case: &mut Case, tag: &Tag, out: &mut Collector) {
+        if let Some(reason) = self.not_a_test(case) {
+            if case.failed() {
+                out.incomplete(reason);
+            }
+            return;
+        }
+        let id = self.id(case, out);
+        let mut test = TestResult::new(id, Attempt::pass(case.duration));
+        if !case.faults.is_empty() && !case.todo {
+            let output = tag.decode(&case.output.bytes()).into_owned();
+            test.attempts = self.attempts(case, &output).into();
+        } else if case.skipped {
+            test.attempts[0] = Attempt::skip();
+        }
+        test.location = case.location.take().map(Box::new);
+        match self.writer {
+            Writer::Pytest | Writer::Go => {
+                for failure in test.attempts.iter_mut().filter_map(|a| a.failure.as_deref_mut()) {
+                    *failure = out.hold(std::mem::take(failure));
+                }
+                self.held.push(test);
+                out.expect(self.held.len());
+            }
+            _ => out.add(test, self.repeat(case)),
+        }
+    }
+
+    /// Runners report what fails outside any test as a test case of their own making.
+    fn not_a_test(&self, case: &Case) -> Option<String> {
+        if self.name.starts_with("@setup-script:") {
+            return Some(format!("the setup script {} failed", case.name));
+        }
+        let fault = case.faults.first()?;
+        let whole_file = case.name == self.name && is_script(&case.name);
+        let made_up = match self.writer {
+            Writer::Pytest => matches!(&*fault.message, "collection failure" | "internal error"),
+            Writer::Go => case.name == "TestMain" || case.name.starts_with('['),
+            _ => whole_file || case.class == "Test suite failed to run",
+        };
+        let what = if self.writer == Writer::Go { &self.name } else { &case.name };
+        made_up.then(|| format!("{what} failed outside its tests"))
+    }
+
+    fn id(&self, case: &Case, out: &mut Collector) -> TestId {
+        let file = || case.location.as_ref().map_or(&self.file, |location| &location.file);
+        // jest-junit and Mocha put the title, or a part of it, where the class belongs.
+        let titled = self.writer == Writer::JavaScript && case.name.ends_with(&case.class);
+        match self.writer {
+            Writer::Pytest if let Some((file, name)) = node_id(case) => out.id(&file, &name),
+            _ if !case.class.is_empty() && !titled => out.id(&case.class, &case.name),
+            _ => out.id(if file().is_empty() { &self.name } else { file() }, &case.name),
+        }
+    }
+
+    /// Gradle and others repeat a test for each attempt, but titles and the display names of
+    /// parameterised tests also repeat by chance. Only a class and a method make a name unique.
+    fn repeat(&self, case: &Case) -> Repeat {
+        let class = &case.class;
+        let is_class =
+            || !class.contains(' ') && !is_script(class) && class != "test" && *class != case.name;
+        let is_method = || {
+            let generated = case.name.starts_with('[') || case.name.starts_with("repetition ");
+            !generated && (class.contains('.') || !case.name.contains(' '))
+        };
+        match self.writer {
+            Writer::Nextest => Repeat::Attempt,
+            Writer::Other if !class.is_empty() && is_class() && is_method() => Repeat::Retry,
+            _ => Repeat::Namesake,
+        }
+    }
+
+    fn attempts(&self, case: &Case, output: &str) -> Vec<Attempt> {
+        let retried = |kind| {
+            let faults = case.faults.iter().filter(move |fault| fault.retried == Some(kind));
+            faults.map(|fault| {
+                Attempt::fail(self.failure(case, fault, &fault.output), fault.duration)
+            })
+        };
+        // nextest adds a "flaky failure" to a test that passed in the end, if told to fail those.
+        let own = case.faults.iter().filter(|f| f.retried.is_none() && f.kind != "flaky failure");
+        let failure = own.take(8).map(|fault| self.failure(case, fault, output)).reduce(together);
+        let mut attempts: Vec<_> = retried(Retried::Flaky).collect();
+        let passed = failure.is_none() && !attempts.is_empty();
+        attempts.extend(failure.map(|failure| Attempt::fail(failure, case.duration)));
+        let before_reruns = attempts.len();
+        attempts.extend(retried(Retried::Rerun));
+        if passed && attempts.len() == before_reruns && !case.skipped {
+            attempts.push(Attempt::pass(case.duration));
+        } else if attempts.is_empty() {
+            attempts.push(Attempt::fail(Failure::default(), case.duration));
+        }
+        attempts
+    }
+
+    fn failure(&self, case: &Case, fault: &Fault, output: &str) -> Failure {
+        let Fault { message, kind, text, .. } = fault;
+        let fallback = if message.is_empty() { kind } else { message };
+        if self.writer == Writer::Nextest
+            || text.contains("' panicked at ")
+            || text.contains(") panicked at ")
+        {
+            let kind = match kind.as_str() {
+                "test timeout" => FailureKind::Timeout,
+                other if other.starts_with("test abort") => FailureKind::Crash,
+                _ => FailureKind::Assertion,
+            };
+            // The text is a part of the output, which nextest can be told to leave out.
+            let printed = if output.trim().is_empty() { text } else { output };
+            return Failure::from_rust_output(kind, printed, fallback);
+        }
+        let all = format!("{text}\n{output}");
+        let vague =
+            ["", "failed", "failure", "error", "test failure", "test failed", "assertion failed"];
+        let says_nothing = vague.iter().any(|word| message.trim().eq_ignore_ascii_case(word))
+            || message.ends_with(&case.name) && text.contains(" › ");
+        let from_text = if says_nothing { trace::message(text) } else { String::new() };
+        let message = if from_text.is_empty() { fallback } else { &from_text };
+        trace::described(message, trace::location(text), &all)
+    }
+
+    /// The last record of a repeated test may be an attempt that failed.
+    pub fn cut_off(&mut self) {
+        if let (Writer::Pytest, [.., before, last]) = (self.writer, &mut self.held[..])
+            && before.id == last.id
+        {
+            mark_retried(last);
+        }
+    }
+
+    pub fn finish(mut self, out: &mut Collector) {
+        if self.writer == Writer::Pytest {
+            // An attempt that pytest retried is written like a pass. Only the last record tells.
+            let mut later =
+                foldhash::HashSet::with_capacity_and_hasher(self.held.len(), Default::default());
+            let repeated: Vec<_> =
+                self.held.iter().rev().map(|test| !later.insert(&test.id)).collect();
+            let tests = self.held.iter_mut().rev().zip(repeated);
+            tests.filter(|(_, repeated)| *repeated).for_each(|(test, _)| mark_retried(test));
+        }
+        self.held.into_iter().for_each(|test| out.add(test, Repeat::Attempt));
+    }
+}
+
+fn mark_retried(test: &mut TestResult) {
+    if let [only] = &mut test.attempts[..]
+        && only.outcome == Outcome::Pass
+    {
+        *only = Attempt::fail(Failure::default(), only.duration);
+    }
+}
+
+/// Several failures of one attempt. A new one among them must change the signature.
+fn together(mut first: Failure, next: Failure) -> Failure {
+    first.message = format!("{}\n{}", first.message, next.message);
+    first.counterexample |= next.counterexample;
+    first
+}
+
+fn is_script(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    matches!(extension, "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts")
+}
+
+/// Undoes pytest's `tests.test_cart.TestCart`, to give the file and the rest of the node id.
+fn node_id(case: &Case) -> Option<(String, String)> {
+    let class = case.class.as_str();
+    let stated = case.location.as_ref().and_then(|at| at.file.strip_suffix(".py"));
+    let module = match stated.filter(|path| class.starts_with(&path.replace(['/', '\\'], "."))) {
+        Some(path) => path.len(),
+        None => {
+            let classes = class.rsplit('.').take_while(|part| part.starts_with(char::is_uppercase));
+            class.len().checked_sub(classes.map(|part| part.len() + 1).sum())?
+        }
+    };
+    let (module, classes) =
+        class.split_at_checked(module).filter(|(module, _)| !module.is_empty())?;
+    let mut name = String::new();
+    name.extend(classes.split('.').skip(1).flat_map(|class| [class, "::"]));
+    Some((module.replace('.', "/") + ".py", name + &case.name))
+}

@@ -1,0 +1,262 @@
+//! JUnit XML: its structure. What differs between its writers is in `dialect`.
+
+mod dialect;
+
+use std::time::Duration;
+
+use super::collect::Collector;
+use super::input::xml::{Event, Tag};
+use super::input::{Excerpt, Input};
+use super::limits::NESTING;
+use super::log::Log;
+use super::scan;
+use crate::model::Location;
+use dialect::{Suite, Writer};
+
+pub fn opens(line: &str, input: &mut Input) -> bool {
+    if !line.trim_ascii_start().starts_with('<') {
+        return false;
+    }
+    let mut rest = input.peek(8192);
+    rest = &rest[..rest.len().min(8192)];
+    loop {
+        rest = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest).trim_ascii_start();
+        let end: &[u8] = match rest {
+            [b'<', b'!', b'-', b'-', ..] => b"-->",
+            [b'<', b'?' | b'!', ..] => b">",
+            _ => break,
+        };
+        let Some(at) = memchr::memmem::find(rest, end) else { return false };
+        rest = &rest[at + end.len()..];
+    }
+    let after = rest.strip_prefix(b"<testsuites").or(rest.strip_prefix(b"<testsuite"));
+    after.is_some_and(|after| after.first().is_none_or(|byte| b" \t\r\n/>".contains(byte)))
+}
+
+pub fn read(log: &mut Log, out: &mut Collector) {
+    let failures = out.failures();
+    let mut document = Document::default();
+    if document.read(&mut log.input, out).is_none() {
+        out.incomplete("the JUnit report is cut off");
+        while let Some(mut suite) = document.suites.pop() {
+            suite.cut_off();
+            suite.finish(out);
+        }
+    } else if document.claims_failure && out.failures() == failures {
+        out.incomplete("the JUnit report counts failures or errors, but no test in it failed");
+    }
+}
+
+/// A `<failure>`, an `<error>`, or a retried attempt.
+#[derive(Default)]
+struct Fault {
+    retried: Option<Retried>,
+    message: String,
+    kind: String,
+    text: String,
+    /// A retried attempt has output of its own.
+    output: String,
+    duration: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Retried {
+    /// A later attempt passed.
+    Flaky,
+    /// No attempt passed.
+    Rerun,
+}
+
+/// A `<testcase>`. One is reused for all, so that a pass costs no allocation but its name.
+#[derive(Default)]
+struct Case {
+    class: String,
+    name: String,
+    location: Option<Location>,
+    duration: Option<Duration>,
+    skipped: bool,
+    /// Expected to fail.
+    todo: bool,
+    faults: Vec<Fault>,
+    output: Excerpt,
+}
+
+#[derive(Default)]
+struct Document {
+    tag: Tag,
+    writer: Writer,
+    suites: Vec<Suite>,
+    case: Case,
+    claims_failure: bool,
+}
+
+impl Document {
+    /// `None`, here and below, means that the file is cut off.
+    fn read(&mut self, input: &mut Input, out: &mut Collector) -> Option<()> {
+        loop {
+            let event = self.tag.next(input, None)?;
+            match (self.tag.name(), &event) {
+                (b"testcase", Event::Open | Event::Empty) => {
+                    self.read_case(event, input)?;
+                    self.suites.last_mut()?.add(&mut self.case, &self.tag, out);
+                }
+                (b"testsuites" | b"testsuite", _) => {
+                    if !matches!(event, Event::Close) {
+                        self.open_suite(input, out);
+                    }
+                    if !matches!(event, Event::Open) {
+                        self.suites.pop()?.finish(out);
+                        match self.suites.last() {
+                            Some(outer) => outer.enter(out),
+                            None => return Some(()),
+                        }
+                    }
+                }
+                (b"property", _) if self.tag.raw("name") == Some(b"go.version") => {
+                    self.suites.last_mut()?.writer = Writer::Go;
+                }
+                (b"failure" | b"error", Event::Open | Event::Empty) => {
+                    let fault = self.read_fault(event, input)?;
+                    let message = if fault.message.is_empty() { fault.text } else { fault.message };
+                    out.incomplete(format!("a suite failed outside its tests: {message}"));
+                }
+                (b"system-out" | b"system-err", Event::Open) => self.read_text(input, None)?,
+                _ => {}
+            }
+        }
+    }
+
+    fn open_suite(&mut self, input: &Input, out: &mut Collector) {
+        if self.suites.len() == NESTING {
+            input.stop.too_deep();
+        }
+        let counts = ["failures", "errors"].map(|key| scan::number(&self.tag.get(key)));
+        self.claims_failure |= counts.iter().any(|count| count.is_some_and(|count| count > 0));
+        if self.suites.is_empty() {
+            self.writer = Writer::of_root(&self.tag.get("name"));
+        }
+        let suite = Suite::new(&self.tag, self.writer, self.suites.last());
+        suite.enter(out);
+        self.suites.push(suite);
+    }
+
+    fn read_case(&mut self, event: Event, input: &mut Input) -> Option<()> {
+        let (tag, case) = (&self.tag, &mut self.case);
+        tag.get("classname").trim().clone_into(&mut case.class);
+        tag.get("name").trim().clone_into(&mut case.name);
+        case.duration = duration(tag);
+        case.location = tag.raw("file").map(|file| Location {
+            file: tag.decode(file).into_owned(),
+            line: tag.get("line").parse().ok(),
+        });
+        let status = tag.raw("status").unwrap_or_default();
+        case.skipped =
+            matches!(status, b"disabled" | b"notrun" | b"skipped" | b"ignored" | b"pending")
+                || matches!(tag.raw("result"), Some(b"skipped" | b"suppressed"));
+        let marked_failed = matches!(status, b"fail" | b"failed" | b"error" | b"errored");
+        case.todo = false;
+        case.faults.clear();
+        case.output.clear();
+        if matches!(event, Event::Open) {
+            self.read_children(input)?;
+        }
+        if marked_failed && self.case.faults.is_empty() {
+            self.case.faults.push(Fault::default());
+        }
+        Some(())
+    }
+
+    fn read_children(&mut self, input: &mut Input) -> Option<()> {
+        loop {
+            let event = self.tag.next(input, None)?;
+            match (self.tag.name(), &event) {
+                (b"testcase", Event::Close) => return Some(()),
+                // The file was cut here, and more was written after the cut.
+                (b"testcase" | b"testsuite" | b"testsuites", _) => return None,
+                (_, Event::Close) => {}
+                (b"skipped", _) => {
+                    self.case.skipped = true;
+                    self.case.todo |= self.tag.raw("type") == Some(b"todo");
+                }
+                (b"system-out" | b"system-err", Event::Open) => {
+                    let mut output = std::mem::take(&mut self.case.output);
+                    self.read_text(input, Some(&mut output))?;
+                    output.push(b"\n");
+                    self.case.output = output;
+                }
+                (
+                    b"failure" | b"error" | b"flakyFailure" | b"flakyError" | b"rerunFailure"
+                    | b"rerunError",
+                    _,
+                ) => {
+                    let fault = self.read_fault(event, input)?;
+                    if self.case.faults.len() < MOST_FAULTS
+                        || fault.retried.is_none() && !self.case.failed()
+                    {
+                        self.case.faults.push(fault);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn read_fault(&mut self, event: Event, input: &mut Input) -> Option<Fault> {
+        let element = self.tag.name().to_owned();
+        let mut fault = Fault {
+            retried: match element[..] {
+                [b'f', b'l', ..] => Some(Retried::Flaky),
+                [b'r', ..] => Some(Retried::Rerun),
+                _ => None,
+            },
+            message: self.tag.get("message").into_owned(),
+            kind: self.tag.get("type").into_owned(),
+            duration: duration(&self.tag),
+            ..Fault::default()
+        };
+        if matches!(event, Event::Open) {
+            let (mut text, mut output) = (Excerpt::default(), Excerpt::default());
+            loop {
+                let event = self.tag.next(input, Some(&mut text))?;
+                match (self.tag.name(), event) {
+                    (name, Event::Close) if name == element => break,
+                    (b"system-out" | b"system-err", Event::Open) => {
+                        self.read_text(input, Some(&mut output))?;
+                        output.push(b"\n");
+                    }
+                    _ => {}
+                }
+            }
+            fault.text = self.tag.decode(&text.bytes()).into_owned();
+            fault.output = self.tag.decode(&output.bytes()).into_owned();
+        }
+        Some(fault)
+    }
+
+    /// Reads to the end of a `<system-out>` or `<system-err>`.
+    fn read_text(&mut self, input: &mut Input, mut text: Option<&mut Excerpt>) -> Option<()> {
+        loop {
+            let event = self.tag.next(input, text.as_deref_mut())?;
+            if matches!(event, Event::Close) && self.tag.name().starts_with(b"system-") {
+                return Some(());
+            }
+        }
+    }
+}
+
+/// Of one test's failures and attempts, this many are kept.
+const MOST_FAULTS: usize = 200;
+
+impl Case {
+    /// Whether it has a `<failure>` or an `<error>`.
+    fn failed(&self) -> bool {
+        self.faults.iter().any(|fault| fault.retried.is_none())
+    }
+}
+
+/// Surefire groups thousands, and some locales write a decimal comma.
+fn duration(tag: &Tag) -> Option<Duration> {
+    let time = str::from_utf8(tag.raw("time")?).ok()?;
+    let with_commas = || time.replace(',', if time.contains('.') { "" } else { "." }).parse();
+    scan::seconds(time.parse().or_else(|_| with_commas()).ok()?)
+}

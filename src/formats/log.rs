@@ -1,0 +1,77 @@
+//! A log in which one runner's output may follow another's, with anything in between.
+
+use super::Format;
+use super::input::Input;
+use super::recognise::opening;
+
+pub struct Log<'a> {
+    pub input: Input<'a>,
+    line: String,
+    /// The last line, if it had no ending.
+    unended: String,
+    /// The format that the user named. No other is read then.
+    named: Option<Format>,
+    reading: Option<Format>,
+    /// The line that opened the current reader is still to be read.
+    fresh: bool,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(input: Input<'a>, named: Option<Format>) -> Self {
+        Self {
+            input,
+            line: String::new(),
+            unended: String::new(),
+            named,
+            reading: None,
+            fresh: false,
+        }
+    }
+
+    /// Moves to where results next begin, showing `passed` each line on the way.
+    pub fn seek(&mut self, mut passed: impl FnMut(&str)) -> Option<Format> {
+        loop {
+            if let Some((format, at)) = self.opening() {
+                self.input.consume(at);
+                (self.reading, self.fresh) = (Some(format), true);
+                return Some(format);
+            }
+            self.input.line(&mut self.line)?;
+            passed(&self.line);
+        }
+    }
+
+    /// The format that the next line opens, and where in the line.
+    pub fn opening(&mut self) -> Option<(Format, usize)> {
+        self.input.peek_line(&mut self.line);
+        let (format, at) = opening(&self.line, &mut self.input)?;
+        self.named.is_none_or(|named| named.covers(format)).then_some((format, at))
+    }
+
+    /// The next line. A reader that is `between_runs` gets none if another format begins there.
+    #[inline]
+    pub fn line(&mut self, between_runs: bool) -> Option<&str> {
+        let fresh = std::mem::take(&mut self.fresh);
+        if between_runs
+            && !fresh
+            && self.opening().is_some_and(|(next, _)| Some(next) != self.reading)
+        {
+            return None;
+        }
+        if !self.input.line(&mut self.line)? {
+            self.unended.clone_from(&self.line);
+        }
+        Some(&self.line)
+    }
+
+    pub fn at_end(&mut self) -> bool {
+        self.input.peek(1).is_empty()
+    }
+
+    /// Whether the log stops in the middle of a line that starts, or may start, with one of these.
+    pub fn cut_within(&self, starts: &[&str]) -> bool {
+        let last = self.unended.as_str();
+        !last.is_empty()
+            && starts.iter().any(|start| start.starts_with(last) || last.starts_with(start))
+    }
+}

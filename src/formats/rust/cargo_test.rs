@@ -1,0 +1,384 @@
+//! The text that `cargo test`, or one libtest binary, prints.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::{Binary, build_failure};
+use crate::formats::collect::{Collector, Repeat, Totals, attempt};
+use crate::formats::input::Excerpt;
+use crate::formats::log::Log;
+use crate::formats::scan;
+use crate::model::{Failure, FailureKind, Outcome};
+
+/// Binaries that crashed pile up as open blocks. Tests that run tests never nest this deep.
+const DEEPEST: usize = 16;
+
+pub fn opens(line: &str) -> bool {
+    announced_count(line).is_some()
+        || Binary::announced(line).is_some()
+        || build_failure(line).is_some()
+}
+
+pub fn read(log: &mut Log, out: &mut Collector) {
+    let mut run = Run::default();
+    while let Some(line) = log.line(run.open.is_empty()) {
+        run.line(line, out);
+    }
+    while !run.open.is_empty() {
+        run.abandon_outermost(out);
+    }
+    if run.awaited && log.at_end()
+        || log.cut_within(&["     Running ", "   Doc-tests ", "running "])
+    {
+        out.cut_off("cargo test");
+    }
+    if run.cargo_failures > run.failed_blocks {
+        out.incomplete("cargo says that a test binary failed, but none of its tests did");
+    }
+}
+
+#[derive(Default)]
+struct Run {
+    /// The binary that cargo announced last, until a block takes it.
+    announced: Option<Binary>,
+    /// Nothing has come from the announced binary yet.
+    awaited: bool,
+    /// A block that starts inside another is either a test's own child process, or the binary after
+    /// a crash. It was a child if the outer block gets its summary after all.
+    open: Vec<Block>,
+    blocks: usize,
+    failed_blocks: usize,
+    cargo_failures: usize,
+}
+
+impl Run {
+    fn line(&mut self, line: &str, out: &mut Collector) {
+        if let Some(summary) = summary(line) {
+            return self.close(line, summary, out);
+        }
+        if let Some(block) = self.open.last_mut()
+            && block.section != Section::Results
+        {
+            return block.report_line(line, out);
+        }
+        self.awaited &= line.is_empty();
+        if let Some(binary) = Binary::announced(line) {
+            (self.announced, self.awaited) = (Some(binary), true);
+        } else if let Some(count) = announced_count(line) {
+            self.start(count, out);
+        } else if is_cargo_failure(line) && self.open.is_empty() {
+            self.cargo_failures += 1;
+        } else if let Some(block) = self.open.last_mut() {
+            block.result_line(line, out);
+        } else if let Some(reason) = build_failure(line) {
+            out.incomplete(reason);
+        }
+    }
+
+    fn start(&mut self, count: u64, out: &mut Collector) {
+        if self.open.len() == DEEPEST {
+            self.abandon_outermost(out);
+        }
+        // rustdoc runs one crate's doctests in several blocks.
+        let binary = match self.announced.take() {
+            Some(doctests) if doctests.file.is_none() => self.announced.insert(doctests).clone(),
+            other => other.unwrap_or_default(),
+        };
+        self.blocks += 1;
+        self.open.push(Block {
+            binary,
+            count,
+            scope: self.blocks + out.results.tests.len(),
+            ..Block::default()
+        });
+    }
+
+    fn close(&mut self, line: &str, summary: Totals, out: &mut Collector) {
+        let Some(at) = self.open.iter().rposition(|block| block.ends_with(summary)) else {
+            match self.open.last_mut() {
+                Some(block) => block.output.push_line(line),
+                None if summary.failed > 0 => {
+                    out.incomplete("the start of a failed binary's output is missing")
+                }
+                None => {}
+            }
+            return;
+        };
+        let Some(mut block) = self.open.drain(at..).next() else { return };
+        block.keep_output(out);
+        block.later.clear();
+        block.summary = Some(summary);
+        self.failed_blocks += usize::from(summary.failed > 0);
+        match self.open.last_mut() {
+            Some(outer) => outer.later.push(block),
+            None => block.finish(out),
+        }
+    }
+
+    fn abandon_outermost(&mut self, out: &mut Collector) {
+        let mut block = self.open.remove(0);
+        block.keep_output(out);
+        self.failed_blocks += 1;
+        block.finish(out);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Section {
+    #[default]
+    Results,
+    Successes,
+    Failures,
+}
+
+#[derive(Default)]
+struct Test {
+    /// It had a result line. A name that only a thread or a header gave may be no test at all.
+    started: bool,
+    /// Unknown where the test's own output hid the verdict, or where it never came.
+    outcome: Option<Outcome>,
+    duration: Option<Duration>,
+    failure: Option<Box<Failure>>,
+}
+
+/// What one binary printed, from `running N tests` to its summary.
+#[derive(Default)]
+struct Block {
+    binary: Binary,
+    scope: usize,
+    count: u64,
+    tests: IndexMap<Arc<str>, Test, foldhash::fast::RandomState>,
+    section: Section,
+    /// The names under the latest `failures:` or `successes:`, while `listing` goes on.
+    list: Vec<Arc<str>>,
+    listing: bool,
+    /// The test whose `output` is being printed.
+    speaker: Option<Arc<str>>,
+    output: Excerpt,
+    /// The test that was started on a line of its own and has no verdict yet.
+    running: Option<usize>,
+    death: Option<String>,
+    summary: Option<Totals>,
+    /// Whole blocks that came while this one was open.
+    later: Vec<Block>,
+}
+
+impl Block {
+    fn result_line(&mut self, line: &str, out: &mut Collector) {
+        if let Some((name, verdict)) = result(line) {
+            self.keep_output(out);
+            let (outcome, duration) = verdict_of(verdict);
+            let index = self.index_of(name, out);
+            let test = &mut self.tests[index];
+            test.started = true;
+            if test.outcome != Some(Outcome::Fail) {
+                (test.outcome, test.duration) = (outcome, duration);
+            }
+            self.running = outcome.is_none().then_some(index);
+            if outcome.is_none() {
+                self.speaker = Some(name.into());
+                self.output.push_line(verdict);
+            }
+        } else if self.heading(line) {
+            self.keep_output(out);
+        } else if let Some(exit) = line.strip_prefix("  process didn't exit successfully: ") {
+            self.death =
+                exit.rsplit_once("` (").map(|(_, how)| how.trim_end_matches(')').to_owned());
+        } else {
+            self.uncaptured(line, out);
+        }
+    }
+
+    /// What tests and the runtime print among the results.
+    fn uncaptured(&mut self, line: &str, out: &mut Collector) {
+        if let Some(index) = self.running {
+            (self.tests[index].outcome, _) = verdict_of(line);
+            self.running.take_if(|_| self.tests[index].outcome.is_some());
+        } else if let Some((name, what)) =
+            line.strip_prefix("thread '").and_then(|l| l.split_once('\''))
+        {
+            self.keep_output(out);
+            self.speaker = Some(name.into());
+            if what.ends_with("has overflowed its stack") && !matches!(name, "main" | "<unknown>") {
+                self.running = Some(self.index_of(name, out));
+            }
+        }
+        if self.speaker.is_some() {
+            self.output.push_line(line);
+        }
+    }
+
+    /// A line after the results: captured output, and the lists of names.
+    fn report_line(&mut self, line: &str, out: &mut Collector) {
+        if self.heading(line) {
+            return;
+        }
+        let header = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----"));
+        if let Some(name) = header {
+            self.keep_output(out);
+            self.listing = false;
+            self.speaker = (self.section == Section::Failures).then(|| name.into());
+        } else if self.listing
+            && let Some(name) = line.strip_prefix("    ")
+        {
+            self.list.push(name.into());
+            out.expect(self.list.len());
+        } else {
+            self.listing &= line.is_empty() && !self.list.is_empty();
+            if self.speaker.is_some() {
+                self.output.push_line(line);
+            }
+        }
+    }
+
+    fn heading(&mut self, line: &str) -> bool {
+        self.section = match line {
+            "failures:" | "failures (time limit exceeded):" => Section::Failures,
+            "successes:" if self.section != Section::Failures => Section::Successes,
+            _ => return false,
+        };
+        self.list.clear();
+        self.listing = true;
+        true
+    }
+
+    fn index_of(&mut self, name: &str, out: &Collector) -> usize {
+        out.expect(self.tests.len());
+        let entry = self.tests.entry(name.into());
+        let index = entry.index();
+        entry.or_default();
+        index
+    }
+
+    fn keep_output(&mut self, out: &mut Collector) {
+        let Some(name) = self.speaker.take() else { return };
+        let text = self.output.text();
+        let reported = self.section == Section::Failures;
+        if reported || text.contains("panicked at") || text.contains("Error: ") {
+            // Without a panic, libtest or rustdoc explains in a note or in the last line.
+            let lines = || text.lines().filter(|line| !line.trim().is_empty());
+            let explains =
+                |line: &&str| line.starts_with("note: test did not") || line.starts_with("error");
+            let fallback =
+                lines().find(explains).or_else(|| lines().next_back()).unwrap_or_default();
+            let failure =
+                out.hold(Failure::from_rust_output(FailureKind::Assertion, &text, fallback));
+            self.tests.entry(name).or_default().failure = Some(Box::new(failure));
+        }
+        self.output.clear();
+    }
+
+    /// A summary that a test printed rarely fits both the count and the list.
+    fn ends_with(&self, summary: Totals) -> bool {
+        let listed = if self.section == Section::Failures { self.list.len() as u64 } else { 0 };
+        summary.sum() == self.count && (summary.failed > 0) == (listed > 0)
+    }
+
+    fn finish(mut self, out: &mut Collector) {
+        match self.summary {
+            Some(summary) => self.settle(summary),
+            None => self.settle_crash(out),
+        }
+        self.binary.enter(self.scope, out);
+        let mut named = Totals::default();
+        for (name, test) in self.tests {
+            let Some(outcome) = test.outcome else { continue };
+            named.count(outcome);
+            let attempt = attempt(outcome, test.duration, || *test.failure.unwrap_or_default());
+            out.add(self.binary.test(name, attempt), Repeat::Namesake);
+        }
+        out.reconcile("libtest", named, self.summary.unwrap_or_default());
+        self.later.into_iter().for_each(|block| block.finish(out));
+    }
+
+    /// Trusts the list of failures and the summary over result lines, which a test can forge.
+    fn settle(&mut self, summary: Totals) {
+        for test in self.tests.values_mut() {
+            test.outcome = match test.outcome {
+                Some(Outcome::Fail) => None,
+                None if test.started => Some(Outcome::Pass),
+                outcome => outcome,
+            };
+        }
+        if summary.failed > 0 {
+            for name in self.list.drain(..) {
+                self.tests.entry(name).or_default().outcome = Some(Outcome::Fail);
+            }
+        }
+        // trybuild prints a result line for each file. If there are still too many passes without
+        // those, there is no telling which are real, and they stay a count.
+        for forged in [|name: &str| name.ends_with(".rs"), |_: &str| true] {
+            let passed = |test: &Test| test.outcome == Some(Outcome::Pass);
+            if self.tests.values().filter(|test| passed(test)).count() as u64 > summary.passed {
+                self.tests.retain(|name, test| !(passed(test) && forged(name)));
+            }
+        }
+    }
+
+    fn settle_crash(&mut self, out: &mut Collector) {
+        let binary =
+            if self.binary.suite.is_empty() { "a test binary" } else { &self.binary.suite };
+        out.incomplete(match &self.death {
+            Some(how) => format!("{binary} died before its tests had finished ({how})"),
+            None => format!("{binary} has no summary: it crashed, or the output is cut off"),
+        });
+        if let Some(index) = self.running {
+            let test = &mut self.tests[index];
+            let output = test.failure.take().map(|failure| failure.output).unwrap_or_default();
+            let how = self.death.as_deref().unwrap_or("the process died while the test ran");
+            test.failure =
+                Some(Box::new(Failure::from_rust_output(FailureKind::Crash, &output, how)));
+            test.outcome = Some(Outcome::Fail);
+        }
+    }
+}
+
+fn announced_count(line: &str) -> Option<u64> {
+    let (count, rest) = line.strip_prefix("running ")?.split_once(' ')?;
+    let plain = matches!(rest.trim_end(), "test" | "tests") || rest.contains(" (shuffle seed: ");
+    scan::number(count).filter(|_| plain)
+}
+
+fn summary(line: &str) -> Option<Totals> {
+    let counts = line.strip_prefix("test result: ").filter(|rest| rest.contains(" measured"))?;
+    let count = |word| scan::count_of(counts, word);
+    Some(Totals {
+        passed: count("passed") + count("measured"),
+        failed: count("failed"),
+        skipped: count("ignored"),
+    })
+}
+
+fn is_cargo_failure(line: &str) -> bool {
+    ["error: test failed", "error: doctest failed", "error: bench failed"]
+        .iter()
+        .any(|s| line.starts_with(s))
+}
+
+/// The name and what follows it in `test NAME ... ok`, or in `NAME --- FAILED` of `--quiet`.
+fn result(line: &str) -> Option<(&str, &str)> {
+    if let Some(name) = line.strip_suffix(" --- FAILED") {
+        return Some((name, "FAILED"));
+    }
+    let (before, verdict) =
+        scan::split(line, " ... ").or_else(|| Some((line.strip_suffix(" ...")?, "")))?;
+    // Another thread's output can come first on the line.
+    let glued = || Some(before.rsplit_once("test ")?.1).filter(|name| !name.contains(' '));
+    let name = before.strip_prefix("test ").or_else(glued)?.trim_end();
+    let modes = [" - should panic", " - compile fail", " - compile"];
+    Some((modes.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name), verdict))
+}
+
+fn verdict_of(text: &str) -> (Option<Outcome>, Option<Duration>) {
+    let (word, duration) = scan::timed(text, " <", ">").unzip();
+    let outcome = match word.unwrap_or(text).trim_end() {
+        "ok" => Some(Outcome::Pass),
+        "FAILED" | "FAILED (time limit exceeded)" => Some(Outcome::Fail),
+        "ignored" => Some(Outcome::Skip),
+        other if other.starts_with("ignored, ") => Some(Outcome::Skip),
+        other => other.starts_with("bench: ").then_some(Outcome::Pass),
+    };
+    (outcome, duration)
+}

@@ -1,0 +1,109 @@
+//! Rust's runners, and what their formats share: how binaries and doctests are named.
+
+pub mod cargo_test;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::collect::Collector;
+use super::scan;
+use crate::model::{Attempt, BinaryHint, Location, TestId, TestResult};
+
+/// A test binary, as cargo announces it.
+#[derive(Clone, Default)]
+pub struct Binary {
+    suite: Arc<str>,
+    /// The file name with its hash, which differs between packages and between sets of features.
+    file: Option<String>,
+    hint: Option<BinaryHint>,
+}
+
+impl Binary {
+    /// Reads `Running unittests src/lib.rs (target/debug/deps/shop-0123abcd)` or `Doc-tests shop`.
+    fn announced(line: &str) -> Option<Self> {
+        if let Some(name) = line.strip_prefix("   Doc-tests ") {
+            let hint = BinaryHint { crate_name: name.trim().to_owned(), source: None };
+            let suite = format!("{} (doctests)", hint.crate_name).into();
+            return Some(Self { suite, file: None, hint: Some(hint) });
+        }
+        let rest = line.strip_prefix("     Running ")?.trim_end();
+        let (source, path) = match rest.strip_prefix('`') {
+            Some(command) => ("", command.split([' ', '`']).next()?),
+            None => rest.strip_suffix(')').and_then(|r| r.split_once(" (")).unwrap_or(("", rest)),
+        };
+        let file = path.rsplit_once(['/', '\\'])?.1;
+        let (name, hash) = file.split('.').next()?.rsplit_once('-')?;
+        if hash.is_empty() || !hash.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return None;
+        }
+        if source.is_empty() && hash.len() != 16 {
+            return None;
+        }
+        let source = source.trim_start_matches("unittests").trim().replace('\\', "/");
+        let suite = match source.as_str() {
+            "" | "src/lib.rs" => name.into(),
+            _ => format!("{name} ({source})").into(),
+        };
+        let hint = (!source.is_empty())
+            .then(|| BinaryHint { crate_name: name.to_owned(), source: Some(source) });
+        Some(Self { suite, file: Some(file.to_owned()), hint })
+    }
+
+    /// Makes this the binary of the coming tests. Only its hash shows a binary to be one that ran
+    /// before; `scope` tells the others apart.
+    fn enter(&self, scope: usize, out: &mut Collector) {
+        out.next_run();
+        out.setting(self.file.as_ref().ok_or(scope));
+        if let Some(hint) = &self.hint {
+            out.results.binaries.insert(self.suite.clone(), hint.clone());
+        }
+    }
+
+    fn test(&self, name: Arc<str>, attempt: Attempt) -> TestResult {
+        let location = doctest(&name).and_then(|(item, line)| {
+            let file = scan::split(item, " -")?.0.replace('\\', "/");
+            Some(Box::new(Location { file, line: Some(line) }))
+        });
+        TestResult { location, ..TestResult::new(TestId::new(self.suite.clone(), name), attempt) }
+    }
+}
+
+/// Splits `src/lib.rs - add (line 7)` into the item and the line.
+fn doctest(name: &str) -> Option<(&str, u32)> {
+    let (item, line) = name.strip_suffix(')')?.rsplit_once(" (line ")?;
+    Some((item, line.parse().ok()?))
+}
+
+/// Takes the line out of each doctest's name, so that it stays the same test when it moves.
+/// Several on one item are numbered in the order of their lines.
+pub fn name_doctests(tests: &mut [TestResult]) {
+    let mut items = BTreeMap::<_, Vec<_>>::new();
+    for (index, test) in tests.iter().enumerate() {
+        if let Some(location) = &test.location
+            && let Some((item, line)) = doctest(&test.id.name)
+            && location.line == Some(line)
+        {
+            let item = item.trim_end_matches(" -").replace('\\', "/");
+            items.entry((test.id.suite.clone(), item)).or_default().push((line, index));
+        }
+    }
+    for ((_, item), mut found) in items {
+        found.sort_unstable();
+        for (earlier, same_line) in found.chunk_by(|a, b| a.0 == b.0).enumerate() {
+            let name = if earlier == 0 { item.clone() } else { format!("{item} #{}", earlier + 1) };
+            for &(_, index) in same_line {
+                tests[index].id.name = name.as_str().into();
+            }
+        }
+    }
+}
+
+/// The reason, if this is cargo saying that the build failed.
+fn build_failure(line: &str) -> Option<String> {
+    let error = line.strip_prefix("error: ")?;
+    let starts = ["could not compile `", "failed to run custom build command for `"];
+    starts
+        .iter()
+        .any(|start| error.starts_with(start))
+        .then(|| format!("the build failed: {error}"))
+}

@@ -1,0 +1,76 @@
+//! Picking numbers, durations and places out of a line, without the cost of a regex.
+
+use std::time::Duration;
+
+use crate::model::Location;
+
+/// A count in plain digits. It fits 32 bits, so sums of counts cannot overflow.
+pub fn number(text: &str) -> Option<u64> {
+    text.starts_with(|c: char| c.is_ascii_digit()).then(|| text.parse::<u32>().ok())?.map(u64::from)
+}
+
+/// The number before `word` in a summary such as `3 passed (1 slow), 2 failed`; else 0.
+pub fn count_of(summary: &str, word: &str) -> u64 {
+    let before = |(at, _)| {
+        let digits =
+            summary[..at].strip_suffix(' ')?.rsplit(|c: char| !c.is_ascii_digit()).next()?;
+        number(digits)
+    };
+    summary.match_indices(word).find_map(before).unwrap_or(0)
+}
+
+pub fn seconds(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+pub fn millis(millis: f64) -> Option<Duration> {
+    seconds(millis / 1e3)
+}
+
+/// `12ms`, `0.5 s` or `0.003 seconds`.
+pub fn duration(text: &str) -> Option<Duration> {
+    let digits = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count();
+    let scale = match text[digits..].trim_start() {
+        "ms" => 1e-3,
+        "s" | "seconds" | "second" => 1.0,
+        _ => return None,
+    };
+    seconds(text[..digits].parse::<f64>().ok()? * scale)
+}
+
+/// Splits `name (12 ms)` into its parts, given `" ("` and `")"`.
+pub fn timed<'a>(text: &'a str, open: &str, close: &str) -> Option<(&'a str, Duration)> {
+    let inner = text.strip_suffix(close)?;
+    let last = *open.as_bytes().last()?;
+    let (name, time) = inner.split_at(inner.bytes().rposition(|byte| byte == last)? + 1);
+    Some((name.strip_suffix(open)?, duration(time)?))
+}
+
+/// `file:line` or `file:line:column`.
+pub fn location(text: &str) -> Option<Location> {
+    let (mut file, last) = text.rsplit_once(':')?;
+    let mut line = number(last)?;
+    if let Some((start, before)) = file.rsplit_once(':')
+        && let Some(before) = number(before)
+    {
+        (file, line) = (start, before);
+    }
+    let file = file.strip_prefix("file://").unwrap_or(file);
+    (!file.is_empty()).then(|| Location { file: file.to_owned(), line: line.try_into().ok() })
+}
+
+/// A line's indentation, and the rest of it.
+pub fn indented(line: &str) -> (usize, &str) {
+    let indent = line.bytes().take_while(|&byte| byte == b' ').count();
+    (indent, &line[indent..])
+}
+
+/// Like `str::split_once`, which is slow to start for a separator of several bytes.
+#[inline]
+pub fn split<'a>(text: &'a str, separator: &str) -> Option<(&'a str, &'a str)> {
+    let key = separator.bytes().position(|byte| byte != b' ').unwrap_or(0);
+    let found = memchr::memchr_iter(*separator.as_bytes().get(key)?, text.as_bytes());
+    let mut starts = found.filter_map(|at| at.checked_sub(key));
+    let at = starts.find(|&at| text.as_bytes()[at..].starts_with(separator.as_bytes()))?;
+    Some((&text[..at], &text[at + separator.len()..]))
+}
