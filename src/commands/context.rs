@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use crate::formats;
 use crate::history::Store;
+use crate::judge::Judge;
 use crate::model::finding::{Finding, Note};
 use crate::model::{Code, Environment, Fingerprint, History, Pins, Run, RunInfo, RunKind, TestId};
 use crate::process::console;
@@ -81,6 +82,14 @@ impl Context {
         let (history, damage) = self.store.load();
         damage.iter().for_each(console::warn);
         history
+    }
+
+    pub fn judge<'a>(&'a self, history: &'a History) -> Judge<'a> {
+        Judge {
+            history,
+            pins: &self.pins,
+            auto_quarantine: self.workspace.settings.auto_quarantine,
+        }
     }
 
     /// Whether this invocation writes history.

@@ -1,1 +1,101 @@
-//! The rules, as pure functions.
+//! The rules, as pure functions: no clock, file or process.
+
+mod evidence;
+mod flip;
+mod outage;
+mod record;
+pub mod retry;
+mod unrun;
+mod verdict;
+
+pub use record::runs_to_show;
+pub use verdict::{Doubt, Facts};
+
+use crate::model::finding::Finding;
+use crate::model::{Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};
+
+/// What is known before a run is judged.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub history: &'a History,
+    pub pins: &'a Pins,
+    pub auto_quarantine: bool,
+}
+
+impl Judge<'_> {
+    pub fn record(&self, test: &TestId) -> Record {
+        self.record_of(test, &self.history.sightings(test))
+    }
+
+    fn record_of(&self, test: &TestId, sightings: &[Sighting]) -> Record {
+        let verified = self.history.notes_on(test).rfind(|note| note.finding == Finding::Verified);
+        record::of(test, sightings, verified.map(|note| note.time))
+    }
+
+    pub fn standing(&self, test: &TestId) -> Standing {
+        let record = self.record(test);
+        let pin = self.pins.get(test).cloned();
+        let state = [
+            (record.flaky, State::Flaky),
+            (pin.is_some(), State::Pinned),
+            (record.suspected, State::Suspected),
+        ];
+        let learned = (record.flaky && self.auto_quarantine).then_some(PinMode::Retry);
+        Standing {
+            test: test.clone(),
+            state: state.into_iter().find_map(|(holds, state)| holds.then_some(state)),
+            quarantine: pin.as_ref().map(|pin| pin.mode).or(learned),
+            pin,
+            record,
+        }
+    }
+
+    /// Every flaky, suspected or pinned test, worst first.
+    pub fn standings(&self) -> Vec<Standing> {
+        let groups = self.groups();
+        let mut grouped: Vec<_> = groups.iter().flat_map(|group| &group.tests).collect();
+        grouped.sort();
+        let mut tests = self.history.troubled();
+        tests.extend(self.pins.active().into_iter().map(|pin| &pin.test));
+        tests.sort();
+        tests.dedup();
+        let mut standings: Vec<_> = tests.into_iter().map(|test| self.standing(test)).collect();
+        for standing in &mut standings {
+            // The group is flaky, but its cause may be a dying service: that earns no quarantine.
+            if grouped.binary_search(&&standing.test).is_ok() {
+                standing.state = Some(State::Flaky);
+            }
+        }
+        standings.retain(|standing| standing.state.is_some());
+        // The sort is stable, so equals stay in the order of their ids.
+        standings.sort_by_cached_key(|standing| {
+            let Standing { state, record, .. } = standing;
+            (*state, std::cmp::Reverse((record.severity(), record.rate().to_bits())))
+        });
+        standings
+    }
+
+    /// The tests that get a retry in place: pinned in, or proven flaky. Sorted.
+    pub fn quarantined(&self) -> Vec<TestId> {
+        let retried = |standing: &Standing| {
+            matches!(standing.quarantine, Some(PinMode::Retry | PinMode::Mute))
+        };
+        let mut tests: Vec<_> =
+            self.standings().into_iter().filter(retried).map(|s| s.test).collect();
+        tests.sort();
+        tests
+    }
+
+    pub fn groups(&self) -> Vec<Group> {
+        outage::groups(self.history)
+    }
+}
+
+/// A person has said that this test is flaky.
+fn pinned_in(standing: &Standing) -> bool {
+    standing.pin.as_ref().is_some_and(|pin| pin.mode != PinMode::Never)
+}
+
+fn known_flaky(standing: &Standing) -> bool {
+    standing.record.flaky || pinned_in(standing)
+}

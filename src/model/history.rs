@@ -13,6 +13,22 @@ pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
 pub struct Roster(Vec<u64>);
 
 impl Roster {
+    /// Fills whole words at a time, which large rosters need.
+    pub fn from_ranges(ranges: impl IntoIterator<Item = std::ops::Range<usize>>) -> Self {
+        let mut words = Vec::new();
+        for std::ops::Range { mut start, end } in
+            ranges.into_iter().filter(|range| !range.is_empty())
+        {
+            words.resize(words.len().max(end.div_ceil(64)), 0);
+            while start < end {
+                let bits = (64 - start % 64).min(end - start);
+                words[start / 64] |= (u64::MAX >> (64 - bits)) << (start % 64);
+                start += bits;
+            }
+        }
+        Self(words)
+    }
+
     pub fn contains(&self, test: usize) -> bool {
         self.0.get(test / 64).is_some_and(|word| word >> (test % 64) & 1 == 1)
     }
@@ -28,14 +44,7 @@ impl Roster {
 
 impl FromIterator<usize> for Roster {
     fn from_iter<I: IntoIterator<Item = usize>>(tests: I) -> Self {
-        let mut words = Vec::new();
-        for test in tests {
-            if words.len() <= test / 64 {
-                words.resize(test / 64 + 1, 0);
-            }
-            words[test / 64] |= 1 << (test % 64);
-        }
-        Self(words)
+        Self::from_ranges(tests.into_iter().map(|test| test..test + 1))
     }
 }
 
@@ -48,12 +57,33 @@ pub struct PastRun {
     pub exceptions: Vec<(usize, Exception)>,
 }
 
+impl PastRun {
+    /// What the test with this number did, if it ran.
+    pub fn sighting(&self, number: usize) -> Option<Sighting<'_>> {
+        self.roster.contains(number).then(|| {
+            let found = self.exceptions.binary_search_by_key(&number, |(test, _)| *test);
+            Sighting { run: &self.info, exception: found.ok().map(|at| &self.exceptions[at].1) }
+        })
+    }
+}
+
 /// One test in one run.
 #[derive(Clone, Copy, Debug)]
 pub struct Sighting<'a> {
     pub run: &'a RunInfo,
     /// `None` for a plain pass.
     pub exception: Option<&'a Exception>,
+}
+
+impl Sighting<'_> {
+    /// Whether the test had a pass that counted.
+    pub fn passed(&self) -> bool {
+        self.exception.is_none_or(Exception::is_proof)
+    }
+
+    pub fn in_outage(&self) -> bool {
+        self.exception.is_some_and(|exception| exception.outage)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -92,12 +122,12 @@ impl History {
     /// Every run in which `test` had an outcome, oldest first.
     pub fn sightings(&self, test: &TestId) -> Vec<Sighting<'_>> {
         let Some(number) = self.names.get_index_of(test) else { return Vec::new() };
-        let runs = self.runs.iter().filter(|run| run.roster.contains(number));
-        runs.map(|run| {
-            let found = run.exceptions.binary_search_by_key(&number, |(test, _)| *test);
-            Sighting { run: &run.info, exception: found.ok().map(|at| &run.exceptions[at].1) }
-        })
-        .collect()
+        self.runs.iter().filter_map(|run| run.sighting(number)).collect()
+    }
+
+    pub fn last_sighting(&self, test: &TestId) -> Option<Sighting<'_>> {
+        let number = self.names.get_index_of(test)?;
+        self.runs.iter().rev().find_map(|run| run.sighting(number))
     }
 
     /// The tests that failed in any loaded run, sorted.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Location, Pin, PinMode, Signature, TestId, text};
+use super::{Location, Pin, PinMode, Signature, Tally, TestId, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -68,7 +68,7 @@ pub struct Flip {
 }
 
 /// One way in which a test has failed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct KnownFailure {
     pub signature: Signature,
     /// The latest message and place.
@@ -77,6 +77,8 @@ pub struct KnownFailure {
     pub runs: u64,
     /// How many of those runs were flaky.
     pub flaky_runs: u64,
+    /// It was proven flaky since the test last left quarantine.
+    pub excusable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -101,6 +103,9 @@ pub struct Record {
     /// Runs that it blocked although the failure turned out to be flaky.
     pub red_runs: u64,
     pub retry_time: Duration,
+    /// How its retries fared in flaky runs. Failures come in bursts, so this is often far worse
+    /// than its rate.
+    pub retries: Tally,
 }
 
 impl Record {

@@ -22,6 +22,21 @@ pub struct Results {
     pub binaries: BTreeMap<Arc<str>, BinaryHint>,
 }
 
+impl Results {
+    /// Adds the results of other tests.
+    pub fn append(&mut self, other: Self) {
+        if self.tests.is_empty() {
+            self.tests = other.tests;
+        } else {
+            self.tests.extend(other.tests);
+        }
+        self.incomplete = self.incomplete.take().or(other.incomplete);
+        self.unrun.extend(other.unrun);
+        self.unnamed_skips += other.unnamed_skips;
+        self.unnamed_passes += other.unnamed_passes;
+    }
+}
+
 /// Enough to find a test binary's nextest id in the workspace's metadata.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BinaryHint {
