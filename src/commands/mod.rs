@@ -13,6 +13,7 @@ pub mod publish;
 pub mod repeat;
 pub mod report;
 pub mod run;
+pub mod select;
 pub mod status;
 pub mod stress;
 pub mod verify;

@@ -10,7 +10,7 @@ pub mod interrupt;
 mod platform;
 
 pub use capture::{Ending, Finished, Job, Stream};
-pub use platform::{LIBRARY_PATH_VARIABLE, describe, signal_of};
+pub use platform::{ARGUMENT_BYTES, LIBRARY_PATH_VARIABLE, describe, signal_of};
 
 use std::path::PathBuf;
 

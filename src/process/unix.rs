@@ -14,6 +14,9 @@ pub const STOP_SIGNALS: &[c_int] = &[SIGINT, SIGTERM, SIGHUP];
 pub const LIBRARY_PATH_VARIABLE: &str =
     if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 
+/// How many bytes of arguments a command may safely have.
+pub const ARGUMENT_BYTES: usize = 400_000;
+
 pub fn own_group(command: &mut Command) {
     command.process_group(0);
 }

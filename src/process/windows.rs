@@ -12,6 +12,9 @@ pub const STOP_SIGNALS: &[c_int] = &[SIGINT, SIGTERM];
 /// Where the dynamic loader looks for libraries.
 pub const LIBRARY_PATH_VARIABLE: &str = "PATH";
 
+/// How many bytes of arguments a command may safely have.
+pub const ARGUMENT_BYTES: usize = 24_000;
+
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 #[link(name = "kernel32")]

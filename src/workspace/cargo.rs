@@ -1,7 +1,8 @@
 //! What cargo says of the workspace: packages, their dependencies, and the names of test binaries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use camino::Utf8Path;
@@ -9,7 +10,7 @@ use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{RustBinaryId, RustTestBinaryKind};
 
 use super::{current_dir, files};
-use crate::model::{BinaryHint, Problem};
+use crate::model::{BinaryHint, Problem, Results};
 use crate::process::{Job, interrupt};
 
 /// The cargo that started us, so that the toolchain is the user's.
@@ -25,6 +26,9 @@ pub struct Cargo {
 }
 
 impl Cargo {
+    /// What follows a package's name in the suite of its doctests. No target can have this id.
+    pub const DOCTESTS: &str = "::doc/tests";
+
     /// The members alone, which needs neither a lock file nor the network.
     pub fn members(manifest_path: Option<&Utf8Path>) -> Result<Self> {
         let mut command = cargo_command();
@@ -98,11 +102,6 @@ impl Cargo {
         RustBinaryId::from_parts(&package.name, &kind, &target.name).to_string()
     }
 
-    /// The suite of a package's doctests. No target can have this id.
-    pub fn doctest_suite(package: &Package) -> String {
-        format!("{}::doc/tests", package.name)
-    }
-
     /// Every target of every member.
     pub fn targets(&self) -> impl Iterator<Item = (&Package, &Target)> {
         let members = self.metadata.workspace_packages().into_iter();
@@ -114,8 +113,22 @@ impl Cargo {
         self.targets().find(|(package, target)| Self::binary_id(package, target) == suite)
     }
 
+    /// Gives the tests in `cargo test`'s output the ids that they have under nextest.
+    pub fn identify(&self, results: &mut Results) {
+        let suites = results
+            .binaries
+            .iter()
+            .filter_map(|(printed, hint)| Some((printed, Arc::<str>::from(self.suite_of(hint)?))));
+        let suites: BTreeMap<_, _> = suites.collect();
+        for id in results.tests.iter_mut().map(|test| &mut test.id).chain(&mut results.unrun) {
+            if let Some(suite) = suites.get(&id.suite) {
+                id.suite = Arc::clone(suite);
+            }
+        }
+    }
+
     /// The suite of the binary that `cargo test` described, if only one fits.
-    pub fn suite_of(&self, hint: &BinaryHint) -> Option<String> {
+    fn suite_of(&self, hint: &BinaryHint) -> Option<String> {
         let mut fits = self.targets().filter(|(_, target)| {
             target.name.replace('-', "_") == hint.crate_name.replace('-', "_")
                 && hint.source.as_ref().map_or(target.doctest, |source| {
@@ -125,7 +138,7 @@ impl Cargo {
         let (package, target) = fits.next().filter(|_| fits.next().is_none())?;
         Some(match hint.source {
             Some(_) => Self::binary_id(package, target),
-            None => Self::doctest_suite(package),
+            None => format!("{}{}", package.name, Self::DOCTESTS),
         })
     }
 }

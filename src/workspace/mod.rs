@@ -51,6 +51,11 @@ impl Workspace {
         }
     }
 
+    /// The workspace whose root is known, as in a CI job that has an archive and may have no cargo.
+    pub fn rooted(root: &Utf8Path) -> Result<Self> {
+        Self::at(root.to_owned(), Cargo::members(Some(&root.join("Cargo.toml"))).ok())
+    }
+
     pub fn of(cargo: Cargo) -> Result<Self> {
         Self::at(cargo.metadata.workspace_root.clone(), Some(cargo))
     }

@@ -1,0 +1,100 @@
+//! Finding the test that a user means.
+
+use anyhow::Result;
+
+use super::Context;
+use crate::model::{History, Problem, TestId, text};
+use crate::report::style;
+use crate::runner::{Extra, Selection, Setup};
+
+const SHOWN_CANDIDATES: usize = 12;
+
+/// The test that `query` names among `tests`: by its full id, else its name, else a part of
+/// either. `None` if nothing matches; several matches are an error that lists them.
+pub fn among<'a>(
+    query: &str,
+    tests: impl IntoIterator<Item = &'a TestId>,
+) -> Result<Option<TestId>, Problem> {
+    let closeness = |test: &TestId| {
+        let after_suite = query.strip_prefix(&*test.suite);
+        if after_suite.is_some_and(|rest| {
+            [" ", "::"].iter().any(|gap| rest.strip_prefix(gap) == Some(&test.name))
+        }) {
+            Some(0)
+        } else if *test.name == *query {
+            Some(1)
+        } else if test.name.strip_suffix(query).is_some_and(|module| module.ends_with("::")) {
+            Some(2)
+        } else {
+            test.to_string().contains(query).then_some(3)
+        }
+    };
+    let mut matches: Vec<_> =
+        tests.into_iter().filter_map(|test| Some((closeness(test)?, test))).collect();
+    matches.sort();
+    matches.dedup();
+    let best = matches.first().map(|(closeness, _)| *closeness);
+    matches.retain(|(closeness, _)| Some(*closeness) == best);
+    if matches.len() > 1 {
+        let message = format!("`{query}` matches {}:", text::count(matches.len(), "test"));
+        let listed = listing(matches.iter().map(|(_, test)| *test));
+        return Err(Problem::usage(message + &listed)
+            .help("give more of the name, or the full id in quotes"));
+    }
+    Ok(matches.pop().map(|(_, test)| test.clone()))
+}
+
+/// Like [`among`], where no match is an error that lists the nearest names.
+pub fn one_of<'a>(
+    query: &str,
+    tests: impl IntoIterator<Item = &'a TestId> + Clone,
+) -> Result<TestId, Problem> {
+    among(query, tests.clone())?.ok_or_else(|| {
+        let mut near: Vec<_> = tests.into_iter().collect();
+        let likeness = |test: &TestId| {
+            strsim::jaro_winkler(query, test.name.rsplit("::").next().unwrap_or_default())
+        };
+        near.sort_by_cached_key(|test| (std::cmp::Reverse(likeness(test).to_bits()), *test));
+        near.dedup();
+        let nearest = if near.is_empty() { "" } else { "; the nearest are:" };
+        Problem::usage(format!(
+            "no test matches `{query}`{nearest}{}",
+            listing(near.into_iter().take(5))
+        ))
+        .help("a test is named by its full id, its name, or a part that only it has")
+    })
+}
+
+/// Looks in history and the pins, and only then builds the tests to look in their list.
+pub fn test(
+    query: &str,
+    context: &Context,
+    history: &History,
+    selection: &Selection,
+) -> Result<TestId> {
+    let pinned = context.workspace.settings.pins.iter().map(|pin| &pin.test);
+    let known = history.names.iter().chain(pinned);
+    if let Some(found) = among(query, known.clone())? {
+        return Ok(found);
+    }
+    let listed = listed(context, selection)?;
+    Ok(one_of(query, known.chain(&listed))?)
+}
+
+/// Every Rust test of the workspace, which takes a build. Empty without Cargo.
+pub fn listed(context: &Context, selection: &Selection) -> Result<Vec<TestId>> {
+    if context.workspace.cargo.is_none() {
+        return Ok(Vec::new());
+    }
+    let selection = Selection { workspace: selection.package.is_empty(), ..selection.clone() };
+    let (workspace, setup) =
+        Setup::new(&selection, Extra::default(), context.common.manifest_path.as_deref())?;
+    Ok(setup.build(&workspace)?.tests()?.into_iter().map(|test| test.id).collect())
+}
+
+fn listing<'a>(tests: impl ExactSizeIterator<Item = &'a TestId>) -> String {
+    let more = tests.len().saturating_sub(SHOWN_CANDIDATES);
+    let lines =
+        tests.take(SHOWN_CANDIDATES).map(|test| format!("\n{}", style::inert(&test.to_string())));
+    lines.chain((more > 0).then(|| format!("\nand {more} more"))).collect()
+}

@@ -1,0 +1,83 @@
+//! Doctests, which only `cargo test --doc` can run.
+
+use anyhow::Result;
+
+use super::libtest::{harness_args, tee};
+use super::selection::words;
+use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag};
+use crate::formats::{self, Format};
+use crate::model::{Outcome, Problem, Results, TestId, TestResult};
+use crate::process::{self, Stream};
+use crate::workspace::{Cargo, cargo_command};
+
+pub struct Doctests<'a> {
+    cargo: &'a Cargo,
+    flags: Vec<String>,
+    filters: Vec<String>,
+    options: Vec<(String, Option<String>)>,
+}
+
+impl<'a> Doctests<'a> {
+    pub fn new(setup: &Setup, cargo: Option<&'a Cargo>) -> Result<Self, Problem> {
+        let (Source::Cargo(kind, _), Some(cargo)) = (&setup.source, cargo) else {
+            let help = "run the doctests in the job that builds the archive";
+            return Err(Problem::usage("--doc cannot use prebuilt binaries").help(help));
+        };
+        // nextest's own options mean nothing to rustdoc.
+        let options =
+            if *kind == RunnerKind::Libtest { setup.extra.options.clone() } else { Vec::new() };
+        let (filters, options) =
+            harness_args(&setup.selection, &Extra { options, ..setup.extra.clone() });
+        Ok(Self { cargo, flags: setup.selection.cargo_flags(*kind), filters, options })
+    }
+
+    pub fn holds(test: &TestId) -> bool {
+        test.suite.ends_with(Cargo::DOCTESTS)
+    }
+
+    pub fn run(&self, shown: Stream) -> Result<Results> {
+        self.start(&[words(&self.options), self.filters.clone()].concat(), Some(shown))
+    }
+
+    fn start(&self, args: &[String], shown: Option<Stream>) -> Result<Results> {
+        if !self.cargo.targets().any(|(_, target)| target.doctest) {
+            return Ok(Results::default());
+        }
+        let mut command = cargo_command();
+        command.args(["test", "--doc", "--no-fail-fast", colour_flag()]).args(&self.flags);
+        // Quiet cargo would not say whose doctests follow.
+        command.env("CARGO_TERM_QUIET", "false").args(["--", colour_flag()]).args(args);
+        let finished = tee(command, shown)?;
+        if finished.stdout_text().contains("no library targets found") {
+            return Ok(Results::default());
+        }
+        let mut results =
+            formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
+        self.cargo.identify(&mut results);
+        if !finished.success() && !results.tests.iter().any(|test| test.has(Outcome::Fail)) {
+            results.incomplete =
+                Some(format!("the doctests ended with {}", process::describe(finished.status)));
+        }
+        Ok(results)
+    }
+}
+
+impl Rerun for Doctests<'_> {
+    /// rustdoc splits filters at spaces, so `src/lib.rs - Cart::add #2` can only be reached by its
+    /// item, along with that item's other doctests.
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let item = |test: &TestId| {
+            let name = test.name.split(" #").next().unwrap_or_default();
+            name.split(' ')
+                .filter(|word| word.len() > 1)
+                .nth(1)
+                .or(name.split(' ').next())
+                .map(str::to_owned)
+        };
+        let mut args = words(self.options.iter().filter(|(flag, _)| flag != "--test-threads"));
+        args.extend(
+            ["--test-threads=1".to_owned()].into_iter().chain(tests.iter().filter_map(item)),
+        );
+        Ok(self.start(&args, None)?.tests)
+    }
+}

@@ -1,0 +1,261 @@
+//! nextest as the runner. It builds once; every later call reuses that build and needs no cargo.
+
+pub mod config;
+pub mod filterset;
+mod passes;
+mod prebuilt;
+pub mod profile;
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use camino::Utf8PathBuf;
+use nextest_metadata::{BinaryListSummary, NextestExitCode, TestListSummary};
+use tempfile::TempDir;
+use toml::{Table, Value};
+
+pub use config::Config;
+pub use prebuilt::Prebuilt;
+
+use super::selection::{Flags, words};
+use super::{Binary, Extra, Listed, RunnerKind, Selection, built, colour_flag};
+use crate::model::{Problem, TestId};
+use crate::process::{Job, interrupt};
+use crate::workspace::{NEXTEST_FILE, Workspace};
+
+/// Called directly: going through cargo costs more than a retry of a quick test does.
+pub const PROGRAM: &str = "cargo-nextest";
+pub const INSTALL: &str = "install it with `cargo install cargo-nextest --locked`";
+
+pub struct Nextest {
+    pub binaries: Vec<Binary>,
+    /// What nextest says of the build.
+    pub summary: BinaryListSummary,
+    pub config: Config,
+    /// A folder for our files, removed with this value.
+    pub scratch: Utf8PathBuf,
+    root: Utf8PathBuf,
+    selection: Selection,
+    extra: Extra,
+    reuse: Vec<String>,
+    version: OnceLock<[u32; 3]>,
+    _cleanup: TempDir,
+}
+
+fn scratch_dir() -> Result<(TempDir, Utf8PathBuf)> {
+    let dir = TempDir::with_prefix("cargo-flaky-").context("cannot make a temporary folder")?;
+    let path = dir.path().to_owned().try_into()?;
+    Ok((dir, path))
+}
+
+fn misused(code: i32) -> bool {
+    use NextestExitCode as Code;
+    [2, Code::SETUP_ERROR, Code::INVALID_FILTERSET, Code::EXPERIMENTAL_FEATURE_NOT_ENABLED]
+        .contains(&code)
+}
+
+impl Nextest {
+    pub(super) fn build(workspace: &Workspace, selection: Selection, extra: Extra) -> Result<Self> {
+        let config = load_config(workspace, &selection)?;
+        let scratch = scratch_dir()?;
+        let (graph, binaries) = (scratch.1.join("cargo.json"), scratch.1.join("binaries.json"));
+        fs_err::write(&graph, &workspace.require_cargo()?.json)?;
+
+        // nextest takes the manifest's place from the metadata, and rejects both together.
+        let cargo = Selection { manifest: None, ..selection.clone() };
+        let mut list = base_command("list", &selection);
+        list.args(["--list-type=binaries-only", "--message-format=json", "--cargo-metadata"])
+            .arg(&graph);
+        list.args(cargo.package_flags(RunnerKind::Nextest)).args(cargo.target_flags());
+        list.args(Flags::default().values("--config-file", &selection.config_file).0);
+        let listed = built(Job::new(list).foreground().run()?, misused)?;
+        fs_err::write(&binaries, &listed)?;
+
+        let flags = Flags::default()
+            .values("--cargo-metadata", [graph])
+            .values("--binaries-metadata", [binaries]);
+        let prebuilt = Prebuilt { root: workspace.root.clone(), flags: flags.0, scratch };
+        Self::new(&listed, config, selection, extra, prebuilt)
+    }
+
+    pub(super) fn reuse(
+        workspace: &Workspace,
+        selection: Selection,
+        extra: Extra,
+        prebuilt: Prebuilt,
+    ) -> Result<Self> {
+        let config = load_config(workspace, &selection)?;
+        let mut list = base_command("list", &selection);
+        list.args(["--list-type=binaries-only", "--message-format=json"]).args(&prebuilt.flags);
+        let listed = built(Job::new(list).foreground().run()?, misused)?;
+        Self::new(&listed, config, selection, extra, prebuilt)
+    }
+
+    fn new(
+        listed: &[u8],
+        config: Config,
+        selection: Selection,
+        extra: Extra,
+        prebuilt: Prebuilt,
+    ) -> Result<Self> {
+        let summary: BinaryListSummary =
+            serde_json::from_slice(listed).context("cannot read nextest's list of binaries")?;
+        let binaries = summary.rust_binaries.values().map(|binary| Binary {
+            suite: binary.binary_id.as_str().into(),
+            path: binary.binary_path.clone(),
+        });
+        let Prebuilt { root, flags, scratch: (_cleanup, scratch) } = prebuilt;
+        let (binaries, version) = (binaries.collect(), OnceLock::new());
+        Ok(Self {
+            binaries,
+            summary,
+            config,
+            scratch,
+            root,
+            selection,
+            extra,
+            reuse: flags,
+            version,
+            _cleanup,
+        })
+    }
+
+    /// `cargo nextest SUBCOMMAND` on the built binaries, with `config` as its settings and no
+    /// filter.
+    pub fn command(&self, subcommand: &str, config: &Config) -> Result<Command> {
+        let text = config.table.to_string();
+        let file = self.scratch.join(format!("{}.toml", crate::model::Fingerprint::of([&text])));
+        if !file.exists() {
+            fs_err::write(&file, text)?;
+        }
+        let mut command = base_command(subcommand, &self.selection);
+        command
+            .args(&self.reuse)
+            .args(Flags::default().values("--config", &self.selection.config).0);
+        command.arg("--config-file").arg(file).args(["--profile", &config.profile]);
+        Ok(command)
+    }
+
+    /// The user's choice of tests. It holds a `--`, so it must come last.
+    fn filters(&self) -> Vec<String> {
+        let platform = self.extra.options.iter().filter(|(flag, _)| flag == "--platform-filter");
+        let after = [vec!["--".into()], words(&self.extra.harness), self.extra.names.clone()];
+        [self.selection.filter_flags(), words(platform), after.concat()].concat()
+    }
+
+    pub fn tests(&self) -> Result<Vec<Listed>> {
+        self.list(&self.config, &self.filters())
+    }
+
+    /// The tests that a filterset matches, ignored ones too.
+    pub fn matching(&self, filter: &str) -> Result<Vec<TestId>> {
+        let listed = self.list(&self.config, &reaching(vec![filter.to_owned()]))?;
+        Ok(listed.into_iter().filter(|test| test.selected).map(|test| test.id).collect())
+    }
+
+    fn list(&self, config: &Config, filters: &[String]) -> Result<Vec<Listed>> {
+        let mut command = self.command("list", config)?;
+        command.arg("--message-format=json").args(filters);
+        let finished = Job::new(command).graceful().run()?;
+        interrupt::check()?;
+        if !finished.success() {
+            let message =
+                format!("nextest cannot list the tests\n{}", finished.stderr_text().trim_end());
+            let wrong = finished.status.code().is_some_and(misused);
+            return Err(if wrong {
+                Problem::usage(message)
+            } else {
+                Problem::cannot_start(message)
+            }
+            .into());
+        }
+        let summary = TestListSummary::parse_json(finished.stdout_text())
+            .context("cannot read nextest's list of tests")?;
+        let tests = summary.rust_suites.into_iter().flat_map(|(suite, tests)| {
+            let suite: Arc<str> = suite.as_str().into();
+            tests.test_cases.into_iter().map(move |(name, case)| Listed {
+                id: TestId::new(Arc::clone(&suite), name.as_str()),
+                selected: case.filter_match.is_match(),
+            })
+        });
+        Ok(tests.collect())
+    }
+
+    /// The entries of `overrides` or `scripts` that apply on this platform, the strongest first.
+    pub fn rules<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Table> {
+        let mut profiles = self.config.lineage();
+        // Older versions pass over the lists of an inherited profile.
+        if profiles.len() > 2 && !self.is_at_least([0, 9, 145]) {
+            profiles.drain(1..profiles.len() - 1);
+        }
+        let rules = profiles.into_iter().flat_map(move |profile| self.config.list(profile, key));
+        rules.filter(|rule| rule.get("platform").is_none_or(|platform| self.runs_on(platform)))
+    }
+
+    /// What a per-test setting, such as `slow-timeout`, comes to for each of `tests` that has it.
+    pub fn setting(&self, key: &str, tests: &[TestId]) -> Result<BTreeMap<TestId, &Value>> {
+        let mut found = BTreeMap::new();
+        for rule in self.rules("overrides") {
+            let Some(value) = rule.get(key).filter(|_| found.len() < tests.len()) else { continue };
+            let filter = rule.get("filter").and_then(Value::as_str).unwrap_or("all()");
+            let matched: foldhash::HashSet<_> = self.matching(filter)?.into_iter().collect();
+            for test in tests.iter().filter(|test| matched.contains(test)) {
+                found.entry(test.clone()).or_insert(value);
+            }
+        }
+        for (test, value) in tests.iter().zip(self.config.value(&[key]).into_iter().cycle()) {
+            found.entry(test.clone()).or_insert(value);
+        }
+        Ok(found)
+    }
+
+    /// `platform` is a target's spec, or a table with one for `host` and one for `target`.
+    fn runs_on(&self, platform: &Value) -> bool {
+        let Some(platforms) = &self.summary.rust_build_meta.platforms else { return true };
+        let host = &platforms.host.platform;
+        let target = platforms.targets.first().map_or(host, |target| &target.platform);
+        let fits = |spec: Option<&Value>, triple: &str| {
+            spec.and_then(Value::as_str)
+                .is_none_or(|spec| !matches!(target_spec::eval(spec, triple), Ok(Some(false))))
+        };
+        fits(platform.get("host"), &host.triple)
+            && fits(platform.get("target").or(Some(platform)), &target.triple)
+    }
+
+    fn is_at_least(&self, wanted: [u32; 3]) -> bool {
+        let version = self.version.get_or_init(|| {
+            let mut command = Command::new(PROGRAM);
+            command.args(["nextest", "--version"]);
+            let said = Job::new(command).output().unwrap_or_default();
+            let said = String::from_utf8_lossy(&said);
+            let mut parts = said.split_whitespace().nth(1).unwrap_or_default().split(['.', '-']);
+            [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
+        });
+        *version >= wanted
+    }
+}
+
+/// The arguments that select the union of `filters`, whatever the profile leaves out.
+pub fn reaching(filters: Vec<String>) -> Vec<String> {
+    Flags(vec!["--ignore-default-filter".into(), "--run-ignored=all".into()])
+        .values("-E", filters)
+        .0
+}
+
+fn base_command(subcommand: &str, selection: &Selection) -> Command {
+    let flags = Flags::default()
+        .values("--tool-config-file", &selection.tool_config_file)
+        .values("--user-config-file", &selection.user_config_file)
+        .switch("--override-version-check", selection.override_version_check);
+    let mut command = Command::new(PROGRAM);
+    command.args(["nextest", subcommand, colour_flag()]).args(flags.0);
+    command
+}
+
+fn load_config(workspace: &Workspace, selection: &Selection) -> Result<Config> {
+    let profile = selection.profile.clone().or_else(|| std::env::var("NEXTEST_PROFILE").ok());
+    let path = selection.config_file.clone().unwrap_or_else(|| workspace.root.join(NEXTEST_FILE));
+    Config::load(&path, profile.as_deref().unwrap_or(config::DEFAULT))
+}

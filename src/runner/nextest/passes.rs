@@ -1,0 +1,169 @@
+//! The main pass and the retries under nextest. Results come from its JUnit report, the only
+//! output that keeps every attempt.
+
+use std::process::Command;
+
+use anyhow::Result;
+use camino::Utf8PathBuf;
+use foldhash::HashSet;
+use nextest_metadata::NextestExitCode;
+
+use super::{Config, Nextest, filterset, misused, reaching};
+use crate::formats::{self, Format};
+use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
+use crate::process::{self, Finished, Job, console, interrupt};
+use crate::runner::selection::words;
+use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
+use crate::workspace::files;
+
+const FAIL_FAST_OPTIONS: [&str; 5] =
+    ["--fail-fast", "--ff", "--no-fail-fast", "--nff", "--max-fail"];
+
+impl Nextest {
+    fn report_path(&self) -> Utf8PathBuf {
+        self.scratch.join("junit.xml")
+    }
+
+    /// The user's settings, with the report sent to us.
+    fn reporting_config(&self) -> Config {
+        let mut config = self.config.clone();
+        config.set(&["junit"], "path", self.report_path().as_str());
+        config
+    }
+
+    fn planned_config(&self, plan: &Plan) -> Config {
+        let suites: HashSet<_> = self.binaries.iter().map(|binary| &binary.suite).collect();
+        let built = |tests: &[TestId]| -> Vec<_> {
+            tests.iter().filter(|test| suites.contains(&test.suite)).cloned().collect()
+        };
+        let mut config = self.reporting_config();
+        config.retry_once(&built(&plan.quarantined));
+        config.skip(&built(&plan.skipped));
+        config
+    }
+
+    /// `run` with the user's options, but for those that say when to stop.
+    fn run_command(&self, config: &Config) -> Result<Command> {
+        let ours = |flag: &str| {
+            FAIL_FAST_OPTIONS.contains(&flag) || ["--no-tests", "--platform-filter"].contains(&flag)
+        };
+        let mut command = self.command("run", config)?;
+        command.args(words(self.extra.options.iter().filter(|(flag, _)| !ours(flag))));
+        // Whether a run without tests is red is the judge's to say: doctests may follow.
+        command.arg("--no-tests=pass");
+        Ok(command)
+    }
+
+    /// Runs `job`, and reads the report that it wrote.
+    fn pass(&self, job: Job) -> Result<(Finished, Results)> {
+        // A failed start leaves the last report in place.
+        let _ = std::fs::remove_file(self.report_path());
+        let finished = job.run()?;
+        interrupt::check()?;
+        let status = process::describe(finished.status);
+        let mut results = match (fs_err::File::open(self.report_path()), finished.status.code()) {
+            (Ok(report), _) => formats::read(report, Some(Format::Junit))?,
+            (Err(_), Some(0) | None) => Results::default(),
+            (Err(_), Some(code)) => {
+                console::print(finished.stderr_text());
+                let failed = || {
+                    Problem::cannot_start(format!("nextest could not start the tests ({status})"))
+                };
+                return Err(if misused(code) { rejected() } else { failed() }.into());
+            }
+        };
+        let explained = finished.status.code() == Some(NextestExitCode::TEST_RUN_FAILED)
+            && results.tests.iter().any(|test| test.has(Outcome::Fail));
+        if !finished.success() && !explained {
+            results.incomplete.get_or_insert(format!("nextest ended with {status}"));
+        }
+        Ok((finished, results))
+    }
+
+    /// Only a limit on the command line cancels the run: the profile's would let a flaky failure
+    /// do it.
+    fn stop_flag(&self) -> String {
+        match self.extra.value("--max-fail") {
+            // Tests killed in flight would look like failures.
+            Some(most) => format!("--max-fail={}", most.trim_end_matches(":immediate")),
+            None if self.extra.has("--fail-fast") || self.extra.has("--ff") => "--fail-fast".into(),
+            None => "--no-fail-fast".into(),
+        }
+    }
+}
+
+/// Adds the listed tests that the report lacks, as skipped or as never run.
+fn complete(results: &mut Results, listed: impl IntoIterator<Item = Listed>) {
+    let reported: HashSet<_> = results.tests.iter().map(|test| test.id.clone()).collect();
+    for Listed { id, selected } in listed.into_iter().filter(|test| !reported.contains(&test.id)) {
+        if selected {
+            results.unrun.push(id);
+        } else {
+            results.tests.push(TestResult::new(id, Attempt::skip()));
+        }
+    }
+}
+
+impl Runner for Nextest {
+    fn run(&mut self, plan: &Plan) -> Result<Results> {
+        let mut config = self.planned_config(plan);
+        let users_report = self.config.junit_path(&self.root);
+        // With skipped tests in the report, a green run needs no list. The user's own report must
+        // stay as they asked for it.
+        let names_skips = users_report.is_none() && self.is_at_least([0, 9, 143]);
+        if names_skips {
+            config.set(&["junit"], "report-skipped", "all");
+        }
+        let filters = self.filters();
+        let mut command = self.run_command(&config)?;
+        command.arg(self.stop_flag()).args(&filters);
+        let list = || self.list(&config, &filters);
+        let (passed, listed) = std::thread::scope(|scope| {
+            let listing = (!names_skips).then(|| scope.spawn(list));
+            let passed = self.pass(Job::new(command).foreground().show_stdout(plan.stdout));
+            (passed, listing.map(|listing| listing.join().expect("listing does not panic")))
+        });
+        if let Some((theirs, report)) = users_report.zip(std::fs::read(self.report_path()).ok()) {
+            files::replace(&theirs, &report)?;
+        }
+        let (finished, mut results) = passed?;
+        let sure = finished.success() && !results.tests.is_empty();
+        if let Some(listed) = listed.or_else(|| (!sure).then(list)) {
+            complete(&mut results, listed?);
+        }
+        Ok(results)
+    }
+
+    fn resume(&mut self, plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
+        let mut command = self.run_command(&self.planned_config(plan))?;
+        command.arg("--no-fail-fast").args(reaching(filterset::exactly(&unrun)));
+        let (_, mut results) =
+            self.pass(Job::new(command).foreground().show_stdout(plan.stdout))?;
+        results.tests.retain(TestResult::ran);
+        complete(&mut results, unrun.into_iter().map(|id| Listed { id, selected: true }));
+        Ok(results)
+    }
+
+    fn denies(&self, flaky: &[TestId]) -> Result<Vec<TestId>> {
+        let given = self.extra.value("--flaky-result").map(str::to_owned);
+        Ok(match given.or_else(|| std::env::var("NEXTEST_FLAKY_RESULT").ok()) {
+            Some(result) => flaky.iter().filter(|_| result == "fail").cloned().collect(),
+            None => {
+                let results = self.setting("flaky-result", flaky)?.into_iter();
+                results
+                    .filter(|(_, result)| result.as_str() == Some("fail"))
+                    .map(|(test, _)| test)
+                    .collect()
+            }
+        })
+    }
+}
+
+impl Rerun for Nextest {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let mut command = self.command("run", &self.reporting_config())?;
+        command.args(["--test-threads=1", "--retries=0", "--no-fail-fast"]);
+        command.args(reaching(filterset::exactly(tests)));
+        Ok(self.pass(Job::new(command).graceful())?.1.tests)
+    }
+}

@@ -1,0 +1,350 @@
+//! The arguments that choose and build tests, and how each runner spells them.
+
+use camino::Utf8PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum RunnerKind {
+    Nextest,
+    Libtest,
+}
+
+/// Reusing a build rejects cargo's flags, and a retry must drop the filters, so we have to know
+/// these arguments by name. Those that hardly anyone types are hidden from the help.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Choosing and building tests")]
+pub struct Selection {
+    /// The test runner [default: nextest, where it is installed]
+    #[arg(long, value_name = "RUNNER")]
+    pub runner: Option<RunnerKind>,
+    /// Only this package
+    #[arg(short, long, value_name = "NAME")]
+    pub package: Vec<String>,
+    /// Every package of the workspace
+    #[arg(long, alias = "all")]
+    pub workspace: bool,
+    /// Not this package
+    #[arg(long, value_name = "NAME")]
+    pub exclude: Vec<String>,
+    /// Only the library's unit tests
+    #[arg(long)]
+    pub lib: bool,
+    /// Only this integration test target
+    #[arg(long, value_name = "NAME")]
+    pub test: Vec<String>,
+    /// Only this binary's unit tests
+    #[arg(long, value_name = "NAME")]
+    pub bin: Vec<String>,
+    #[arg(long, hide = true)]
+    pub example: Vec<String>,
+    #[arg(long, hide = true)]
+    pub bench: Vec<String>,
+    #[arg(long, hide = true)]
+    pub tests: bool,
+    #[arg(long, hide = true)]
+    pub bins: bool,
+    #[arg(long, hide = true)]
+    pub examples: bool,
+    #[arg(long, hide = true)]
+    pub benches: bool,
+    #[arg(long, hide = true)]
+    pub all_targets: bool,
+    /// Features to activate
+    #[arg(short = 'F', long, value_name = "LIST")]
+    pub features: Vec<String>,
+    /// Activate all features
+    #[arg(long)]
+    pub all_features: bool,
+    /// Leave out the default features
+    #[arg(long)]
+    pub no_default_features: bool,
+    /// Build with optimisations
+    #[arg(short, long)]
+    pub release: bool,
+    #[arg(long, hide = true)]
+    pub cargo_profile: Option<String>,
+    #[arg(long, hide = true)]
+    pub target: Option<String>,
+    #[arg(long, hide = true)]
+    pub target_dir: Option<String>,
+    #[arg(long, hide = true, alias = "jobs", allow_negative_numbers = true)]
+    pub build_jobs: Option<String>,
+    #[arg(long, hide = true)]
+    pub locked: bool,
+    #[arg(long, hide = true)]
+    pub frozen: bool,
+    #[arg(long, hide = true)]
+    pub offline: bool,
+    #[arg(long, hide = true)]
+    pub config: Vec<String>,
+    #[arg(short = 'Z', hide = true)]
+    pub unstable: Vec<String>,
+    #[arg(long, hide = true)]
+    pub ignore_rust_version: bool,
+    #[arg(long, hide = true)]
+    pub future_incompat_report: bool,
+    #[arg(long, hide = true)]
+    pub timings: bool,
+    #[arg(long, hide = true)]
+    pub cargo_quiet: bool,
+    #[arg(long, hide = true)]
+    pub cargo_verbose: bool,
+
+    /// A nextest filterset
+    #[arg(short = 'E', long, value_name = "EXPR", alias = "filter-expr")]
+    pub filterset: Vec<String>,
+    /// The nextest profile; under libtest, the cargo profile
+    #[arg(short = 'P', long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Also run ignored tests, or only those
+    #[arg(long, value_name = "WHICH", value_parser = ["default", "only", "ignored-only", "all"], hide_possible_values = true)]
+    pub run_ignored: Option<String>,
+    /// One shard of the tests, such as hash:1/4
+    #[arg(long, value_name = "SHARD")]
+    pub partition: Option<String>,
+    /// Take the binaries from a nextest archive
+    #[arg(long, value_name = "FILE")]
+    pub archive_file: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub ignore_default_filter: bool,
+    #[arg(long, hide = true)]
+    pub extract_to: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub extract_overwrite: bool,
+    #[arg(long, hide = true)]
+    pub archive_format: Option<String>,
+    #[arg(long, hide = true)]
+    pub workspace_remap: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub target_dir_remap: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub build_dir_remap: Option<Utf8PathBuf>,
+    #[arg(long, hide = true, requires = "binaries_metadata")]
+    pub cargo_metadata: Option<Utf8PathBuf>,
+    #[arg(long, hide = true, requires = "cargo_metadata")]
+    pub binaries_metadata: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub config_file: Option<Utf8PathBuf>,
+    #[arg(long, hide = true)]
+    pub tool_config_file: Vec<String>,
+    #[arg(long, hide = true)]
+    pub user_config_file: Option<String>,
+    #[arg(long, hide = true)]
+    pub override_version_check: bool,
+
+    /// Filled in from the common options.
+    #[arg(skip)]
+    pub manifest: Option<Utf8PathBuf>,
+}
+
+/// Collects arguments.
+#[derive(Default)]
+pub(super) struct Flags(pub Vec<String>);
+
+impl Flags {
+    pub fn switch(mut self, flag: &str, on: bool) -> Self {
+        self.0.extend(on.then(|| flag.to_owned()));
+        self
+    }
+
+    pub fn values<V: ToString>(mut self, flag: &str, values: impl IntoIterator<Item = V>) -> Self {
+        self.0.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
+        self
+    }
+}
+
+impl Selection {
+    /// The first argument given that only nextest understands.
+    pub(super) fn needs_nextest(&self) -> Option<&'static str> {
+        let given = [
+            ("-E", !self.filterset.is_empty()),
+            ("--partition", self.partition.is_some()),
+            ("--archive-file", self.archive_file.is_some()),
+            ("--binaries-metadata", self.binaries_metadata.is_some()),
+            ("--config-file", self.config_file.is_some()),
+        ];
+        given.into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+
+    /// What every cargo command takes.
+    pub(super) fn generic_flags(&self) -> Vec<String> {
+        Flags::default()
+            .switch("--locked", self.locked)
+            .switch("--frozen", self.frozen)
+            .switch("--offline", self.offline)
+            .values("--config", &self.config)
+            .values("-Z", &self.unstable)
+            .0
+    }
+
+    /// What changes the compiled code.
+    pub(super) fn build_settings(&self, kind: RunnerKind) -> Vec<String> {
+        let profile = match kind {
+            RunnerKind::Nextest => self.cargo_profile.as_ref(),
+            RunnerKind::Libtest => self.cargo_profile.as_ref().or(self.profile.as_ref()),
+        };
+        let mut features: Vec<_> =
+            self.features.iter().flat_map(|list| list.split([',', ' '])).collect();
+        features.sort_unstable();
+        Flags::default()
+            .values("--features", features)
+            .switch("--all-features", self.all_features)
+            .switch("--no-default-features", self.no_default_features)
+            .switch("--release", self.release)
+            .values("--cargo-profile", profile)
+            .values("--target", &self.target)
+            .0
+    }
+
+    /// Which packages to build and how, as nextest spells it.
+    pub(super) fn package_flags(&self, kind: RunnerKind) -> Vec<String> {
+        Flags([self.generic_flags(), self.build_settings(kind)].concat())
+            .values("--manifest-path", &self.manifest)
+            .values("--package", &self.package)
+            .switch("--workspace", self.workspace)
+            .values("--exclude", &self.exclude)
+            .values("--target-dir", &self.target_dir)
+            .values("--build-jobs", &self.build_jobs)
+            .switch("--ignore-rust-version", self.ignore_rust_version)
+            .switch("--future-incompat-report", self.future_incompat_report)
+            .switch("--timings", self.timings)
+            .switch("--cargo-quiet", self.cargo_quiet)
+            .switch("--cargo-verbose", self.cargo_verbose)
+            .0
+    }
+
+    /// The same as cargo spells it.
+    pub(super) fn cargo_flags(&self, kind: RunnerKind) -> Vec<String> {
+        let respell = |flag: String| match flag.as_str() {
+            "--cargo-profile" | "--cargo-quiet" | "--cargo-verbose" => flag.replace("cargo-", ""),
+            "--build-jobs" => "--jobs".into(),
+            _ => flag,
+        };
+        self.package_flags(kind).into_iter().map(respell).collect()
+    }
+
+    pub(super) fn target_flags(&self) -> Vec<String> {
+        Flags::default()
+            .switch("--lib", self.lib)
+            .values("--test", &self.test)
+            .values("--bin", &self.bin)
+            .values("--example", &self.example)
+            .values("--bench", &self.bench)
+            .switch("--tests", self.tests)
+            .switch("--bins", self.bins)
+            .switch("--examples", self.examples)
+            .switch("--benches", self.benches)
+            .switch("--all-targets", self.all_targets)
+            .0
+    }
+
+    /// Which of the built tests nextest runs.
+    pub(super) fn filter_flags(&self) -> Vec<String> {
+        Flags::default()
+            .values("-E", &self.filterset)
+            .values("--run-ignored", &self.run_ignored)
+            .values("--partition", &self.partition)
+            .switch("--ignore-default-filter", self.ignore_default_filter)
+            .0
+    }
+
+    /// The arguments that give another command of ours the same binaries and runner settings.
+    pub fn for_replay(&self) -> Vec<String> {
+        let runner = (self.runner == Some(RunnerKind::Libtest)).then_some("libtest");
+        Flags([self.package_flags(RunnerKind::Nextest), self.target_flags()].concat())
+            .values("--runner", runner)
+            .values("--profile", &self.profile)
+            .values("--config-file", &self.config_file)
+            .values("--archive-file", &self.archive_file)
+            .values("--workspace-remap", &self.workspace_remap)
+            .0
+    }
+}
+
+/// The runner's options that take their value as the next word. Any other word without a dash is a
+/// test name.
+const VALUE_OPTIONS: [&str; 26] = [
+    "-j",
+    "-R",
+    "-Z",
+    "--cargo-message-format",
+    "--color",
+    "--debugger",
+    "--failure-output",
+    "--final-status-level",
+    "--flaky-result",
+    "--format",
+    "--logfile",
+    "--max-fail",
+    "--max-progress-running",
+    "--message-format",
+    "--message-format-version",
+    "--no-tests",
+    "--platform-filter",
+    "--retries",
+    "--show-progress",
+    "--shuffle-seed",
+    "--skip",
+    "--status-level",
+    "--stress-count",
+    "--stress-duration",
+    "--success-output",
+    "--test-threads",
+];
+
+/// The arguments that are not ours, and go to the runner.
+#[derive(Clone, Debug, Default)]
+pub struct Extra {
+    /// Each with its value, if it has one.
+    pub(super) options: Vec<(String, Option<String>)>,
+    /// The same for those after `--`.
+    pub(super) harness: Vec<(String, Option<String>)>,
+    /// Parts of test names, from either side.
+    pub(super) names: Vec<String>,
+}
+
+impl Extra {
+    pub fn parse(words: &[String]) -> Self {
+        let mut extra = Self::default();
+        let (mut words, mut past_dashes) = (words.iter().cloned(), false);
+        while let Some(word) = words.next() {
+            let option = match word.split_once('=') {
+                _ if word == "--" => {
+                    past_dashes = true;
+                    continue;
+                }
+                _ if !word.starts_with('-') => {
+                    extra.names.push(word);
+                    continue;
+                }
+                Some((flag, value)) => (flag.to_owned(), Some(value.to_owned())),
+                None if VALUE_OPTIONS.contains(&&*word) => (word, words.next()),
+                None => match word.strip_prefix("-j") {
+                    Some(jobs) => ("-j".to_owned(), Some(jobs.to_owned())),
+                    None => (word, None),
+                },
+            };
+            if past_dashes { &mut extra.harness } else { &mut extra.options }.push(option);
+        }
+        extra
+    }
+
+    pub(super) fn has(&self, flag: &str) -> bool {
+        self.options.iter().any(|(given, _)| given == flag)
+    }
+
+    pub(super) fn value(&self, flag: &str) -> Option<&str> {
+        self.options.iter().rfind(|(given, _)| given == flag)?.1.as_deref()
+    }
+}
+
+/// Options as words again.
+pub(super) fn words<'a>(
+    options: impl IntoIterator<Item = &'a (String, Option<String>)>,
+) -> Vec<String> {
+    let word = |(flag, value): &(String, Option<String>)| match value {
+        Some(value) if flag.starts_with("--") => format!("{flag}={value}"),
+        Some(value) => format!("{flag}{value}"),
+        None => flag.clone(),
+    };
+    options.into_iter().map(word).collect()
+}

@@ -1,0 +1,1 @@
+//! Rerunning by a command template.
