@@ -1,5 +1,80 @@
-//! `report`.
+//! `report` on 100,000 tests of which 1,000 are flaky. An argument names a file to keep the page in.
 
-use crate::measure::Figures;
+use std::time::Duration;
 
-pub fn measure(_figures: &mut Figures, _args: &[String]) {}
+use cargo_flaky::history::Store;
+use cargo_flaky::model::{
+    Code, Environment, Exception, Failure, FailureKind, Fingerprint, Location, Outcome,
+    PastAttempt, Run, RunInfo, RunKind, TestId, Verdict,
+};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::measure::{Figures, side_by_side};
+use crate::support::Project;
+
+const TESTS: usize = 100_000;
+const SUITES: usize = 1_000;
+const RUNS: usize = 200;
+
+pub fn measure(figures: &mut Figures, args: &[String]) {
+    let project = Project::empty();
+    let suite = |number: usize| format!("area{}/suite{number}.test.js", number % 50);
+    (0..SUITES).for_each(|number| project.write(suite(number), ""));
+    let owners = (0..50).map(|area| format!("/area{area}/ @shop/team{}\n", area % 12));
+    project.write("CODEOWNERS", owners.collect::<String>());
+
+    let tests: Vec<_> =
+        (0..TESTS).map(|n| TestId::new(suite(n % SUITES), format!("handles case {n}"))).collect();
+    let history = project.outside("history").to_str().unwrap().to_owned();
+    let store = Store::new(history.as_str().into(), Environment::here(None));
+    for batch in (0..RUNS).collect::<Vec<_>>().chunks(20) {
+        let runs: Vec<_> = batch.iter().map(|&number| run(number, &tests)).collect();
+        store.record(&runs, &store.load().0).unwrap();
+    }
+
+    let page = project.outside("page.html");
+    let command = ["report", "--history", &history, "--output", page.to_str().unwrap()];
+    assert_eq!(project.json(&command, 0)["tests"].as_array().unwrap().len(), SUITES);
+    let [took] = side_by_side(5, [&mut || drop(project.flaky(&command).exits(0))]);
+    figures.check("time to write", format!("{took:.2?}"), "2 s", took <= Duration::from_secs(2));
+    figures.show("size", format!("{} KB", page.metadata().unwrap().len() / 1_000));
+    if let Some(kept) = args.first() {
+        std::fs::copy(page, kept).unwrap();
+    }
+}
+
+/// One test of each suite is flaky, in every 5th to every 24th run.
+fn run(number: usize, tests: &[TestId]) -> Run {
+    let flaky = (0..SUITES).filter(|test| (number + test / 20).is_multiple_of(5 + test % 20));
+    let info = RunInfo {
+        id: Fingerprint(number as u64),
+        time: Timestamp::now() - SignedDuration::from_hours(4 * (RUNS - number) as i64),
+        kind: RunKind::Run,
+        branch: Some("main".to_owned()),
+        code: Code::default(),
+        sources: Vec::new(),
+        incomplete: false,
+        ok: true,
+    };
+    Run { info, tests: tests.to_vec(), exceptions: flaky.map(|n| flake(&tests[n], n)).collect() }
+}
+
+fn flake(test: &TestId, number: usize) -> Exception {
+    let place = Location { file: test.suite.to_string(), line: Some(12) };
+    let failure =
+        Failure::new(FailureKind::Assertion, "timed out waiting for a reply", Some(place), "");
+    let duration = Some(Duration::from_millis(number as u64));
+    Exception {
+        test: test.clone(),
+        verdict: Verdict::Flaky,
+        blocking: false,
+        outage: false,
+        attempts: [Outcome::Fail, Outcome::Pass]
+            .map(|outcome| PastAttempt { outcome, duration })
+            .into(),
+        tally: None,
+        signature: failure.signature(),
+        message: failure.message,
+        location: failure.location,
+    }
+}

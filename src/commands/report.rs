@@ -1,13 +1,101 @@
-//! `report`.
+//! `report`: the flaky tests and what they cost, as one page.
 
 use anyhow::Result;
+use camino::Utf8PathBuf;
+use foldhash::HashSet;
+use jiff::Timestamp;
+use serde_json::Value;
 
-use super::Common;
-use crate::report::Message;
+use super::{Common, Context};
+use crate::model::Standing;
+use crate::process::console;
+use crate::report::html::{Report, Subject};
+use crate::report::{Show, style};
+use crate::workspace::ci::Checkout;
+use crate::workspace::files;
+use crate::workspace::owners::Owners;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  cargo flaky report --output flaky.html\n  \
+    cargo flaky report --markdown - | gh pr comment --body-file -")]
+pub struct Args {
+    /// Where to write the page (`-` prints it) [default: target/flaky-report.html, or nowhere with
+    /// --markdown]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<Utf8PathBuf>,
+}
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+pub struct Written {
+    report: Report,
+    output: Option<Utf8PathBuf>,
+}
+
+pub fn execute(args: &Args, common: &Common) -> Result<Written> {
+    let context = Context::open(common)?;
+    let history = context.history();
+    let judge = context.judge(&history);
+
+    let checkout = Checkout::of(&context.workspace);
+    let owners = Owners::load(&checkout.root).unwrap_or_else(|error| {
+        console::warn(format_args!("the report names no owners: {error:#}"));
+        Owners::default()
+    });
+    let owners_of = |standing: &Standing| {
+        let file = (!owners.is_empty()).then(|| file_of(standing, &checkout));
+        file.flatten().map(|file| owners.of(&file)).unwrap_or_default()
+    };
+
+    let standings = judge.standings();
+    let listed: HashSet<_> = standings.iter().map(|standing| standing.test.clone()).collect();
+    let others = history.troubled().into_iter().filter(|test| !listed.contains(test));
+    let standings = standings.into_iter().chain(others.map(|test| judge.standing(test)));
+    let subject = Subject {
+        project: context.workspace.root.file_name().unwrap_or("this workspace").to_owned(),
+        environment: context.store.environment.to_string(),
+        now: Timestamp::now(),
+        history: &history,
+        pins: &context.pins,
+        groups: judge.groups(),
+    };
+    let report = Report::new(subject, standings, owners_of);
+
+    // In the target folder, the page does not count as a change to the code.
+    let default = || context.workspace.target_dir().join("flaky-report.html");
+    let output = args.output.clone().or_else(|| common.markdown.is_none().then(default));
+    if let Some(path) = output.as_ref().filter(|path| *path != "-") {
+        files::replace(path, report.html().as_bytes())?;
+    }
+    Ok(Written { report, output })
+}
+
+/// The file that defines a test; failing that, the one in which it fails.
+fn file_of(standing: &Standing, checkout: &Checkout) -> Option<String> {
+    let Standing { test, record, .. } = standing;
+    let mut places = record.failures.iter().filter_map(|failure| failure.location.as_ref());
+    checkout
+        .suite_file(test)
+        .or_else(|| Some(places.find_map(|at| checkout.locate(at, test))?.file))
+}
+
+impl Show for Written {
+    fn terminal(&self) -> String {
+        match &self.output {
+            Some(path) if path == "-" => self.report.html(),
+            Some(path) => {
+                let path = style::paint(style::STRONG, path);
+                format!("Wrote {path}: {}\n", self.report.headline())
+            }
+            None => format!("{}\n", self.report.headline()),
+        }
+    }
+
+    fn json(&self) -> Value {
+        let mut document = self.report.json();
+        document["output"] = self.output.as_ref().map(|path| path.as_str()).into();
+        document
+    }
+
+    fn markdown(&self) -> String {
+        self.report.markdown()
+    }
 }
