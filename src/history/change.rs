@@ -6,8 +6,8 @@ use anyhow::Result;
 use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
-use super::file::{File, Plain, Stored, Unusable};
-use super::index::{self, Index, Key};
+use super::file::{self, File, Plain, Stored, Unusable};
+use super::index::{Index, Key};
 use super::pack::{self, Packed};
 use super::segment::Segment;
 use super::{Store, folder};
@@ -38,18 +38,18 @@ struct Plan {
 
 impl Store {
     /// `change` is called again whenever a file turns out to be gone or damaged.
-    pub(super) fn apply<'a>(&self, change: impl Fn(&[&File]) -> Change<'a>) -> Result<()> {
+    pub(super) fn apply<'a>(&self, change: impl Fn() -> Change<'a>) -> Result<()> {
         if self.apply_once(change)? {
             // Writers who compact at the same moment each leave a copy of the same runs. The change
             // itself is safe by now, so a failure to clear up after them is not reported.
-            let _ = self.apply_once(|_| Change::default());
+            let _ = self.apply_once(Change::default);
         }
         Ok(())
     }
 
     /// Returns whether someone else wrote meanwhile.
-    fn apply_once<'a>(&self, change: impl Fn(&[&File]) -> Change<'a>) -> Result<bool> {
-        let (plan, unusable) = self.survey(|files| self.plan(files, change(files)));
+    fn apply_once<'a>(&self, change: impl Fn() -> Change<'a>) -> Result<bool> {
+        let (plan, unusable) = self.survey(|files| self.plan(files, change()));
         let Some(Plan { new, old, kept }) = plan? else { return Ok(false) };
         let dir = self.dir();
         let written = folder::replace(&dir, new, &old)?;
@@ -68,8 +68,10 @@ impl Store {
 
         // Even a file that adds nothing is checked: a damaged one must not be removed.
         let stored = folded.iter().map(|file| file.read()).collect::<Result<Vec<_>, _>>()?;
-        let places = index::union(folded.iter().map(|file| &file.index.runs[..]));
-        let needed: BTreeSet<_> = places.iter().map(|place| place.file).collect();
+        let places = file::places(&folded);
+        let keep = |key| Some(key) > change.prune;
+        let staying = places.iter().filter(|place| keep(place.entry.key));
+        let needed: BTreeSet<_> = staying.map(|place| place.file).collect();
         let stored = stored.into_iter().zip(0..).filter(|(_, at)| needed.contains(at));
         let plain = stored.map(|(it, _)| Stored::decompress(it)).collect::<Result<Vec<_>, _>>()?;
         let mut segments = plain.iter().map(Plain::segment).collect::<Result<Vec<_>, _>>()?;
@@ -85,7 +87,7 @@ impl Store {
             runs: Vec::new(),
             notes: notes.collect::<BTreeSet<_>>().into_iter().collect(),
         };
-        let new = pack::pack(template, segments, |key| Some(key) > change.prune, &plain);
+        let new = pack::pack(template, segments, keep, &plain);
         let old = folded.iter().map(|file| file.path.clone()).collect();
         let kept = kept.into_iter().map(|(file, _)| file.path.clone()).collect();
         Ok(new.map(|new| Some(Plan { new, old, kept })))

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::codec;
-use super::index::Index;
+use super::index::{self, Index, Place};
 use super::segment::Segment;
 
 const MAGIC: &[u8; 6] = b"flaky\0";
@@ -223,6 +223,11 @@ impl File {
     fn unusable(&self, fault: Fault) -> Unusable {
         Unusable { path: self.path.clone(), fault }
     }
+}
+
+/// Where each run of `files` is, oldest first.
+pub fn places(files: &[&File]) -> Vec<Place> {
+    index::union(files.iter().map(|file| &file.index.runs[..]))
 }
 
 /// A file in memory, still compressed.

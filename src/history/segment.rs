@@ -32,18 +32,21 @@ impl indexmap::Equivalent<TestId> for Name<'_> {
 /// A set of tests by their numbers: ascending ranges that do not overlap.
 pub type Spans = Vec<Range<u32>>;
 
+#[derive(Clone)]
 pub struct Segment<'a> {
     pub names: Vec<Name<'a>>,
     pub rosters: Vec<Spans>,
     pub runs: Vec<StoredRun<'a>>,
 }
 
+#[derive(Clone)]
 pub struct StoredRun<'a> {
     pub info: Cow<'a, RunInfo>,
     pub roster: usize,
     pub exceptions: Vec<StoredException<'a>>,
 }
 
+#[derive(Clone)]
 pub struct StoredException<'a> {
     pub test: u32,
     pub verdict: Verdict,

@@ -52,7 +52,7 @@ pub fn add(history: &mut History, segment: Segment, wanted: impl Fn(usize) -> bo
         let roster = shared.entry(run.roster).or_insert_with(|| {
             let number = &mut |test: usize| number(&mut history.names, names[test]);
             let spans = tests.roster(&rosters[run.roster], number);
-            Arc::new(spans.into_iter().flatten().map(|test| test as usize).collect::<Roster>())
+            Arc::new(Roster::from_ranges(spans.iter().map(|it| it.start as usize..it.end as usize)))
         });
         let mut exceptions = Vec::with_capacity(run.exceptions.len());
         for exception in run.exceptions {

@@ -1,1 +1,0 @@
-//! Keeping files in a ref of a remote repository.
