@@ -53,9 +53,9 @@ enum Command {
     /// Print a prompt that asks a coding agent to fix a flaky test
     Fix(Box<commands::fix::Args>),
     /// Decide how a test is treated, whatever its history says
-    Pin(commands::pin::Args),
+    Pin(Box<commands::pin::Args>),
     /// Remove a test's pin
-    Unpin(commands::pin::Args),
+    Unpin(commands::pin::UnpinArgs),
     /// Write a `quarantine` profile for plain `cargo nextest run -P quarantine`
     Profile(commands::profile::Args),
     /// Find, import, share, export or prune history
@@ -110,7 +110,7 @@ fn execute(command: &Command, common: &Common) -> Result<Exit> {
         Command::Bisect(args) => show(&commands::bisect::execute(args, common)?),
         Command::Fix(args) => show(&commands::fix::execute(args, common)?),
         Command::Pin(args) => show(&commands::pin::execute(args, common)?),
-        Command::Unpin(args) => show(&commands::pin::execute(args, common)?),
+        Command::Unpin(args) => show(&commands::pin::unpin(args, common)?),
         Command::Profile(args) => show(&commands::profile::execute(args, common)?),
         Command::History(args) => show(&commands::history::execute(args, common)?),
         #[cfg(feature = "mcp")]

@@ -1,13 +1,187 @@
-//! `import`.
+//! `history import`: replays past runs, and tells what the gate would have said of each.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
 
-use super::Common;
-use crate::report::Message;
+use anyhow::{Context as _, Result};
+use camino::{Utf8Path, Utf8PathBuf};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::gate::{self, inputs};
+use super::{Common, Context};
+use crate::history::Store;
+use crate::judge::Facts;
+use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
+use crate::process::console;
+use crate::report::replay::{Replay, Replayed};
+use crate::workspace::{Snapshot, files};
+
+/// Runs wait in memory until they hold this many tests in all.
+const BATCH_TESTS: usize = 1_000_000;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Each line of FILE is one run. `env` may be left out, and `files` (paths, folders or globs) \
+    start from FILE's folder:\n  \
+    {\"commit\": \"4f2a9c1\", \"time\": \"2026-11-02T09:30:00Z\", \"env\": \"linux\", \"files\": [\"118/junit.xml\"]}\n\n\
+    Example, to see the effect without keeping it:\n  cargo flaky history import runs.jsonl --no-record"
+)]
+pub struct Args {
+    /// The list of runs, as JSON Lines
+    file: Utf8PathBuf,
+}
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+#[derive(Deserialize)]
+struct Line {
+    commit: Option<String>,
+    time: Option<Time>,
+    env: Option<String>,
+    files: Vec<Utf8PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "`time` must be like \"2026-11-02T09:30:00Z\", or seconds since 1970"
+)]
+enum Time {
+    Written(Timestamp),
+    Seconds(f64),
+}
+
+struct Past {
+    commit: Option<String>,
+    time: Timestamp,
+    /// With the results, this tells the run from all others.
+    key: String,
+    environment: Environment,
+    inputs: Vec<inputs::Input>,
+}
+
+/// One environment's history, growing as the replay goes.
+struct Track {
+    store: Store,
+    history: History,
+    unsaved: Vec<Run>,
+}
+
+pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
+    let context = Context::open(common)?;
+    let mut tracks: BTreeMap<Environment, Track> = BTreeMap::new();
+    let mut runs = Vec::new();
+    for past in list(&args.file, common)? {
+        let track = tracks
+            .entry(past.environment.clone())
+            .or_insert_with(|| Track::before(&past, &context));
+        let mut sources = inputs::read(&past.inputs, None)?;
+        sources
+            .iter_mut()
+            .for_each(|source| gate::identify(&mut source.results, &context.workspace));
+        let contents = sources.iter().map(|source| source.contents.to_string());
+        let files =
+            past.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
+        let info = RunInfo {
+            id: Fingerprint::of(contents.chain([past.key])),
+            time: past.time,
+            kind: RunKind::Gate,
+            branch: None,
+            code: files.map(|files| files.code(&context.workspace, None)).unwrap_or_default(),
+            sources: Vec::new(),
+            incomplete: false,
+            ok: true,
+        };
+        let judge = context.judge(&track.history);
+        let mut results = gate::combine(sources);
+        results.unrun.extend(judge.missing_from(&results));
+        let (mut judgement, run) = judge.judge(results, info, &Facts::default());
+        judgement.plain = Vec::new();
+        runs.push(Replayed {
+            commit: past.commit,
+            time: past.time,
+            label: past.environment.label,
+            judgement,
+        });
+        track.add(run, &context)?;
+    }
+    tracks.values_mut().try_for_each(|track| track.save(&context))?;
+    Ok(Replay { runs, recorded: context.records() })
+}
+
+impl Track {
+    /// A run is judged by what came before it, so importing twice says the same.
+    fn before(first: &Past, context: &Context) -> Self {
+        let store = Store::new(context.store.root.clone(), first.environment.clone());
+        let (mut history, damage) = store.load();
+        damage.iter().for_each(console::warn);
+        history.runs.retain(|run| run.info.time < first.time);
+        Self { store, history, unsaved: Vec::new() }
+    }
+
+    fn add(&mut self, run: Run, context: &Context) -> Result<()> {
+        if !run.tests.is_empty() {
+            self.history.push(run.clone());
+            self.unsaved.push(run);
+        }
+        let waiting: usize = self.unsaved.iter().map(|run| run.tests.len()).sum();
+        if waiting >= BATCH_TESTS { self.save(context) } else { Ok(()) }
+    }
+
+    fn save(&mut self, context: &Context) -> Result<()> {
+        let runs = std::mem::take(&mut self.unsaved);
+        if context.records() && !runs.is_empty() {
+            self.store.record(&runs, &self.history)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The runs, oldest first.
+fn list(path: &Utf8Path, common: &Common) -> Result<Vec<Past>> {
+    let text = files::read_text(path)?
+        .ok_or_else(|| Problem::usage(format!("there is no file {path}")))?;
+    let dir = path.parent().unwrap_or(path);
+    let now = Timestamp::now();
+    let past = |number: usize, text: &str| -> Result<Past> {
+        let line: Line = serde_json::from_str(text)?;
+        let time = match line.time {
+            Some(Time::Written(time)) => Some(time),
+            Some(Time::Seconds(seconds)) => {
+                Some(Timestamp::from_duration(SignedDuration::try_from_secs_f64(seconds)?)?)
+            }
+            None => None,
+        };
+        let named: Vec<_> = line.files.iter().map(|file| dir.join(file)).collect();
+        let inputs = inputs::expand(&named, &[])?;
+        anyhow::ensure!(!inputs.is_empty(), "it names no result file");
+        inputs.iter().try_for_each(|input| fs_err::metadata(&input.path).map(drop))?;
+        Ok(Past {
+            key: format!(
+                "{:?} {}",
+                line.commit,
+                time.map_or(number.to_string(), |time| time.to_string())
+            ),
+            commit: line.commit,
+            time: time.unwrap_or(now),
+            environment: Environment::here(line.env.as_deref().or(common.env.as_deref())),
+            inputs,
+        })
+    };
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let runs = lines.map(|(line, number)| {
+        past(number, line).with_context(|| format!("cannot use line {number} of {path}"))
+    });
+    let mut runs = runs.collect::<Result<Vec<_>>>()?;
+    if runs.is_empty() {
+        return Err(Problem::usage(format!("{path} lists no runs"))
+            .help("see `cargo flaky history import --help`")
+            .into());
+    }
+    runs.sort_by_key(|run| run.time);
+    // History orders runs by time, so those of one moment are spread out to keep the list's order.
+    for at in 1..runs.len() {
+        let after = runs[at - 1].time.checked_add(SignedDuration::from_micros(1))?;
+        runs[at].time = runs[at].time.max(after);
+    }
+    Ok(runs)
 }

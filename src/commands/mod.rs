@@ -7,6 +7,7 @@ pub mod fix;
 pub mod gate;
 pub mod history;
 pub mod import;
+mod judging;
 pub mod pin;
 pub mod profile;
 pub mod publish;

@@ -1,13 +1,162 @@
-//! `run`.
+//! `run`: runs the tests, retries, judges and records.
+
+use std::time::Instant;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
-use super::Common;
-use crate::report::Message;
+use super::judging::{self, Options};
+use super::{Common, Context};
+use crate::judge::{Facts, Judge};
+use crate::model::{PinMode, Results, RunInfo, RunKind, TestId, TestResult};
+use crate::process::{Stream, console, interrupt};
+use crate::report::style;
+use crate::report::summary::Summary;
+use crate::runner::doctest::Doctests;
+use crate::runner::{Built, Extra, Plan, Rerun, Runner, Selection, Setup};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(
+    override_usage = "cargo flaky run [OPTIONS] [RUNNER ARGS]... [-- TEST ARGS...]",
+    after_help = "Any other argument goes to the runner.\n\n\
+        Examples:\n  cargo flaky run\n  cargo flaky run --workspace -P ci --doc\n  \
+        cargo flaky run --runner libtest -- --test-threads 4"
+)]
+pub struct Args {
+    /// Run the doctests too
+    #[arg(long)]
+    doc: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    selection: Selection,
+    #[arg(last = true, hide = true)]
+    runner_args: Vec<String>,
+}
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
+    let extra = Extra::parse(&args.runner_args);
+    let (workspace, setup) = Setup::new(&args.selection, extra, common.manifest_path.as_deref())?;
+    let context = Context::of(workspace, common)?;
+    let doctests =
+        args.doc.then(|| Doctests::new(&setup, context.workspace.cargo.as_ref())).transpose()?;
+    let outputs = args.options.junit.as_slice();
+
+    // Looking at the files and at history costs nothing while cargo builds.
+    let (built, (before, history)) = std::thread::scope(|scope| {
+        let looking = scope.spawn(|| (context.snapshot(outputs), context.history()));
+        (setup.build(&context.workspace), looking.join().expect("reading does not panic"))
+    });
+    let mut built = built?;
+    let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
+    let info = context.run_info(RunKind::Run, code.unwrap_or_default());
+    let judge = context.judge(&history);
+
+    let skipped = context.pins.active().into_iter().filter(|pin| pin.mode == PinMode::Skip);
+    let plan = Plan {
+        quarantined: judge.quarantined(),
+        skipped: skipped.map(|pin| pin.test.clone()).collect(),
+        stdout: if common.json { Stream::Err } else { Stream::Out },
+    };
+    let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
+    let results = test(built.runner(), doctests.as_ref(), &plan, judge, &info, &mut facts)?;
+
+    judging::doubt_changes(&context, before.as_ref(), outputs, &results, &mut facts);
+    let flaky: Vec<_> = judging::failed_and_passed(&results).map(|test| test.id.clone()).collect();
+    facts.denied.extend(built.runner().denies(&flaky)?);
+    judging::warn_of_expired_pins(&context);
+    warn_of_gone_pins(&context, &built, &results);
+    interrupt::check()?;
+
+    let (judgement, run) = judge.judge(results, info, &facts);
+    if !run.tests.is_empty() {
+        context.record(run, &history);
+    }
+    judging::hand_over(&context, &args.options, &judgement)?;
+    Ok(Summary { judgement, ran_here: true })
+}
+
+/// The main pass and its retries.
+fn test(
+    runner: &mut dyn Runner,
+    doctests: Option<&Doctests>,
+    plan: &Plan,
+    judge: Judge,
+    info: &RunInfo,
+    facts: &mut Facts,
+) -> Result<Results> {
+    let started = Instant::now();
+    let mut results = runner.run(plan)?;
+    if let Some(doctests) = doctests {
+        results.append(doctests.run(plan.stdout)?);
+    }
+    let mut confirm = |runner: &dyn Runner, results: &mut Results| {
+        let both = WithDoctests { runner, doctests };
+        let retries =
+            judge.retries(results, info, started.elapsed(), |test| runner.shares_process(test));
+        judging::confirm(retries, &both, results, facts)
+    };
+    let red = confirm(runner, &mut results)?;
+    if !red && !results.unrun.is_empty() {
+        console::progress("Resuming", "the tests that a flaky failure cancelled");
+        let mut rest = runner.resume(plan, std::mem::take(&mut results.unrun))?;
+        confirm(runner, &mut rest)?;
+        results.append(rest);
+    }
+    if results.unnamed_passes == 0 && !results.tests.iter().any(TestResult::ran) {
+        let why =
+            "no test ran; check the filters, and add --workspace or --doc if the tests are there";
+        results.incomplete.get_or_insert(why.into());
+    }
+    Ok(results)
+}
+
+/// Sends each retry to the runner that can make it.
+struct WithDoctests<'a> {
+    runner: &'a dyn Runner,
+    doctests: Option<&'a Doctests<'a>>,
+}
+
+impl Rerun for WithDoctests<'_> {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let (docs, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_doctest);
+        let mut results =
+            if others.is_empty() { Vec::new() } else { self.runner.alone(&others)? };
+        if let Some(doctests) = self.doctests.filter(|_| !docs.is_empty()) {
+            results.extend(doctests.alone(&docs)?);
+        }
+        Ok(results)
+    }
+
+    fn shared(&self, suite: &str) -> Result<Vec<TestResult>> {
+        self.runner.shared(suite)
+    }
+}
+
+/// A test that was only filtered out, or whose binary was not built, is not gone.
+fn warn_of_gone_pins(context: &Context, built: &Built, results: &Results) {
+    let Some(cargo) =
+        context.workspace.cargo.as_ref().filter(|_| !context.pins.active().is_empty())
+    else {
+        return;
+    };
+    let seen: HashSet<_> =
+        results.tests.iter().map(|test| &test.id).chain(&results.unrun).collect();
+    let listed = std::cell::LazyCell::new(|| built.tests().unwrap_or_default());
+    let gone = |test: &&TestId| {
+        if built.binaries().iter().any(|binary| binary.suite == test.suite) {
+            let mut suite = listed.iter().filter(|listed| listed.id.suite == test.suite).peekable();
+            suite.peek().is_some() && suite.all(|listed| listed.id != **test)
+        } else {
+            cargo.is_binary_test(test) && cargo.target_of(&test.suite).is_none()
+        }
+    };
+    let pinned = context.pins.active().into_iter().map(|pin| &pin.test);
+    for test in pinned.filter(|test| !seen.contains(test)).filter(gone) {
+        console::warn(format_args!(
+            "the pinned test {} no longer exists; remove its pin with `{}`",
+            style::test(test),
+            style::command_for("unpin", test),
+        ));
+    }
 }

@@ -1,13 +1,43 @@
-//! `status`.
+//! `status`: the flaky tests, or one test's story.
 
 use anyhow::Result;
 
-use super::Common;
-use crate::report::Message;
+use super::{Common, Context, judging, select};
+use crate::report::status::Status;
+use crate::runner::Selection;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  cargo flaky status\n  cargo flaky status adds_item")]
+pub struct Args {
+    /// A test's full id, its name, or a part that only it has
+    test: Option<String>,
+}
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+pub fn execute(args: &Args, common: &Common) -> Result<Status> {
+    let context = Context::open(common)?;
+    let history = context.history();
+    let judge = context.judge(&history);
+    judging::warn_of_expired_pins(&context);
+    let (mut tests, mut groups) = (judge.standings(), judge.groups());
+    let mut notes = Vec::new();
+    if let Some(query) = &args.test {
+        let test = select::test(query, &context, &history, &Selection::default())?;
+        tests.retain(|standing| standing.test == test);
+        tests.extend(tests.is_empty().then(|| judge.standing(&test)));
+        groups.retain(|group| group.tests.contains(&test));
+        notes.extend(history.notes_on(&test).cloned());
+    }
+    let is_rust =
+        |test| context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(test));
+    Ok(Status {
+        runs: history.total_runs(),
+        recent_runs: history.runs.iter().map(|run| run.info.time).collect(),
+        environment: context.store.environment.clone(),
+        story: args.test.is_some(),
+        first_is_rust: tests.first().is_some_and(|standing| is_rust(&standing.test)),
+        tests,
+        groups,
+        notes,
+        expired: context.pins.expired().to_vec(),
+    })
 }

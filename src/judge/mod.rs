@@ -1,5 +1,6 @@
 //! The rules, as pure functions: no clock, file or process.
 
+mod combine;
 mod evidence;
 mod flip;
 mod outage;
@@ -8,6 +9,7 @@ pub mod retry;
 mod unrun;
 mod verdict;
 
+pub use combine::combine;
 pub use record::runs_to_show;
 pub use verdict::{Doubt, Facts};
 

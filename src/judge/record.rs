@@ -41,10 +41,11 @@ pub fn of(test: &TestId, sightings: &[Sighting], verified: Option<Timestamp>) ->
     for (at, (sighting, reading)) in sightings.iter().zip(readings(sightings)).enumerate() {
         add(&mut record, sighting, reading);
         if at + 1 == fixed_at || (record.flaky && record.clean_streak >= record.clean_needed) {
-            record.flaky = false;
+            (record.flaky, record.released) = (false, true);
             record.failures.iter_mut().for_each(|failure| failure.excusable = false);
         }
     }
+    record.released = !record.flaky && (record.released || verified.is_some());
     record.failures.sort_by_key(|failure| Reverse(failure.runs));
     record.failed_streak = sightings.iter().rev().take_while(|s| !s.passed()).count() as u64;
     let ordinary = sightings.iter().rev().filter(|s| s.run.kind != RunKind::Repeat);

@@ -89,6 +89,8 @@ pub struct Record {
     pub failed_runs: u64,
     /// History alone, whatever the pins and settings say, holds the test to be flaky.
     pub flaky: bool,
+    /// It left quarantine, by clean runs or by `verify`, and has not been flaky since.
+    pub released: bool,
     pub suspected: bool,
     /// The clean runs since it last failed, and how many release it.
     pub clean_streak: u64,

@@ -18,6 +18,8 @@ pub struct Results {
     pub unnamed_skips: u64,
     /// Passed tests that the format counts but does not name.
     pub unnamed_passes: u64,
+    /// These are Rust tests, and the format does not say which binary each is in.
+    pub unnamed_binaries: bool,
     /// By suite: what `cargo test` said of a binary whose package it does not print.
     pub binaries: BTreeMap<Arc<str>, BinaryHint>,
 }
@@ -32,6 +34,7 @@ impl Results {
         }
         self.incomplete = self.incomplete.take().or(other.incomplete);
         self.unrun.extend(other.unrun);
+        self.unnamed_binaries |= other.unnamed_binaries;
         self.unnamed_skips += other.unnamed_skips;
         self.unnamed_passes += other.unnamed_passes;
     }

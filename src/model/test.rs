@@ -18,8 +18,15 @@ pub struct TestId {
 }
 
 impl TestId {
+    /// What follows a package's name in the suite of its doctests. No target can have this id.
+    pub const DOCTESTS: &str = "::doc/tests";
+
     pub fn new(suite: impl Into<Arc<str>>, name: impl Into<Arc<str>>) -> Self {
         Self { suite: suite.into(), name: name.into() }
+    }
+
+    pub fn is_doctest(&self) -> bool {
+        self.suite.ends_with(Self::DOCTESTS)
     }
 
     /// The Cargo package, if the suite is a nextest binary id.

@@ -29,6 +29,13 @@ pub fn one_line(text: &str) -> String {
     words.join(" ")
 }
 
+/// Users' text on one line that a CI log will not obey. GitHub acts on `##[` anywhere in a line, and
+/// on `::` at the start of one.
+pub fn inert(text: &str) -> String {
+    let line = one_line(text).replace("##[", "## [");
+    if line.starts_with("::") { format!("'{line}'") } else { line }
+}
+
 /// "1 run", "2,000 runs".
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     let n = n.try_into().unwrap_or(u64::MAX);

@@ -53,6 +53,24 @@ impl Counts {
     }
 }
 
+/// "41 passed, 1 flaky".
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.passed, Verdict::Passed)?;
+        let others = [
+            (self.failed, Verdict::Failed),
+            (self.flaky, Verdict::Flaky),
+            (self.excused, Verdict::Excused),
+            (self.skipped, Verdict::Skipped),
+            (self.unrun, Verdict::Unrun),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, verdict)| write!(f, ", {count} {verdict}"))
+    }
+}
+
 /// A test that needs a word: anything but a plain pass or skip.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judged {

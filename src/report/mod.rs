@@ -5,9 +5,13 @@ pub mod diagnosis;
 pub mod github;
 pub mod history;
 pub mod html;
+pub mod junit;
 pub mod markdown;
 pub mod prompt;
+pub mod replay;
+pub mod status;
 pub mod style;
+pub mod summary;
 pub mod trial;
 pub mod verify;
 

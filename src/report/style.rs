@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
 
-use crate::model::{Mark, TestId, text};
+pub use crate::model::text::inert;
+use crate::model::{Flip, Location, Mark, TestId, text};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -22,10 +23,30 @@ pub fn test(id: &TestId) -> String {
     paint(STRONG, inert(&id.to_string()))
 }
 
-/// Users' text on one line. GitHub obeys `##[` anywhere in a line, and `::` at the start of one.
-pub fn inert(text: &str) -> String {
-    let line = text::one_line(text).replace("##[", "## [");
-    if line.starts_with("::") { format!("'{line}'") } else { line }
+/// A line under a heading: its label in the margin, then its value.
+pub fn field(label: &str, value: impl Display) -> String {
+    format!("{} {value}", paint(FAINT, format_args!("{label:>12}")))
+}
+
+/// "src/cart.rs:19: the message", on one line.
+pub fn failure(location: Option<&Location>, message: &str) -> String {
+    let message = if message.is_empty() { "(no message)" } else { message };
+    inert(&location.map_or_else(|| message.to_owned(), |place| format!("{place}: {message}")))
+}
+
+pub fn flip(flip: &Flip) -> String {
+    let (before, after) = if flip.broke { ("passed", "failed") } else { ("failed", "passed") };
+    let at = |commit: &Option<String>| {
+        commit
+            .as_ref()
+            .map(|id| format!(" at {}", inert(text::short_commit(id))))
+            .unwrap_or_default()
+    };
+    format!(
+        "{before}{} and {after}{}, with nothing that it depends on changed; look for scheduler-dependent behaviour",
+        at(&flip.from),
+        at(&flip.to),
+    )
 }
 
 /// `cargo flaky SUBCOMMAND TEST`, ready to paste.

@@ -31,10 +31,6 @@ impl<'a> Doctests<'a> {
         Ok(Self { cargo, flags: setup.selection.cargo_flags(*kind), filters, options })
     }
 
-    pub fn holds(test: &TestId) -> bool {
-        test.suite.ends_with(Cargo::DOCTESTS)
-    }
-
     pub fn run(&self, shown: Stream) -> Result<Results> {
         self.start(&[words(&self.options), self.filters.clone()].concat(), Some(shown))
     }

@@ -10,7 +10,7 @@ use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{RustBinaryId, RustTestBinaryKind};
 
 use super::{current_dir, files};
-use crate::model::{BinaryHint, Problem, Results};
+use crate::model::{BinaryHint, Problem, Results, TestId};
 use crate::process::{Job, interrupt};
 
 /// The cargo that started us, so that the toolchain is the user's.
@@ -26,9 +26,6 @@ pub struct Cargo {
 }
 
 impl Cargo {
-    /// What follows a package's name in the suite of its doctests. No target can have this id.
-    pub const DOCTESTS: &str = "::doc/tests";
-
     /// The members alone, which needs neither a lock file nor the network.
     pub fn members(manifest_path: Option<&Utf8Path>) -> Result<Self> {
         let mut command = cargo_command();
@@ -68,7 +65,13 @@ impl Cargo {
     }
 
     pub fn member(&self, name: &str) -> Option<&Package> {
-        self.metadata.workspace_packages().into_iter().find(|package| *package.name == name)
+        let is_member = |package: &&Package| self.metadata.workspace_members.contains(&package.id);
+        self.metadata.packages.iter().filter(|package| *package.name == name).find(is_member)
+    }
+
+    /// Whether `test` is, or was, in a test binary of a member.
+    pub fn is_binary_test(&self, test: &TestId) -> bool {
+        !test.is_doctest() && self.member(test.package()).is_some()
     }
 
     pub fn folder(package: &Package) -> &Utf8Path {
@@ -138,7 +141,7 @@ impl Cargo {
         let (package, target) = fits.next().filter(|_| fits.next().is_none())?;
         Some(match hint.source {
             Some(_) => Self::binary_id(package, target),
-            None => format!("{}{}", package.name, Self::DOCTESTS),
+            None => format!("{}{}", package.name, TestId::DOCTESTS),
         })
     }
 }

@@ -46,13 +46,24 @@ pub fn replace(path: &Utf8Path, contents: &[u8]) -> Result<()> {
 /// Replaces the text of a file that held `old`, keeping its line endings. Returns whether it
 /// changed.
 pub fn update(path: &Utf8Path, old: &str, new: &str) -> Result<bool> {
-    let new = new.replace("\r\n", "\n");
-    let changed = new != old.replace("\r\n", "\n");
+    let changed = differs(old, new);
     if changed {
+        let new = new.replace("\r\n", "\n");
         let new = if old.contains("\r\n") { new.replace('\n', "\r\n") } else { new };
         replace(path, new.as_bytes())?;
     }
     Ok(changed)
+}
+
+/// Line endings do not count.
+pub fn differs(old: &str, new: &str) -> bool {
+    !old.lines().eq(new.lines())
+}
+
+/// Keeps others of us from editing the files under `dir` while the value lives. Where a folder
+/// cannot be locked, each file is still replaced whole.
+pub fn lock(dir: &Utf8Path) -> Option<std::fs::File> {
+    std::fs::File::open(dir).ok().filter(|dir| dir.lock().is_ok())
 }
 
 pub fn canonical(path: &Utf8Path) -> Result<Utf8PathBuf> {

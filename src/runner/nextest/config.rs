@@ -24,7 +24,7 @@ impl Config {
                 .help("correct that line, then run again")
         })?;
         let config = Self { table, profile: profile.to_owned() };
-        if !profile.starts_with(DEFAULT) && config.section(profile).is_none() {
+        if !profile.starts_with(DEFAULT) && !config.has_profile(profile) {
             let known = config
                 .table
                 .get("profile")
@@ -43,6 +43,10 @@ impl Config {
 
     pub fn load(path: &Utf8Path, profile: &str) -> Result<Self> {
         Ok(Self::parse(path, &files::read_text(path)?.unwrap_or_default(), profile)?)
+    }
+
+    pub fn has_profile(&self, profile: &str) -> bool {
+        self.section(profile).is_some()
     }
 
     fn section(&self, profile: &str) -> Option<&Table> {
@@ -76,6 +80,12 @@ impl Config {
         list.into_iter().flatten().filter_map(Value::as_table)
     }
 
+    /// How often the profile itself retries.
+    pub fn retries(&self) -> i64 {
+        let count = self.value(&["retries"]).map(|retries| retries.get("count").unwrap_or(retries));
+        count.and_then(Value::as_integer).unwrap_or(0)
+    }
+
     /// Where the user's profile wants its JUnit report.
     pub fn junit_path(&self, root: &Utf8Path) -> Option<Utf8PathBuf> {
         let store = self.table.get("store").and_then(|store| store.get("dir")?.as_str());
@@ -101,9 +111,7 @@ impl Config {
 
     /// Gives `tests` one retry in place. The overrides come last, so that all of the user's win.
     pub fn retry_once(&mut self, tests: &[TestId]) {
-        let retries =
-            self.value(&["retries"]).map(|retries| retries.get("count").unwrap_or(retries));
-        if tests.is_empty() || retries.and_then(Value::as_integer).is_some_and(|count| count > 0) {
+        if tests.is_empty() || self.retries() > 0 {
             return;
         }
         let ours = filterset::exactly(tests).into_iter().map(|filter| {
@@ -120,14 +128,10 @@ impl Config {
         }
     }
 
-    /// Takes `tests` out of the default filter, and out of each platform's own.
-    pub fn skip(&mut self, tests: &[TestId]) {
-        if tests.is_empty() {
-            return;
-        }
-        let skipped = filterset::exactly(tests).join(") | (");
+    /// Takes what `skipped` matches out of the default filter, and out of each platform's own.
+    pub fn leave_out(&mut self, skipped: &str) {
         let without = |filter: Option<&Value>| {
-            format!("({}) - (({skipped}))", filter.and_then(Value::as_str).unwrap_or("all()"))
+            format!("({}) - ({skipped})", filter.and_then(Value::as_str).unwrap_or("all()"))
         };
         self.set(&[], "default-filter", without(self.value(&["default-filter"])));
         let profiles = self.table_mut(&["profile"]).into_iter().flat_map(Table::iter_mut);

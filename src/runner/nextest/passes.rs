@@ -38,7 +38,10 @@ impl Nextest {
         };
         let mut config = self.reporting_config();
         config.retry_once(&built(&plan.quarantined));
-        config.skip(&built(&plan.skipped));
+        let skipped = filterset::exactly(&built(&plan.skipped));
+        if !skipped.is_empty() {
+            config.leave_out(&skipped.join(" | "));
+        }
         config
     }
 

@@ -1,0 +1,164 @@
+//! From the paths, globs and folders that the user names to the results in them.
+
+use std::io::Read;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::formats::{self, Format, ReadError};
+use crate::model::{Fingerprint, Problem, Results};
+use crate::process::console;
+use crate::report::style;
+use crate::workspace::files;
+
+const STDIN: &str = "-";
+/// An empty file with such a name is what a killed runner leaves, even in a folder.
+const REPORT_EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "tap", "xml"];
+
+#[derive(Debug)]
+pub struct Input {
+    pub path: Utf8PathBuf,
+    /// It was found in a folder, so it may be something other than results.
+    pub in_folder: bool,
+}
+
+pub struct Source {
+    pub path: Utf8PathBuf,
+    pub results: Results,
+    pub contents: Fingerprint,
+    /// `None` for a stream, which is new each time.
+    pub written: Option<SystemTime>,
+}
+
+impl Source {
+    /// The same for the very same file, and different once a run has written it again.
+    pub fn identity(&self) -> Option<Fingerprint> {
+        let written = self.written?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let path = files::canonical(&self.path).ok()?;
+        Some(Fingerprint::of([
+            path.as_str().as_bytes(),
+            &self.contents.bytes(),
+            &written.as_nanos().to_le_bytes(),
+        ]))
+    }
+}
+
+/// Each file once, in the order given. `ours` are files that we write, which a folder may hold.
+pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for path in named {
+        if path.is_dir() {
+            inputs.extend(walk(path, None).into_iter().map(|path| Input { path, in_folder: true }));
+        } else if path == STDIN || path.exists() || !is_glob(path.as_str()) {
+            inputs.push(Input { path: path.clone(), in_folder: false });
+        } else {
+            inputs.extend(glob(path)?.into_iter().map(|path| Input { path, in_folder: false }));
+        }
+    }
+    let real = |path: &Utf8PathBuf| files::canonical(path).unwrap_or_else(|_| path.clone());
+    let ours: Vec<_> = ours.iter().map(real).collect();
+    let mut seen = foldhash::HashSet::default();
+    inputs.retain(|input| {
+        let path = real(&input.path);
+        (named.contains(&input.path) || !ours.contains(&path)) && seen.insert(path)
+    });
+    Ok(inputs)
+}
+
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{'])
+}
+
+/// Result files are often ignored by git, so nothing is filtered but git's own folder.
+fn walk(dir: &Utf8Path, depth: Option<usize>) -> Vec<Utf8PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(dir);
+    walk.standard_filters(false).max_depth(depth).filter_entry(|entry| entry.file_name() != ".git");
+    let paths = walk.sort_by_file_name(Ord::cmp).build().flatten().map(ignore::DirEntry::into_path);
+    paths.filter(|path| path.is_file()).filter_map(|path| path.try_into().ok()).collect()
+}
+
+fn glob(pattern: &Utf8Path) -> Result<Vec<Utf8PathBuf>, Problem> {
+    let fixed = pattern.components().take_while(|part| !is_glob(part.as_str())).count();
+    let base: Utf8PathBuf = pattern.components().take(fixed).collect();
+    let rest: Vec<_> = pattern.iter().skip(fixed).collect();
+    let matcher = globset::GlobBuilder::new(&rest.join("/")).literal_separator(true).build();
+    let matcher = matcher.map_err(|error| Problem::usage(error.to_string()))?.compile_matcher();
+    let base = if base == "" { ".".into() } else { base };
+    let mut found = walk(&base, (!rest.contains(&"**")).then_some(rest.len()));
+    found.retain(|path| path.strip_prefix(&base).is_ok_and(|inside| matcher.is_match(inside)));
+    if found.is_empty() {
+        return Err(Problem::usage(format!("no file matches {pattern}")).help(NEVER_WRITTEN));
+    }
+    Ok(found)
+}
+
+const NEVER_WRITTEN: &str =
+    "the tests may have failed before they wrote results; see their own output";
+
+/// Reads all of `inputs`, or none.
+pub fn read(inputs: &[Input], format: Option<Format>) -> Result<Vec<Source>, Problem> {
+    let mut sources = Vec::new();
+    for Input { path, in_folder } in inputs {
+        let is_report =
+            path.extension().is_some_and(|extension| REPORT_EXTENSIONS.contains(&extension));
+        match read_one(path, format) {
+            Ok(source) => sources.push(source),
+            Err(error @ (ReadError::Unrecognised | ReadError::Empty))
+                if *in_folder && !(is_report && matches!(error, ReadError::Empty)) =>
+            {
+                console::progress(
+                    "Ignoring",
+                    format_args!("{}: {error}", style::inert(path.as_str())),
+                );
+            }
+            Err(error) => {
+                let help = match error {
+                    ReadError::Empty | ReadError::Io(_) => NEVER_WRITTEN,
+                    _ => {
+                        "`cargo flaky gate --help` lists the formats, and docs/formats.md how to write each"
+                    }
+                };
+                let name = if path == STDIN { "standard input" } else { path.as_str() };
+                return Err(
+                    Problem::usage(format!("cannot read results from {name}\n{error}")).help(help)
+                );
+            }
+        }
+    }
+    if sources.is_empty() {
+        return Err(Problem::usage("there are no test results in the folder").help(NEVER_WRITTEN));
+    }
+    Ok(sources)
+}
+
+fn read_one(path: &Utf8Path, format: Option<Format>) -> Result<Source, ReadError> {
+    let (reader, written): (Box<dyn Read>, _) = if path == STDIN {
+        (Box::new(std::io::stdin().lock()), None)
+    } else {
+        let file = std::fs::File::open(path)?;
+        let found = file.metadata()?;
+        (Box::new(file), found.modified().ok().filter(|_| found.is_file()))
+    };
+    let mut hashing = Hashing { reader, hasher: blake3::Hasher::new() };
+    let results = formats::read(&mut hashing, format)?;
+    Ok(Source {
+        path: path.to_owned(),
+        results,
+        contents: hashing.hasher.finalize().into(),
+        written,
+    })
+}
+
+struct Hashing<R> {
+    reader: R,
+    hasher: blake3::Hasher,
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let read = self.reader.read(buffer)?;
+        self.hasher.update(&buffer[..read]);
+        Ok(read)
+    }
+}

@@ -1,0 +1,172 @@
+//! The closing summary of `run` and `gate`.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, paint};
+use super::{Show, markdown};
+use crate::model::{Exit, Judged, Judgement, Outcome, Verdict, text};
+
+/// After this many tests of one verdict in full, the rest get a line each.
+const IN_FULL: usize = 15;
+/// And after this many, only the JSON has them.
+const NAMED: usize = 500;
+const MESSAGE_BYTES: usize = 240;
+
+pub struct Summary {
+    pub judgement: Judgement,
+    /// We ran these tests ourselves, so they can be run again by name.
+    pub ran_here: bool,
+}
+
+impl Show for Summary {
+    fn terminal(&self) -> String {
+        let mut page = String::new();
+        // What blocks comes last, nearest to the reader's eye.
+        for tests in self
+            .judgement
+            .tests
+            .chunk_by(|a, b| (a.blocking, a.verdict) == (b.blocking, b.verdict))
+            .rev()
+        {
+            let in_full = if tests[0].verdict == Verdict::Unrun { 0 } else { IN_FULL };
+            let (full, brief) = tests.split_at(in_full.min(tests.len()));
+            full.iter().for_each(|test| self.describe(test, &mut page));
+            page.extend((!brief.is_empty()).then_some('\n'));
+            for test in brief.iter().take(NAMED) {
+                let why = if in_full == 0 {
+                    String::new()
+                } else {
+                    format!(": {}", text::inert(&test.why))
+                };
+                let _ = writeln!(page, "{}{}", title(test), paint(FAINT, why));
+            }
+            if brief.len() > NAMED {
+                let _ = writeln!(
+                    page,
+                    "{:12} and {} more; --json lists them all",
+                    "",
+                    brief.len() - NAMED
+                );
+            }
+        }
+        if let Some(why) = &self.judgement.incomplete {
+            let _ = writeln!(page, "\n{} {}", paint(BAD, "  incomplete"), text::inert(why));
+        }
+        let gap = if page.is_empty() { "" } else { "\n" };
+        format!("{page}{gap}{:7}{}\n", "", headline(&self.judgement))
+    }
+
+    fn json(&self) -> Value {
+        json(&self.judgement)
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::green_if(self.judgement.ok())
+    }
+
+    fn markdown(&self) -> String {
+        markdown::judgement(&self.judgement)
+    }
+}
+
+impl Summary {
+    fn describe(&self, test: &Judged, page: &mut String) {
+        let _ = writeln!(page, "\n{}", title(test));
+        let mut line = |label: &str, text: String| {
+            let _ = writeln!(page, "{}", style::field(label, text));
+        };
+        let attempts = test.result.attempts.iter().map(|attempt| {
+            paint(
+                if attempt.outcome == Outcome::Fail { BAD } else { GOOD }
+                    .effects(Default::default()),
+                attempt.outcome,
+            )
+        });
+        line("attempts", attempts.collect::<Vec<_>>().join(", "));
+        if let Some(failure) = test.result.failure().filter(|failure| !failure.message.is_empty()) {
+            line(
+                "failure",
+                style::failure(
+                    failure.location.as_ref(),
+                    &text::clip(&failure.message, MESSAGE_BYTES),
+                ),
+            );
+        }
+        line("record", test.record.to_string());
+        if let Some(flip) = &test.flip {
+            line("flip", style::flip(flip));
+        }
+        let effect = if test.blocking { "blocks" } else { "does not block" };
+        line("why", format!("{effect}: {}", text::inert(&test.why)));
+        line("next", paint(COMMAND, self.next_command(test)));
+    }
+
+    fn next_command(&self, test: &Judged) -> String {
+        let id = &test.result.id;
+        let intermittent = test.result.has(Outcome::Pass) || test.flip.is_some();
+        if !self.ran_here || id.is_doctest() {
+            style::command_for("status", id)
+        } else if intermittent {
+            style::command_for("diagnose", id)
+        } else {
+            text::shell_line([
+                "cargo",
+                "flaky",
+                "run",
+                "-p",
+                id.package(),
+                "--",
+                "--exact",
+                &text::inert(&id.name),
+            ])
+        }
+    }
+}
+
+fn title(test: &Judged) -> String {
+    let colour = match test.verdict {
+        _ if test.blocking => BAD,
+        Verdict::Passed => GOOD,
+        _ => UNSURE,
+    };
+    format!(
+        "{} {}",
+        paint(colour, format_args!("{:>12}", test.verdict)),
+        style::test(&test.result.id)
+    )
+}
+
+/// "green 41 passed, 1 flaky".
+pub fn headline(judgement: &Judgement) -> String {
+    let colour = if judgement.ok() { paint(GOOD, "green") } else { paint(BAD, "  red") };
+    format!("{colour} {}", judgement.counts)
+}
+
+pub fn json(judgement: &Judgement) -> Value {
+    let test = |test: &Judged| {
+        let failure = test.result.failure();
+        json!({
+            "suite": test.result.id.suite,
+            "name": test.result.id.name,
+            "verdict": test.verdict,
+            "blocking": test.blocking,
+            "attempts": test.result.attempts.iter().map(|attempt| attempt.outcome).collect::<Vec<_>>(),
+            "why": test.why,
+            "flip": test.flip,
+            "outage": test.outage,
+            "message": failure.map(|failure| &failure.message).filter(|message| !message.is_empty()),
+            "location": failure.and_then(|failure| failure.location.as_ref()).map(ToString::to_string),
+            "runs": test.record.runs(),
+            "flaky_runs": test.record.flaky_runs,
+        })
+    };
+    json!({
+        "ok": judgement.ok(),
+        "incomplete": judgement.incomplete.is_some(),
+        "incomplete_why": judgement.incomplete,
+        "counts": judgement.counts,
+        "tests": judgement.tests.iter().map(test).collect::<Vec<_>>(),
+    })
+}
