@@ -29,7 +29,7 @@ pub struct Selection {
     #[arg(long)]
     pub lib: bool,
     /// Only this integration test target
-    #[arg(long, value_name = "NAME")]
+    #[arg(id = "test_target", long = "test", value_name = "NAME")]
     pub test: Vec<String>,
     /// Only this binary's unit tests
     #[arg(long, value_name = "NAME")]
