@@ -29,7 +29,7 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
     let store = Store::new(history.as_str().into(), Environment::here(None));
     for batch in (0..RUNS).collect::<Vec<_>>().chunks(20) {
         let runs: Vec<_> = batch.iter().map(|&number| run(number, &tests)).collect();
-        store.record(&runs, &store.load().0).unwrap();
+        store.record(&runs).unwrap();
     }
 
     let page = project.outside("page.html");

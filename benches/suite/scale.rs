@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use cargo_flaky::history::Store;
-use cargo_flaky::model::{History, Run};
+use cargo_flaky::model::Run;
 
 use crate::faults::samples::{Team, bytes_in, copy, store};
 use crate::measure::{Figures, median, peak_megabytes, side_by_side, time};
@@ -23,7 +23,10 @@ fn small(figures: &mut Figures) {
     let store = store(project.outside("history"), None);
     let (mut largest, mut times) = (0, Vec::new());
     for run in Team::new(1, 2_000, 20).take(200) {
-        times.push(time(|| store.record(&[run], &store.load().0).unwrap()));
+        times.push(time(|| {
+            store.load();
+            store.record(&[run]).unwrap()
+        }));
         largest = largest.max(bytes_in(&store.root));
     }
     let what = "2,000 tests, 200 runs";
@@ -43,7 +46,7 @@ impl Large {
         let saved = store(project.outside("saved"), None);
         earlier.inspect(|earlier| copy(&earlier.saved.root, &saved.root));
         for _ in 0..runs / 20 {
-            saved.record(&team.take(20).collect::<Vec<_>>(), &History::default()).unwrap();
+            saved.record(&team.take(20).collect::<Vec<_>>()).unwrap();
         }
         project.write("../report.xml", report(&team.next().unwrap()));
         Self { project, saved }
@@ -114,11 +117,7 @@ fn large(figures: &mut Figures) {
     let record = |large: &Large, team: &mut Team| {
         let (run, scratch) = (team.next().unwrap(), Project::empty());
         copy(&large.saved.root, &scratch.root);
-        time(|| {
-            store(&scratch.root, None)
-                .record(std::slice::from_ref(&run), &History::default())
-                .unwrap()
-        })
+        time(|| store(&scratch.root, None).record(std::slice::from_ref(&run)).unwrap())
     };
     for (what, large) in [("no history", &empty), ("10,000 runs", &tenfold)] {
         let taken = median((0..ROUNDS).map(|_| record(large, team)).collect());

@@ -99,9 +99,9 @@ impl Context {
     }
 
     /// Stores `run` if this invocation writes history. A failure costs a warning, not the verdict.
-    pub fn record(&self, run: Run, known: &History) {
+    pub fn record(&self, run: Run) {
         if self.records()
-            && let Err(error) = self.store.record(&[run], known)
+            && let Err(error) = self.store.record(&[run])
         {
             console::warn(format_args!("this run was not recorded: {error:#}"));
         }

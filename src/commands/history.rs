@@ -167,7 +167,7 @@ fn sync(context: &Context, store: &str, push: bool) -> Result<Message> {
 }
 
 /// The environments in `root`: all, or those that have the label given with `--env`.
-fn chosen(context: &Context, root: &Utf8Path) -> (Vec<Store>, Vec<String>) {
+pub(super) fn chosen(context: &Context, root: &Utf8Path) -> (Vec<Store>, Vec<String>) {
     let (mut stores, unusable) = Store::all(root);
     let label = &context.store.environment.label;
     stores.retain(|store| label.is_none() || store.environment.label == *label);

@@ -128,11 +128,7 @@ impl Track {
 
     fn save(&mut self, context: &Context) -> Result<()> {
         let runs = std::mem::take(&mut self.unsaved);
-        if context.records() && !runs.is_empty() {
-            self.store.record(&runs, &self.history)
-        } else {
-            Ok(())
-        }
+        if context.records() && !runs.is_empty() { self.store.record(&runs) } else { Ok(()) }
     }
 }
 

@@ -70,7 +70,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     let (judgement, run) = judge.judge(results, info, &facts);
     if !run.tests.is_empty() {
-        context.record(run, &history);
+        context.record(run);
     }
     judging::hand_over(&context, &args.options, &judgement)?;
     Ok(Summary { judgement, ran_here: true })

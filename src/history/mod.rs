@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Adds runs. Of two with one id, the earlier is kept.
-    pub fn record(&self, runs: &[Run], _known: &History) -> Result<()> {
+    pub fn record(&self, runs: &[Run]) -> Result<()> {
         let segments = || runs.iter().map(Segment::of).collect();
         self.apply(|| Change { segments: segments(), ..Change::default() })
     }

@@ -105,7 +105,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         }
     }
     if !run.tests.is_empty() && repeats.stale.is_none() {
-        context.record(run, &history);
+        context.record(run);
     }
     judging::warn_of_expired_pins(&context);
     judging::hand_over(&context, &args.options, &judgement)?;

@@ -6,7 +6,6 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use cargo_flaky::history::Store;
-use cargo_flaky::model::History;
 
 use super::samples::{files_in, fill, numbered, runs_in, store};
 use crate::support::{BINARY, Project, Ran, junit};
@@ -225,7 +224,7 @@ pub fn push_at_once(shared: &str, writers: u64) {
 pub fn damage_each_file(older: u64, flips: usize) -> usize {
     let rig = Rig::new(5);
     let runs: Vec<_> = (0..older).map(numbered).collect();
-    rig.store.record(&runs, &History::default()).unwrap();
+    rig.store.record(&runs).unwrap();
     rig.quarantine();
     let sound = files_in(&rig.store.root);
     assert!(sound.len() > 1);

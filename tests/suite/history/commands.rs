@@ -2,7 +2,7 @@
 
 use cargo_flaky::history::Store;
 use cargo_flaky::model::finding::{Finding, Note};
-use cargo_flaky::model::{History, Run, TestId};
+use cargo_flaky::model::{Run, TestId};
 use serde_json::{Value, json};
 
 use super::samples::*;
@@ -97,7 +97,7 @@ fn export_prints_a_line_for_each_run_or_one_document() {
 fn export_stops_quietly_when_its_reader_does() {
     let project = Project::empty();
     let runs: Vec<_> = (0..2_000).map(numbered).collect();
-    default_store(&project, None).record(&runs, &History::default()).unwrap();
+    default_store(&project, None).record(&runs).unwrap();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = project.flaky_command(&["history", "export"]).stdout(writer).output().unwrap();
@@ -122,7 +122,7 @@ fn prune_drops_only_runs_that_are_past_every_bound_and_keeps_notes() {
     let (plain, labelled) = (default_store(&project, None), default_store(&project, Some("x")));
     let mut today: Run = numbered(10);
     today.info.time = jiff::Timestamp::now();
-    plain.record(&[today], &History::default()).unwrap();
+    plain.record(&[today]).unwrap();
     fill(&plain, 0..10);
     fill(&labelled, 0..10);
     plain.note(&verified("a")).unwrap();

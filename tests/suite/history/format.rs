@@ -101,7 +101,7 @@ fn every_field_comes_back_as_it_was_recorded() {
     let [_, store] = version_1(&Project::empty());
     let dir = tempfile::tempdir().unwrap();
     let store = Store { root: dir.path().to_owned().try_into().unwrap(), ..store };
-    store.record(&unusual_runs(), &History::default()).unwrap();
+    store.record(&unusual_runs()).unwrap();
     assert_eq!(runs_in(&store), unusual_runs());
 }
 

@@ -149,7 +149,7 @@ pub fn store(root: impl AsRef<Path>, label: Option<&str>) -> Store {
 /// Records the runs with these numbers, one by one.
 pub fn fill(store: &Store, numbers: impl IntoIterator<Item = u64>) {
     for number in numbers {
-        store.record(&[numbered(number)], &History::default()).unwrap();
+        store.record(&[numbered(number)]).unwrap();
     }
 }
 

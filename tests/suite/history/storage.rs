@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use cargo_flaky::history::{PrunedRuns, Store, merge};
-use cargo_flaky::model::{History, Run, TestId};
+use cargo_flaky::model::{Run, TestId};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
@@ -13,7 +13,7 @@ use super::samples::*;
 use super::{ids, numbers};
 
 fn record(store: &Store, runs: impl IntoIterator<Item = Run>) {
-    store.record(&Vec::from_iter(runs), &History::default()).unwrap();
+    store.record(&Vec::from_iter(runs)).unwrap();
 }
 
 #[test]
