@@ -26,8 +26,9 @@ if [[ -z "$label" ]]; then
   workflow=${workflow%%@*}
   label=$(one_line <<<"${workflow##*/} $GITHUB_JOB $(matrix) $(subject)")
   # Uses in one job that nothing else tells apart are numbered.
-  echo "$label" >>"$scratch/uses"
-  use=$(grep -cxF -e "$label" "$scratch/uses")
+  uses="$scratch/uses-$GITHUB_RUN_ID-${GITHUB_RUN_ATTEMPT:-1}"
+  echo "$label" >>"$uses"
+  use=$(grep -cxF -e "$label" "$uses")
   ((use == 1)) || label="$label #$use"
 fi
 

@@ -1,5 +1,7 @@
 //! `report`: the flaky tests and what they cost, as one page.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use camino::Utf8PathBuf;
 use foldhash::HashSet;
@@ -9,15 +11,18 @@ use serde_json::Value;
 use super::{Common, Context};
 use crate::model::Standing;
 use crate::process::console;
-use crate::report::html::{Report, Subject};
+use crate::report::html::Report;
 use crate::report::{Show, style};
 use crate::workspace::ci::Checkout;
 use crate::workspace::files;
 use crate::workspace::owners::Owners;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  cargo flaky report --output flaky.html\n  \
-    cargo flaky report --markdown - | gh pr comment --body-file -")]
+#[command(
+    after_help = "The page covers every environment in the history, or those with the --env label.\n\n\
+    Examples:\n  cargo flaky report --output flaky.html\n  \
+    cargo flaky report --markdown - | gh pr comment --body-file -"
+)]
 pub struct Args {
     /// Where to write the page (`-` prints it) [default: target/flaky-report.html, or nowhere with
     /// --markdown]
@@ -32,9 +37,6 @@ pub struct Written {
 
 pub fn execute(args: &Args, common: &Common) -> Result<Written> {
     let context = Context::open(common)?;
-    let history = context.history();
-    let judge = context.judge(&history);
-
     let checkout = Checkout::of(&context.workspace);
     let owners = Owners::load(&checkout.root).unwrap_or_else(|error| {
         console::warn(format_args!("the report names no owners: {error:#}"));
@@ -45,19 +47,22 @@ pub fn execute(args: &Args, common: &Common) -> Result<Written> {
         file.flatten().map(|file| owners.of(&file)).unwrap_or_default()
     };
 
-    let standings = judge.standings();
-    let listed: HashSet<_> = standings.iter().map(|standing| standing.test.clone()).collect();
-    let others = history.troubled().into_iter().filter(|test| !listed.contains(test));
-    let standings = standings.into_iter().chain(others.map(|test| judge.standing(test)));
-    let subject = Subject {
-        project: context.workspace.root.file_name().unwrap_or("this workspace").to_owned(),
-        environment: context.store.environment.to_string(),
-        now: Timestamp::now(),
-        history: &history,
-        pins: &context.pins,
-        groups: judge.groups(),
-    };
-    let report = Report::new(subject, standings, owners_of);
+    let project = context.workspace.root.file_name().unwrap_or("this workspace");
+    let mut report = Report::new(project, Timestamp::now(), &context.pins);
+    let (stores, unusable) = super::history::chosen(&context, &context.store.root);
+    let mut damage = BTreeSet::from_iter(unusable);
+    for store in stores {
+        let (history, unusable) = store.load();
+        damage.extend(unusable);
+        let judge = context.judge(&history);
+        let standings = judge.standings();
+        let listed: HashSet<_> = standings.iter().map(|standing| standing.test.clone()).collect();
+        let others = history.troubled().into_iter().filter(|test| !listed.contains(test));
+        let standings = standings.into_iter().chain(others.map(|test| judge.standing(test)));
+        report.add(&store.environment, &history, judge.groups(), standings, owners_of);
+    }
+    damage.iter().for_each(console::warn);
+    report.damaged = !damage.is_empty();
 
     // In the target folder, the page does not count as a change to the code.
     let default = || context.workspace.target_dir().join("flaky-report.html");

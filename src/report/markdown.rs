@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use super::style;
 use crate::model::{Judged, Judgement, Verdict, text};
 
 /// Tables and failure messages get this many bytes each. A comment on GitHub holds 65,536.
@@ -16,7 +15,7 @@ pub fn code_block(text: &str) -> String {
     // Markdown is also printed to CI logs, which would obey such lines.
     let harmless = |line: &str| {
         let obeyed = line.trim_start().starts_with("::") || line.contains("##[");
-        if obeyed { style::inert(line.trim_start()) } else { line.to_owned() }
+        if obeyed { text::inert(line.trim_start()) } else { line.to_owned() }
     };
     let lines = text.trim_end().lines().flat_map(|line| line.split('\r'));
     format!("{fence}text\n{}\n{fence}\n", lines.map(harmless).collect::<Vec<_>>().join("\n"))
@@ -105,18 +104,7 @@ pub fn headline(judgement: &Judgement) -> String {
         (0, None) => "✅ cargo flaky: nothing blocks".to_owned(),
         (_, None) => format!("❌ cargo flaky: {}", text::count(blocking, "blocking test")),
     };
-    let counts = judgement.counts;
-    let parts = [
-        (counts.passed, Verdict::Passed),
-        (counts.failed, Verdict::Failed),
-        (counts.flaky, Verdict::Flaky),
-        (counts.excused, Verdict::Excused),
-        (counts.skipped, Verdict::Skipped),
-        (counts.unrun, Verdict::Unrun),
-    ];
-    let parts = parts.iter().filter(|(count, verdict)| *count > 0 || *verdict == Verdict::Passed);
-    let parts: Vec<_> = parts.map(|(count, verdict)| format!("{count} {verdict}")).collect();
-    format!("### {verdict}\n\n{}\n", parts.join(", "))
+    format!("### {verdict}\n\n{}\n", judgement.counts)
 }
 
 fn row(test: &Judged) -> [String; 4] {

@@ -1,5 +1,9 @@
 //! `report`. The page's controls are tested in a browser, in `tests/browser`.
 
+use cargo_flaky::history::Store;
+use cargo_flaky::model::finding::{Finding, Note, Reproduction};
+use cargo_flaky::model::{Environment, Tally, TestId};
+use jiff::ToSpan;
 use serde_json::{Value, json};
 
 use crate::support::{Project, entry, junit};
@@ -86,14 +90,15 @@ fn owners_come_from_the_file_that_the_suite_stands_for() {
     ];
     for (suite, _) in &suites {
         for failure in [Some(*suite), None] {
-            let report = junit(&[(suite, failure)]).replace("\"shop\"", &format!("\"{suite}\""));
+            let report = junit(&[(&format!("in {suite}"), failure)])
+                .replace("\"shop\"", &format!("\"{suite}\""));
             project.write("results.xml", report);
             project.flaky(&["gate", "results.xml", "--commit", suite]);
         }
     }
     let report = project.json(&["report"], 0);
     for (suite, owners) in &suites {
-        assert_eq!(entry(&report, suite)["owners"], *owners, "{suite}");
+        assert_eq!(entry(&report, &format!("in {suite}"))["owners"], *owners, "{suite}");
     }
 }
 
@@ -104,6 +109,68 @@ fn a_rust_test_belongs_to_the_owner_of_its_own_file_not_of_the_one_that_panics()
     project.write("CODEOWNERS", "* @all\ncart.rs @cart\n");
     project.flaky(&["run"]).exits(0);
     assert_eq!(project.json(&["report"], 0)["tests"][0]["owners"], json!(["@cart"]));
+}
+
+#[test]
+fn one_page_covers_every_environment_unless_one_is_named() {
+    let project = Project::empty();
+    for (label, message) in [("arm", "refused"), ("intel", "timed out")] {
+        for failure in [Some(message), None] {
+            project.write("results.xml", junit(&[("pays", failure), (label, None)]));
+            project.flaky(&["gate", "results.xml", "--commit", "a", "--env", label]);
+        }
+    }
+    let both = project.flaky(&["report", "--markdown", "-"]).exits(0);
+    both.says("1 flaky test\n").says("4 runs in 2 environments").says(" arm` |").says(" intel` |");
+    let one = project.flaky(&["report", "--output", "-", "--env", "arm"]).exits(0);
+    one.says("refused").never_says("timed out");
+}
+
+#[test]
+fn the_page_shows_the_trend_groups_pins_and_findings() {
+    let project = Project::empty();
+    let today = cargo_flaky::commands::Context::today();
+    let mut runs = String::new();
+    for (number, days_ago) in [9, 9, 8, 8, 6, 6, 3, 3].into_iter().enumerate() {
+        let down = (number % 2 == 0).then_some("the database is down");
+        let pays = (number == 6).then_some("refused");
+        let tests = [("saves", down), ("loads", down), ("drops", down), ("pays", pays)];
+        project.write(format!("{number}.xml"), junit(&tests) + &format!("<!-- {number} -->"));
+        let time = format!("{}T0{number}:00:00Z", today - days_ago.days());
+        let run = json!({ "commit": format!("c{}", number / 2), "time": time, "files": [format!("{number}.xml")] });
+        runs += &format!("{run}\n");
+    }
+    project.write("runs.jsonl", runs);
+    project.flaky(&["history", "import", "runs.jsonl", "--history", "history"]).exits(0);
+    project.write(
+        ".config/flaky.toml",
+        "[[pin]]\nname = 'ships'\nsince = 2020-01-01\nuntil = 2020-02-01",
+    );
+    let case = Reproduction {
+        lever: None,
+        seed: "7".to_owned(),
+        replay: ["cargo", "flaky", "stress", "shop pays", "--seed", "7"].map(String::from).into(),
+        replayed: Tally { passes: 1, failures: 9 },
+        control: Tally::default(),
+        message: String::new(),
+        matches_history: Some(false),
+    };
+    let note = Note {
+        test: TestId::new("shop", "pays"),
+        time: jiff::Timestamp::now(),
+        commit: None,
+        finding: Finding::Provoked(case),
+    };
+    let root = project.root.join("history").try_into().unwrap();
+    Store::new(root, Environment::here(None)).note(&note).unwrap();
+
+    let page = project.flaky(&["report", "--output", "-", "--history", "history"]).exits(0);
+    assert_eq!(page.stdout.matches("<div role=\"img\"").count(), 7, "a bar for each day");
+    page.says(&format!("{}: 4 flaky failures in 2 runs", today - 3.days()))
+        .says("3 tests in 4 runs: <code>the database is down")
+        .says("expired 2020-02-01")
+        .says("failed 9 of 10 times when provoked, but not as it does in ordinary runs")
+        .says("cargo flaky stress &#39;shop pays&#39; --seed 7");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 
 use jiff::Timestamp;
 
-use super::trend::Timeline;
+use super::cost::Timeline;
 use super::{WEEK, day};
 use crate::model::finding::{Diagnosis, Finding, Reproduction};
 use crate::model::{Flip, Mark, PinMode, Record, Severity, Standing, State, TestId, text};
@@ -12,6 +12,7 @@ use crate::report::style;
 
 pub struct Entry {
     pub test: TestId,
+    pub environment: String,
     pub state: State,
     pub quarantine: Option<PinMode>,
     pub is_pinned: bool,
@@ -24,7 +25,7 @@ pub struct Entry {
     /// The latest findings since it was last verified as fixed.
     pub diagnosis: Option<Box<Diagnosis>>,
     pub reproduction: Option<Reproduction>,
-    /// Its marks in the grid, each with its column.
+    /// Its marks in the grid, each with its distance from the newest run.
     pub row: Vec<(usize, Mark)>,
 }
 
@@ -53,6 +54,7 @@ impl Entry {
             is_new: state == State::Flaky && first.is_some_and(|first| first.time >= now - WEEK),
             is_pinned: pin.is_some(),
             is_grouped: false,
+            environment: String::new(),
             row: timeline.row(&record),
             test,
             state,
@@ -89,18 +91,18 @@ impl Entry {
 
     /// The class and SVG path of each kind of mark in its row of the grid. The kinds differ in
     /// height too, so that the grid reads without colour.
-    pub fn strokes(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn strokes(&self, columns: &usize) -> impl Iterator<Item = (&'static str, String)> {
         let kinds = [
             (Mark::Passed, "passed", "10v-3"),
             (Mark::Flaky, "flaky", "10v-7"),
             (Mark::Failed, "failed", "10v-10"),
             (Mark::Outage, "outage", "0v3"),
         ];
-        let paths = kinds.into_iter().map(|(kind, class, stroke)| {
-            let columns = self.row.iter().filter(|(_, mark)| *mark == kind);
-            (class, columns.map(|(column, _)| format!("M{column} {stroke}")).collect::<String>())
+        let paths = kinds.map(|(kind, class, stroke)| {
+            let ages = self.row.iter().filter(|(_, mark)| *mark == kind).map(|(age, _)| age);
+            (class, ages.map(|age| format!("M{} {stroke}", columns - 1 - age)).collect::<String>())
         });
-        paths.filter(|(_, path)| !path.is_empty())
+        paths.into_iter().filter(|(_, path)| !path.is_empty())
     }
 
     /// Its record and where that leaves it, in a few sentences.
@@ -113,8 +115,10 @@ impl Entry {
         }
         if self.state == State::Flaky && self.quarantine.is_some() && !self.is_pinned {
             let needed = text::count(record.clean_needed, "clean run");
-            story +=
-                &format!(" It leaves quarantine after {needed}, and has {}.", record.clean_streak);
+            story += &format!(
+                " It leaves quarantine after {needed} in a row, and has had {}.",
+                record.clean_streak
+            );
         }
         if self.state == State::Suspected {
             story +=

@@ -3,6 +3,7 @@
 //! The template escapes every value, and the script only rearranges what the template wrote, so
 //! users' text never reaches a place where it could run.
 
+mod cost;
 mod entry;
 mod short;
 mod trend;
@@ -15,44 +16,34 @@ use foldhash::HashSet;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Group, History, Mark, Pin, Pins, Standing, State, text};
+use crate::model::{Environment, Group, History, Mark, Pin, Pins, Record, Standing, State, text};
+use cost::{Cost, Timeline};
 use entry::Entry;
-use trend::{Timeline, Totals, Trend};
+use trend::Trend;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// What a report is about.
-pub struct Subject<'a> {
-    pub project: String,
-    pub environment: String,
-    pub now: Timestamp,
-    pub history: &'a History,
-    pub pins: &'a Pins,
-    pub groups: Vec<Group>,
-}
-
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "page.html", config = "src/report/html/askama.toml")]
 pub struct Report {
     project: String,
-    environment: String,
     now: Timestamp,
-    /// "200 runs, 2027-01-04 to 2027-02-11".
-    scope: String,
-    damaged: bool,
+    /// The oldest first, expired ones included.
+    pins: Vec<Pin>,
+    /// Those that have runs.
+    environments: Vec<String>,
+    /// The runs of all of them, oldest first.
+    runs: Vec<(Timestamp, Cost)>,
+    has_older_runs: bool,
+    /// Some of the history could not be read.
+    pub damaged: bool,
     /// The costliest first.
     entries: Vec<Entry>,
     /// Tests that were flaky and have earned their release.
     released: usize,
-    total: Totals,
-    this_week: Totals,
-    last_week: Totals,
-    trend: Trend,
-    /// How many runs the grid shows.
+    /// How many runs the grid has room for.
     columns: usize,
     groups: Vec<Group>,
-    /// The oldest first, expired ones included.
-    pins: Vec<Pin>,
 }
 
 /// What one owner's tests have cost.
@@ -64,49 +55,48 @@ struct Share {
 }
 
 impl Report {
-    /// `standings` covers every test that has failed or is pinned. Those of which nothing is wrong
-    /// today still count in the trend, or it could never fall.
-    pub fn new(
-        subject: Subject<'_>,
+    pub fn new(project: &str, now: Timestamp, pins: &Pins) -> Self {
+        let mut pins: Vec<_> = pins.active().into_iter().chain(pins.expired()).cloned().collect();
+        pins.sort_by_key(|pin| pin.since);
+        Self { project: project.to_owned(), now, pins, ..Self::default() }
+    }
+
+    /// Adds one environment. `standings` covers every test that has failed there: those of which
+    /// nothing is wrong today still count in the trend, or it could never fall.
+    pub fn add(
+        &mut self,
+        environment: &Environment,
+        history: &History,
+        groups: Vec<Group>,
         standings: impl IntoIterator<Item = Standing>,
         owners: impl Fn(&Standing) -> Vec<String>,
-    ) -> Self {
-        let Subject { project, environment, now, history, pins, groups } = subject;
+    ) {
         let mut timeline = Timeline::of(history);
-        let (mut entries, mut released) = (Vec::new(), 0);
         let grouped: HashSet<_> = groups.iter().flat_map(|group| &group.tests).collect();
         for standing in standings {
             // A group's failures look like an outage, but they keep coming back.
             let is_grouped = grouped.contains(&standing.test);
-            timeline
-                .add(&standing, |mark| mark == Mark::Flaky || is_grouped && mark == Mark::Outage);
+            let is_flake = |mark| mark == Mark::Flaky || is_grouped && mark == Mark::Outage;
+            timeline.charge(&standing, is_flake);
+            let Record { flaky_runs, failed_runs, .. } = standing.record;
             match standing.state {
+                None => self.released += usize::from(flaky_runs > 0),
+                // The list of pins says all there is to say of it.
+                Some(State::Pinned) if flaky_runs + failed_runs == 0 => {}
                 Some(state) => {
-                    let entry = Entry::new(state, owners(&standing), standing, &timeline, now);
-                    entries.push(Entry { is_grouped, ..entry });
+                    let entry = Entry::new(state, owners(&standing), standing, &timeline, self.now);
+                    let environment = environment.to_string();
+                    self.entries.push(Entry { environment, is_grouped, ..entry });
                 }
-                None => released += usize::from(standing.record.flaky_runs > 0),
             }
         }
-        entries.sort_by(Entry::by_cost);
-        let mut pins: Vec<_> = pins.active().into_iter().chain(pins.expired()).cloned().collect();
-        pins.sort_by_key(|pin| pin.since);
-        Self {
-            project,
-            environment,
-            now,
-            scope: scope(history),
-            damaged: history.damaged,
-            entries,
-            released,
-            total: timeline.totals(..),
-            this_week: timeline.totals(now - WEEK..),
-            last_week: timeline.totals(now - WEEK * 2..now - WEEK),
-            trend: timeline.trend(),
-            columns: timeline.columns(),
-            groups,
-            pins,
-        }
+        self.entries.sort_by(Entry::by_cost);
+        self.environments.extend((!history.runs.is_empty()).then(|| environment.to_string()));
+        self.columns = self.columns.max(timeline.columns());
+        self.runs.extend(timeline.costs());
+        self.runs.sort_by_key(|(time, _)| *time);
+        self.has_older_runs |= history.older_runs > 0;
+        self.groups.extend(groups);
     }
 
     pub fn html(&self) -> String {
@@ -115,17 +105,52 @@ impl Report {
 
     /// "3 flaky tests, 1 suspected, 2 pinned".
     pub fn headline(&self) -> String {
-        let others = [(self.count(State::Suspected), "suspected"), (self.pins.len(), "pinned")];
+        let pinned = self.pins.iter().filter(|pin| !self.has_expired(pin)).count();
+        let others = [(self.count(State::Suspected), "suspected"), (pinned, "pinned")];
         let others = others.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!(", {n} {word}"));
         text::count(self.count(State::Flaky), "flaky test") + &others.collect::<String>()
     }
 
-    fn count(&self, state: State) -> usize {
-        self.entries.iter().filter(|entry| entry.state == state).count()
+    /// "200 runs on linux-x86_64, 2027-01-04 to 2027-02-11".
+    fn scope(&self) -> String {
+        let Some(((first, _), (last, _))) = self.runs.first().zip(self.runs.last()) else {
+            return "No runs".to_owned();
+        };
+        let latest = if self.has_older_runs { "The latest " } else { "" };
+        let place = match &self.environments[..] {
+            [only] => format!("on {only}"),
+            all => format!("in {}", text::count(all.len(), "environment")),
+        };
+        format!("{latest}{} {place}, {}", text::count(self.runs.len(), "run"), days(*first, *last))
     }
 
-    fn new_this_week(&self) -> usize {
-        self.entries.iter().filter(|entry| entry.is_new).count()
+    fn total(&self) -> Cost {
+        self.runs.iter().map(|(_, cost)| *cost).sum()
+    }
+
+    /// The last seven days are week 0.
+    fn week(&self, ago: i32) -> Cost {
+        let end = self.now - WEEK * ago;
+        let runs = self.runs.iter().filter(|(time, _)| (end - WEEK..end).contains(time));
+        runs.map(|(_, cost)| *cost).sum()
+    }
+
+    fn trend(&self) -> Trend {
+        Trend::of(&self.runs)
+    }
+
+    /// A test counts once, in however many environments it has the state.
+    fn count(&self, state: State) -> usize {
+        self.count_if(|entry| entry.state == state)
+    }
+
+    fn count_new(&self) -> usize {
+        self.count_if(|entry| entry.is_new)
+    }
+
+    fn count_if(&self, wanted: impl Fn(&Entry) -> bool) -> usize {
+        let entries = self.entries.iter().filter(|entry| wanted(entry));
+        entries.map(|entry| &entry.test).collect::<HashSet<_>>().len()
     }
 
     /// The costliest first. Empty unless some test has an owner.
@@ -149,22 +174,14 @@ impl Report {
         pin.since.map_or_else(|| "unknown".to_owned(), days)
     }
 
-    fn expiry(&self, pin: &Pin) -> String {
-        match pin.until {
-            Some(last) if last < day(self.now) => format!("expired {last}"),
-            Some(last) => last.to_string(),
-            None => "no end".to_owned(),
-        }
+    fn has_expired(&self, pin: &Pin) -> bool {
+        pin.until.is_some_and(|last| last < day(self.now))
     }
-}
 
-fn scope(history: &History) -> String {
-    let Some((first, last)) = history.runs.first().zip(history.runs.last()) else {
-        return "no runs".to_owned();
-    };
-    let latest = if history.older_runs > 0 { "the latest " } else { "" };
-    let runs = text::count(history.runs.len(), "run");
-    format!("{latest}{runs}, {}", days(first.info.time, last.info.time))
+    fn expiry(&self, pin: &Pin) -> String {
+        let expired = if self.has_expired(pin) { "expired " } else { "" };
+        pin.until.map_or_else(|| "no end".to_owned(), |last| format!("{expired}{last}"))
+    }
 }
 
 /// In UTC, so that the page is the same wherever it is made.

@@ -18,7 +18,9 @@ function press(buttons, chosen) {
 function enableSearch(rows) {
   const search = /** @type {HTMLInputElement} */ (byId("search"));
   const owners = all("[data-owner]");
-  const texts = rows.map((row) => (row.textContent ?? "").toLowerCase());
+  // Headings and commands are alike in every row, so they would match anything.
+  const parts = rows.map((row) => [...row.querySelectorAll(".id, .badge, code, pre:not(.command)")]);
+  const texts = parts.map((found) => found.map((part) => part.textContent).join(" ").toLowerCase());
   /** @type {HTMLElement | undefined} */
   let chosen;
 

@@ -12,14 +12,14 @@ const MOST_GROUPS: usize = 3;
 
 impl Report {
     pub fn markdown(&self) -> String {
+        let total = self.total();
         let mut parts = vec![
             format!("### cargo flaky: {}\n", self.headline()),
             format!(
-                "{}, {}. Flaky failures turned {} red; {} stayed green in spite of them.\n",
-                code(&self.environment),
-                self.scope,
-                text::count(self.total.red_runs, "run"),
-                self.total.saved_runs,
+                "{}. Flaky failures turned {} red; {} stayed green in spite of them.\n",
+                prose(&self.scope()),
+                text::count(total.red_runs, "run"),
+                total.saved_runs,
             ),
         ];
         if self.damaged {
@@ -27,7 +27,11 @@ impl Report {
         }
         if !self.entries.is_empty() {
             let headings = ["Test", "Severity", "History", "Red runs", "Retry time", "Owner"];
-            parts.push(table(headings, self.entries.iter().map(row), MOST_TESTS));
+            parts.push(table(
+                headings,
+                self.entries.iter().map(|entry| self.row(entry)),
+                MOST_TESTS,
+            ));
         }
         parts.extend(self.groups.iter().take(MOST_GROUPS).map(|group| {
             let (tests, runs) =
@@ -55,6 +59,7 @@ impl Report {
             json!({
                 "suite": entry.test.suite,
                 "name": entry.test.name,
+                "environment": entry.environment,
                 "state": entry.state,
                 "quarantine": entry.quarantine,
                 "severity": entry.severity(),
@@ -65,24 +70,27 @@ impl Report {
                 "owners": entry.owners,
             })
         };
+        let total = self.total();
         json!({
-            "runs": self.total.runs,
-            "red_runs": self.total.red_runs,
-            "saved_runs": self.total.saved_runs,
-            "retry_time_ms": self.total.retry_time.as_millis(),
+            "runs": total.runs,
+            "red_runs": total.red_runs,
+            "saved_runs": total.saved_runs,
+            "retry_time_ms": total.retry_time.as_millis(),
             "tests": self.entries.iter().map(test).collect::<Value>(),
         })
     }
-}
 
-fn row(entry: &Entry) -> [String; 6] {
-    [
-        code(&entry.test.to_string()),
-        entry.badge(),
-        entry.record.to_string(),
-        entry.record.red_runs.to_string(),
-        spent(&entry.record.retry_time),
-        // As code, so that a comment does not notify whole teams.
-        code(&entry.owners.join(" ")),
-    ]
+    fn row(&self, entry: &Entry) -> [String; 6] {
+        let place =
+            (self.environments.len() > 1).then(|| format!(" on {}", code(&entry.environment)));
+        [
+            code(&entry.test.to_string()) + &place.unwrap_or_default(),
+            entry.badge(),
+            entry.record.to_string(),
+            entry.record.red_runs.to_string(),
+            spent(&entry.record.retry_time),
+            // As code, so that a comment does not notify whole teams.
+            code(&entry.owners.join(" ")),
+        ]
+    }
 }

@@ -102,7 +102,8 @@ impl Checkout {
 /// of them: `cart/api/x_test.go` shares two with `example.com/shop/cart/api`.
 fn shared_folders(file: &Utf8Path, test: &TestId) -> (usize, bool) {
     let separator = if test.suite.contains('/') { '/' } else { '.' };
-    let words = test.suite.split(separator).take_while(|word| Some(*word) != file.file_stem());
+    let words =
+        test.suite.split([separator, '$']).take_while(|word| Some(*word) != file.file_stem());
     let words: Vec<_> = words.collect();
     let folders: Vec<_> = file.iter().rev().skip(1).collect();
     let shared = folders.iter().zip(words.iter().rev()).take_while(|(a, b)| a == b).count();
