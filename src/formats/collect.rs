@@ -13,7 +13,7 @@ use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text}
 /// Past this much, failures keep their messages but not their output.
 const OUTPUT_BYTES: usize = 48 << 20;
 /// The most failed attempts that a bare count can stand for.
-const IMPLIED_ATTEMPTS: u64 = 100;
+pub const IMPLIED_ATTEMPTS: u64 = 100;
 
 /// What it means when an id comes again within one run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +73,11 @@ impl<'a> Collector<'a> {
         self.setting = self.seen.hasher().hash_one(setting);
     }
 
+    /// Says that no earlier run can have held the tests of this one.
+    pub fn setting_of_its_own(&mut self) {
+        self.setting(("run", self.run));
+    }
+
     /// An id that shares its suite with the one made before, where that is the same.
     pub fn id(&mut self, suite: &str, name: &str) -> TestId {
         if *self.last_suite != *suite {
@@ -123,9 +128,10 @@ impl<'a> Collector<'a> {
     fn admit(&mut self, test: &mut TestResult) -> bool {
         self.attempts += test.attempts.len();
         self.name_bytes += test.id.name.len();
-        if test.id.name.len().max(test.id.suite.len()) > NAME_BYTES {
-            self.stop.refuse(&format!("a test's name is longer than {} KiB", NAME_BYTES >> 10));
-        } else if self.name_bytes > ALL_NAMES_BYTES {
+        if self.allows(&test.id.name)
+            && self.allows(&test.id.suite)
+            && self.name_bytes > ALL_NAMES_BYTES
+        {
             self.stop.refuse(&format!("its names take over {} MiB", ALL_NAMES_BYTES >> 20));
         }
         self.expect(0);
@@ -136,6 +142,18 @@ impl<'a> Collector<'a> {
             }
         }
         !self.stop.is_set()
+    }
+
+    /// Refuses the file if the name is too long.
+    pub fn allows(&self, name: &str) -> bool {
+        if name.len() > NAME_BYTES {
+            self.stop.refuse(&format!("a test's name is longer than {} KiB", NAME_BYTES >> 10));
+        }
+        !self.stop.is_set()
+    }
+
+    pub fn too_deep(&self) {
+        self.stop.too_deep();
     }
 
     /// Refuses the file if `held` more attempts, which a reader has yet to add, are too many.

@@ -1,7 +1,9 @@
 //! A log in which one runner's output may follow another's, with anything in between.
 
+use serde::de::IgnoredAny;
+
 use super::Format;
-use super::input::Input;
+use super::input::{Input, json};
 use super::recognise::opening;
 
 pub struct Log<'a> {
@@ -68,10 +70,21 @@ impl<'a> Log<'a> {
         self.input.peek(1).is_empty()
     }
 
-    /// Whether the log stops in the middle of a line that starts, or may start, with one of these.
+    /// The last line read, if the log ends without ending it.
+    pub fn unended(&self) -> Option<&str> {
+        Some(self.unended.as_str()).filter(|line| !line.is_empty())
+    }
+
+    /// Whether the log stops in a line that starts, or may start, with one of these.
     pub fn cut_within(&self, starts: &[&str]) -> bool {
-        let last = self.unended.as_str();
-        !last.is_empty()
-            && starts.iter().any(|start| start.starts_with(last) || last.starts_with(start))
+        self.unended().is_some_and(|last| {
+            starts.iter().any(|start| start.starts_with(last) || last.starts_with(start))
+        })
+    }
+
+    /// Whether the log stops in the middle of a JSON record.
+    pub fn cut_within_record(&self) -> bool {
+        self.unended()
+            .is_some_and(|last| last.starts_with('{') && json::record::<IgnoredAny>(last).is_none())
     }
 }

@@ -4,13 +4,18 @@
 //! output begins; that runner's reader takes over until it ends; `collect` gathers the tests.
 
 mod collect;
+mod go;
 mod input;
+mod js;
 mod junit;
 mod limits;
 mod log;
+mod pytest;
 mod recognise;
 mod rust;
 mod scan;
+mod swift;
+mod tap;
 mod trace;
 
 use std::io::Read;
@@ -25,12 +30,39 @@ use log::Log;
 pub enum Format {
     Junit,
     CargoTest,
+    LibtestJson,
+    NextestJson,
+    NextestText,
+    GoJson,
+    GoText,
+    PytestText,
+    PytestJson,
+    PytestReportLog,
+    JestJson,
+    JestText,
+    VitestText,
+    MochaJson,
+    CypressJson,
+    PlaywrightJson,
+    Tap,
+    NodeSpec,
+    BunText,
+    SwiftText,
 }
 
 impl Format {
     /// Whether a user who names this format means `other` too.
     fn covers(self, other: Self) -> bool {
+        use Format::*;
         self == other
+            || matches!(
+                (self, other),
+                (PytestJson, PytestReportLog)
+                    | (CypressJson, MochaJson)
+                    | (MochaJson, CypressJson)
+                    | (LibtestJson, NextestJson)
+                    | (NextestJson, LibtestJson)
+            )
     }
 
     /// Reads from the line that opens this format to the end of the runner's output.
@@ -38,6 +70,24 @@ impl Format {
         match self {
             Self::Junit => junit::read,
             Self::CargoTest => rust::cargo_test::read,
+            Self::LibtestJson => rust::libtest_json::read,
+            Self::NextestJson => rust::nextest_json::read,
+            Self::NextestText => rust::nextest_text::read,
+            Self::GoJson => go::json::read,
+            Self::GoText => go::text::read,
+            Self::PytestText => pytest::text::read,
+            Self::PytestJson => pytest::json_report::read,
+            Self::PytestReportLog => pytest::report_log::read,
+            Self::JestJson => js::jest_json::read,
+            Self::JestText => js::jest_text::read,
+            Self::VitestText => js::vitest::read,
+            Self::MochaJson => js::mocha::read,
+            Self::CypressJson => js::cypress::read,
+            Self::PlaywrightJson => js::playwright::read,
+            Self::Tap => tap::read,
+            Self::NodeSpec => js::node_spec::read,
+            Self::BunText => js::bun::read,
+            Self::SwiftText => swift::read,
         }
     }
 }

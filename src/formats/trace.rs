@@ -22,6 +22,8 @@ const NOT_THE_USERS: [&str; 15] = [
     "org.testng.",
 ];
 
+pub const CRASHED: &str = "the process died while the test ran";
+
 /// What runners say when a test takes too long.
 const TIMEOUTS: [&str; 8] = [
     "Exceeded timeout of ",
@@ -45,6 +47,31 @@ pub fn described(message: &str, location: Option<Location>, output: &str) -> Fai
     let timed_out = TIMEOUTS.iter().any(|mark| first.contains(mark));
     let kind = if timed_out { FailureKind::Timeout } else { FailureKind::Assertion };
     Failure::new(kind, message, location, output)
+}
+
+/// For a test that was running when its runner died.
+pub fn crash() -> Failure {
+    Failure::new(FailureKind::Crash, CRASHED, None, "")
+}
+
+/// Several failures of one attempt, as one.
+pub fn together(failures: impl IntoIterator<Item = Failure>) -> Option<Failure> {
+    failures.into_iter().reduce(|mut first, next| {
+        join(&mut first, &next);
+        first
+    })
+}
+
+/// Adds another failure of the same attempt, so that a new one changes the signature.
+pub fn join(first: &mut Failure, next: &Failure) {
+    const LONGEST: usize = 4_000;
+    if first.message.is_empty() {
+        first.clone_from(next);
+    } else if !first.message.contains(&next.message) {
+        first.message =
+            text::clip(&format!("{}\n{}", first.message, next.message), LONGEST).into_owned();
+    }
+    first.counterexample |= next.counterexample;
 }
 
 /// The lines before the stack trace or the quoted source.

@@ -31,6 +31,20 @@ impl Excerpt {
         self.shortened = false;
     }
 
+    /// Gives back most of the memory. Whole lines go, so that no secret is split.
+    pub fn keep_last_lines(&mut self) {
+        const KEPT: usize = 1024;
+        if let Some(from) = self.bytes.len().checked_sub(KEPT) {
+            let start = memchr::memchr(b'\n', &self.bytes[from..])
+                .map_or(self.bytes.len(), |at| from + at + 1);
+            *self = Self { bytes: self.bytes[start..].to_vec(), shortened: false };
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }

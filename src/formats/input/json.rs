@@ -2,6 +2,9 @@
 //!
 //! serde alone would hold a whole string in memory, and gives nothing of a document that is cut off.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Input;
@@ -30,9 +33,20 @@ impl<'i, 'a> Json<'i, 'a> {
     /// Calls `member` with each key. It must read or skip the value.
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Walked) -> Walked {
         self.sequence(b'{', b'}', |json| {
-            let key: String = json.value()?;
+            // No key that a reader knows is longer, or has an escape.
+            let mut key = [0; 32];
+            let bytes = json.input.peek(key.len() + 2);
+            let short = text(&bytes[..bytes.len().min(key.len() + 2)]);
+            let length = short.map(|short| {
+                key[..short.len()].copy_from_slice(short);
+                short.len()
+            });
+            match length {
+                Some(length) => json.input.consume(length + 2),
+                None => json.skip()?,
+            }
             json.expect(b':')?;
-            member(json, &key)
+            member(json, str::from_utf8(&key[..length.unwrap_or(0)]).unwrap_or_default())
         })
     }
 
@@ -46,11 +60,17 @@ impl<'i, 'a> Json<'i, 'a> {
         self.array(|json| json.value().map(&mut visit))
     }
 
-    pub fn value<T: DeserializeOwned>(&mut self) -> Walked<T> {
+    pub fn set<T: DeserializeOwned>(&mut self, place: &mut T) -> Walked {
+        self.value().map(|value| *place = value)
+    }
+
+    fn value<T: DeserializeOwned>(&mut self) -> Walked<T> {
         self.next_byte()?;
         self.part.clear();
         scan(self.input, Some(&mut self.part), false)?;
-        parse(&mut self.part).ok_or(Broken)
+        serde_json::from_slice(&self.part)
+            .or_else(|_| serde_json::from_str(&mended(&mut self.part)))
+            .or(Err(Broken))
     }
 
     pub fn skip(&mut self) -> Walked {
@@ -106,24 +126,63 @@ impl<'i, 'a> Json<'i, 'a> {
 
 /// JavaScript and Python write half a surrogate pair where they cut a string, and a test may print
 /// bytes that are not UTF-8. serde takes neither.
-pub fn parse<T: DeserializeOwned>(text: &mut [u8]) -> Option<T> {
-    serde_json::from_slice(text).ok().or_else(|| {
-        let mut at = 0;
-        while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-            at += found;
-            let half = |at: usize| match text.get(at..at + 6) {
-                Some([b'\\', b'u', b'd' | b'D', digit, ..]) => (*digit as char).to_digit(16),
-                _ => None,
-            };
-            match (half(at), half(at + 6)) {
-                (Some(8..12), Some(12..)) => at += 10,
-                (Some(8..), _) => text[at + 2..at + 6].copy_from_slice(b"fffd"),
+fn mended(text: &mut [u8]) -> Cow<'_, str> {
+    let mut at = 0;
+    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        let half = |at: usize| match text.get(at..at + 6) {
+            Some([b'\\', b'u', b'd' | b'D', digit, ..]) => (*digit as char).to_digit(16),
+            _ => None,
+        };
+        match (half(at), half(at + 6)) {
+            (Some(8..12), Some(12..)) => at += 10,
+            (Some(8..), _) => text[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+    String::from_utf8_lossy(text)
+}
+
+/// One record of JSON Lines, if that is what the line holds.
+pub fn record<'a, T: Deserialize<'a>>(line: &'a str) -> Option<T> {
+    if !line.trim_ascii_start().starts_with('{') {
+        return None;
+    }
+    serde_json::from_str(line).ok().or_else(|| {
+        let mended = mended(&mut line.as_bytes().to_owned()).into_owned();
+        T::deserialize(serde_json::from_str::<serde_json::Value>(&mended).ok()?).ok()
+    })
+}
+
+/// The keys of the object that `head` starts, each with all that follows its colon.
+pub fn members(head: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let keyed = head.get(1..).is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""));
+    let (mut rest, mut depth) = (if keyed { head } else { &[] }, 0);
+    std::iter::from_fn(move || {
+        loop {
+            let here = rest;
+            rest = rest.get(1..)?;
+            match here[0] {
+                b'{' | b'[' if depth < NESTING => depth += 1,
+                b'}' | b']' if depth > 1 => depth -= 1,
+                b'{' | b'[' | b'}' | b']' => return None,
+                b'"' => {
+                    let key = text(here)?;
+                    rest = here[key.len() + 2..].trim_ascii_start();
+                    if let (1, [b':', value @ ..]) = (depth, rest) {
+                        return Some((key, value.trim_ascii_start()));
+                    }
+                }
                 _ => {}
             }
-            at += 2;
         }
-        serde_json::from_str(&String::from_utf8_lossy(text)).ok()
     })
+}
+
+/// What stands between the quotes of the short string that `bytes` start with.
+pub fn text(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.starts_with(b"\"").then(|| short_string(bytes))?.map(|length| &bytes[1..length - 1])
 }
 
 /// Copies one record of JSON Lines, as far as it goes, with its long strings shortened.
@@ -200,7 +259,7 @@ enum Step {
 }
 
 /// The length, with its quotes, of the string that `bytes` start with, if it needs no shortening.
-pub fn short_string(bytes: &[u8]) -> Option<usize> {
+fn short_string(bytes: &[u8]) -> Option<usize> {
     let bytes = &bytes[..bytes.len().min(HEAD + TAIL)];
     let mut at = 1;
     loop {

@@ -15,6 +15,7 @@ pub enum Event {
     /// A tag that closes itself.
     Empty,
     Close,
+    Comment,
 }
 
 /// The tag last read.
@@ -76,7 +77,7 @@ impl Tag {
                         }
                     })
                 }
-                b'!' if bytes.starts_with(b"!--") => input.pass_until(b"-->", |_| {}),
+                b'!' if bytes.starts_with(b"!--") => return self.read_comment(input),
                 b'!' => input.pass_until(b">", |_| {}),
                 b'?' => {
                     self.read(input)?;
@@ -92,6 +93,19 @@ impl Tag {
             };
             closed.then_some(())?;
         }
+    }
+
+    /// The start of the comment last read.
+    pub fn comment(&self) -> Cow<'_, str> {
+        self.decode(self.bytes.get("!--".len()..).unwrap_or_default())
+    }
+
+    fn read_comment(&mut self, input: &mut Input) -> Option<Event> {
+        self.bytes.clear();
+        self.attributes.clear();
+        self.name = 0..0;
+        let keep = |bytes: &[u8]| self.bytes.extend(bytes.iter().take(64 - self.bytes.len()));
+        input.pass_until(b"-->", keep).then_some(Event::Comment)
     }
 
     fn read(&mut self, input: &mut Input) -> Option<Event> {

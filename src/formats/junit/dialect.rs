@@ -3,7 +3,8 @@
 use super::{Case, Fault, Retried};
 use crate::formats::collect::{Collector, Repeat};
 use crate::formats::input::xml::Tag;
-use crate::formats::trace;
+use crate::formats::js::is_script;
+use crate::formats::{go, pytest, rust, trace};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, TestId, TestResult};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -60,6 +61,14 @@ impl Suite {
             }
             return;
         }
+        if let Some(death) = case
+            .faults
+            .iter()
+            .find_map(|fault| go::death(&fault.text))
+            .filter(|_| self.writer == Writer::Go)
+        {
+            out.incomplete(format!("{} crashed: {death}", self.name));
+        }
         let id = self.id(case, out);
         let mut test = TestResult::new(id, Attempt::pass(case.duration));
         if !case.faults.is_empty() && !case.todo {
@@ -70,7 +79,11 @@ impl Suite {
         }
         test.location = case.location.take().map(Box::new);
         match self.writer {
-            Writer::Pytest | Writer::Go => {
+            // A teardown that fails after a failed call gets a record of its own.
+Writer::Pytest if case.faults.iter().any(|fault| fault.message.starts_with("failed on teardown"))
+ && let Some(call) = self.held.last_mut().filter(|call| call.id == test.id)
+ && let Some((call, teardown)) = call.attempts[0].failure.as_deref_mut().zip(test.failure()) => trace::join(call, teardown),
+Writer::Pytest | Writer::Go => {
                 for failure in test.attempts.iter_mut().filter_map(|a| a.failure.as_deref_mut()) {
                     *failure = out.hold(std::mem::take(failure));
                 }
@@ -91,7 +104,11 @@ impl Suite {
         let made_up = match self.writer {
             Writer::Pytest => matches!(&*fault.message, "collection failure" | "internal error"),
             Writer::Go => case.name == "TestMain" || case.name.starts_with('['),
-            _ => whole_file || case.class == "Test suite failed to run",
+            _ => {
+                whole_file
+                    || case.class == "Test suite failed to run"
+                    || case.name.starts_with("Test execution failure: ")
+            }
         };
         let what = if self.writer == Writer::Go { &self.name } else { &case.name };
         made_up.then(|| format!("{what} failed outside its tests"))
@@ -120,6 +137,7 @@ impl Suite {
         };
         match self.writer {
             Writer::Nextest => Repeat::Attempt,
+            _ if case.location.as_ref().is_some_and(|at| is_script(&at.file)) => Repeat::Namesake,
             Writer::Other if !class.is_empty() && is_class() && is_method() => Repeat::Retry,
             _ => Repeat::Namesake,
         }
@@ -134,7 +152,7 @@ impl Suite {
         };
         // nextest adds a "flaky failure" to a test that passed in the end, if told to fail those.
         let own = case.faults.iter().filter(|f| f.retried.is_none() && f.kind != "flaky failure");
-        let failure = own.take(8).map(|fault| self.failure(case, fault, output)).reduce(together);
+        let failure = trace::together(own.map(|fault| self.failure(case, fault, output)));
         let mut attempts: Vec<_> = retried(Retried::Flaky).collect();
         let passed = failure.is_none() && !attempts.is_empty();
         attempts.extend(failure.map(|failure| Attempt::fail(failure, case.duration)));
@@ -162,9 +180,14 @@ impl Suite {
             };
             // The text is a part of the output, which nextest can be told to leave out.
             let printed = if output.trim().is_empty() { text } else { output };
-            return Failure::from_rust_output(kind, printed, fallback);
+            return rust::failure(kind, printed, fallback);
         }
         let all = format!("{text}\n{output}");
+        match self.writer {
+            Writer::Pytest => return pytest::failure(&all, fallback),
+            Writer::Go => return go::failure(&all),
+            _ => {}
+        }
         let vague =
             ["", "failed", "failure", "error", "test failure", "test failed", "assertion failed"];
         let says_nothing = vague.iter().any(|word| message.trim().eq_ignore_ascii_case(word))
@@ -193,6 +216,9 @@ impl Suite {
             let tests = self.held.iter_mut().rev().zip(repeated);
             tests.filter(|(_, repeated)| *repeated).for_each(|(test, _)| mark_retried(test));
         }
+        if self.writer == Writer::Go {
+            drop_parents(&mut self.held);
+        }
         self.held.into_iter().for_each(|test| out.add(test, Repeat::Attempt));
     }
 }
@@ -205,16 +231,22 @@ fn mark_retried(test: &mut TestResult) {
     }
 }
 
-/// Several failures of one attempt. A new one among them must change the signature.
-fn together(mut first: Failure, next: Failure) -> Failure {
-    first.message = format!("{}\n{}", first.message, next.message);
-    first.counterexample |= next.counterexample;
-    first
-}
-
-fn is_script(name: &str) -> bool {
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    matches!(extension, "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" | "mts" | "cts")
+/// Go's writers list parents beside their subtests. One counts only if it failed and none of them did.
+fn drop_parents(tests: &mut Vec<TestResult>) {
+    // By name: whether it has subtests, whether one of them failed, and whether it failed itself.
+    let mut known = foldhash::HashMap::<&str, [bool; 3]>::default();
+    for test in tests.iter() {
+        let failed = test.has(Outcome::Fail);
+        known.entry(&test.id.name).or_default()[2] |= failed;
+        for above in go::ancestors(&test.id.name) {
+            let [parent, explained, _] = known.entry(above).or_default();
+            (*parent, *explained) = (true, *explained || failed);
+        }
+    }
+    let counts = |[parent, explained, failed]: [bool; 3]| !parent || failed && !explained;
+    let kept: Vec<_> = tests.iter().map(|test| counts(known[&*test.id.name])).collect();
+    let mut kept = kept.into_iter();
+    tests.retain(|_| kept.next() == Some(true));
 }
 
 /// Undoes pytest's `tests.test_cart.TestCart`, to give the file and the rest of the node id.

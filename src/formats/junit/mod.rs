@@ -112,6 +112,12 @@ impl Document {
                         }
                     }
                 }
+                // Node's only word of a parent that failed by itself is among its closing comments.
+                (_, Event::Comment) => {
+                    let failed =
+                        self.tag.comment().trim().strip_prefix("fail ").and_then(scan::number);
+                    self.claims_failure |= failed.is_some_and(|count| count > 0);
+                }
                 (b"property", _) if self.tag.raw("name") == Some(b"go.version") => {
                     self.suites.last_mut()?.writer = Writer::Go;
                 }

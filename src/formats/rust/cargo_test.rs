@@ -9,7 +9,7 @@ use super::{Binary, build_failure};
 use crate::formats::collect::{Collector, Repeat, Totals, attempt};
 use crate::formats::input::Excerpt;
 use crate::formats::log::Log;
-use crate::formats::scan;
+use crate::formats::{scan, trace};
 use crate::model::{Failure, FailureKind, Outcome};
 
 /// Binaries that crashed pile up as open blocks. Tests that run tests never nest this deep.
@@ -48,7 +48,6 @@ struct Run {
     /// A block that starts inside another is either a test's own child process, or the binary after
     /// a crash. It was a child if the outer block gets its summary after all.
     open: Vec<Block>,
-    blocks: usize,
     failed_blocks: usize,
     cargo_failures: usize,
 }
@@ -81,16 +80,9 @@ impl Run {
         if self.open.len() == DEEPEST {
             self.abandon_outermost(out);
         }
-        // rustdoc runs one crate's doctests in several blocks.
-        let binary = match self.announced.take() {
-            Some(doctests) if doctests.file.is_none() => self.announced.insert(doctests).clone(),
-            other => other.unwrap_or_default(),
-        };
-        self.blocks += 1;
         self.open.push(Block {
-            binary,
+            binary: Binary::take(&mut self.announced),
             count,
-            scope: self.blocks + out.results.tests.len(),
             ..Block::default()
         });
     }
@@ -147,7 +139,6 @@ struct Test {
 #[derive(Default)]
 struct Block {
     binary: Binary,
-    scope: usize,
     count: u64,
     tests: IndexMap<Arc<str>, Test, foldhash::fast::RandomState>,
     section: Section,
@@ -257,14 +248,12 @@ impl Block {
         let text = self.output.text();
         let reported = self.section == Section::Failures;
         if reported || text.contains("panicked at") || text.contains("Error: ") {
-            // Without a panic, libtest or rustdoc explains in a note or in the last line.
+            // A doctest that does not compile has no panic, but the compiler's error.
             let lines = || text.lines().filter(|line| !line.trim().is_empty());
-            let explains =
-                |line: &&str| line.starts_with("note: test did not") || line.starts_with("error");
+            let explains = |line: &&str| line.starts_with("error");
             let fallback =
                 lines().find(explains).or_else(|| lines().next_back()).unwrap_or_default();
-            let failure =
-                out.hold(Failure::from_rust_output(FailureKind::Assertion, &text, fallback));
+            let failure = out.hold(super::failure(FailureKind::Assertion, &text, fallback));
             self.tests.entry(name).or_default().failure = Some(Box::new(failure));
         }
         self.output.clear();
@@ -281,7 +270,7 @@ impl Block {
             Some(summary) => self.settle(summary),
             None => self.settle_crash(out),
         }
-        self.binary.enter(self.scope, out);
+        self.binary.enter(out);
         let mut named = Totals::default();
         for (name, test) in self.tests {
             let Some(outcome) = test.outcome else { continue };
@@ -327,9 +316,8 @@ impl Block {
         if let Some(index) = self.running {
             let test = &mut self.tests[index];
             let output = test.failure.take().map(|failure| failure.output).unwrap_or_default();
-            let how = self.death.as_deref().unwrap_or("the process died while the test ran");
-            test.failure =
-                Some(Box::new(Failure::from_rust_output(FailureKind::Crash, &output, how)));
+            let how = self.death.as_deref().unwrap_or(trace::CRASHED);
+            test.failure = Some(Box::new(super::failure(FailureKind::Crash, &output, how)));
             test.outcome = Some(Outcome::Fail);
         }
     }

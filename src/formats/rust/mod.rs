@@ -1,13 +1,19 @@
 //! Rust's runners, and what their formats share: how binaries and doctests are named.
 
 pub mod cargo_test;
+pub mod libtest_json;
+pub mod nextest_json;
+pub mod nextest_text;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::collect::Collector;
 use super::scan;
-use crate::model::{Attempt, BinaryHint, Location, TestId, TestResult};
+use crate::model::{Attempt, BinaryHint, Failure, FailureKind, Location, TestId, TestResult};
+
+/// As nextest's JUnit words it.
+const TIMED_OUT: &str = "test timeout";
 
 /// A test binary, as cargo announces it.
 #[derive(Clone, Default)]
@@ -49,11 +55,21 @@ impl Binary {
         Some(Self { suite, file: Some(file.to_owned()), hint })
     }
 
-    /// Makes this the binary of the coming tests. Only its hash shows a binary to be one that ran
-    /// before; `scope` tells the others apart.
-    fn enter(&self, scope: usize, out: &mut Collector) {
+    /// The binary of the block that starts now. rustdoc runs one crate's doctests in several.
+    fn take(announced: &mut Option<Self>) -> Self {
+        announced
+            .take_if(|binary| binary.file.is_some())
+            .or_else(|| announced.clone())
+            .unwrap_or_default()
+    }
+
+    /// Makes this the binary of the coming tests. Only its hash shows it to be one that ran before.
+    fn enter(&self, out: &mut Collector) {
         out.next_run();
-        out.setting(self.file.as_ref().ok_or(scope));
+        match &self.file {
+            Some(file) => out.setting(file),
+            None => out.setting_of_its_own(),
+        }
         if let Some(hint) = &self.hint {
             out.results.binaries.insert(self.suite.clone(), hint.clone());
         }
@@ -96,6 +112,12 @@ pub fn name_doctests(tests: &mut [TestResult]) {
             }
         }
     }
+}
+
+/// Reads a Rust test's output the same way under every runner, so that it has one signature.
+pub fn failure(kind: FailureKind, output: &str, fallback: &str) -> Failure {
+    let note = output.lines().rfind(|line| line.starts_with("note: test did not panic"));
+    Failure::from_rust_output(kind, output, note.unwrap_or(fallback))
 }
 
 /// The reason, if this is cargo saying that the build failed.
