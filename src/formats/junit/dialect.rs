@@ -80,10 +80,18 @@ impl Suite {
         test.location = case.location.take().map(Box::new);
         match self.writer {
             // A teardown that fails after a failed call gets a record of its own.
-Writer::Pytest if case.faults.iter().any(|fault| fault.message.starts_with("failed on teardown"))
- && let Some(call) = self.held.last_mut().filter(|call| call.id == test.id)
- && let Some((call, teardown)) = call.attempts[0].failure.as_deref_mut().zip(test.failure()) => trace::join(call, teardown),
-Writer::Pytest | Writer::Go => {
+            Writer::Pytest
+                if case
+                    .faults
+                    .iter()
+                    .any(|fault| fault.message.starts_with("failed on teardown"))
+                    && let Some(call) = self.held.last_mut().filter(|call| call.id == test.id)
+                    && let Some((call, teardown)) =
+                        call.attempts[0].failure.as_deref_mut().zip(test.failure()) =>
+            {
+                trace::join(call, teardown)
+            }
+            Writer::Pytest | Writer::Go => {
                 for failure in test.attempts.iter_mut().filter_map(|a| a.failure.as_deref_mut()) {
                     *failure = out.hold(std::mem::take(failure));
                 }

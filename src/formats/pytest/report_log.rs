@@ -71,7 +71,10 @@ impl Run {
                 self.running.insert(record.nodeid.to_string());
                 return out.expect(self.running.len());
             }
-            ("passed", Some("teardown")) => return _ = self.running.remove(&*record.nodeid),
+            ("passed", Some("teardown")) => {
+                self.running.remove(&*record.nodeid);
+                return;
+            }
             ("passed", _) => Report::Final(Outcome::Pass),
             ("skipped", _) => Report::Final(Outcome::Skip),
             ("rerun", _) => Report::Rerun,

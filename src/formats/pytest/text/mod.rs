@@ -198,9 +198,12 @@ impl Run {
                 .trim_start_matches("ERROR at setup of ")
                 .trim_start_matches("ERROR at teardown of ");
             let title = title.trim_start_matches("[doctest] ");
-// A subtest's title is its test's, a space and its parameters.
-let test = title.split_once(' ').filter(|(test, _)| !test.contains('[')).map_or(title, |(test, _)| test);
-self.traceback = Some((test.to_owned(), Excerpt::default()));
+            // A subtest's title is its test's, a space and its parameters.
+            let test = title
+                .split_once(' ')
+                .filter(|(test, _)| !test.contains('['))
+                .map_or(title, |(test, _)| test);
+            self.traceback = Some((test.to_owned(), Excerpt::default()));
         } else if let Some((_, traceback)) = &mut self.traceback {
             traceback.push_line(text);
         }
