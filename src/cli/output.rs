@@ -70,7 +70,8 @@ fn print_json(value: Value) -> Result<()> {
     if let Value::Object(fields) = value {
         document.extend(fields);
     }
-    let line = format!("{}\n", Value::Object(document));
+    // GitHub obeys `##[` anywhere in a log. The escape spells the same string.
+ let line = format!("{}\n", Value::Object(document)).replace("##[", "#\\u0023[");
     unless_closed(std::io::stdout().lock().write_all(line.as_bytes()))
 }
 

@@ -1,6 +1,6 @@
 //! `run`: runs the tests, retries, judges and records.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 use foldhash::HashSet;
@@ -42,6 +42,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         args.doc.then(|| Doctests::new(&setup, context.workspace.cargo.as_ref())).transpose()?;
     let outputs = args.options.junit.as_slice();
 
+    let started = SystemTime::now();
     // Looking at the files and at history costs nothing while cargo builds.
     let (built, (before, history)) = std::thread::scope(|scope| {
         let looking = scope.spawn(|| (context.snapshot(outputs), context.history()));
@@ -50,7 +51,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let mut built = built?;
     let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
     let info = context.run_info(RunKind::Run, code.unwrap_or_default());
-    let judge = context.judge(&history);
+    // A build may write a lock file or generated sources, which is no change between attempts.
+ let before = if built.wrote_since(started, &context.workspace) { context.snapshot(outputs) } else { before };
+ let judge = context.judge(&history);
 
     let skipped = context.pins.active().into_iter().filter(|pin| pin.mode == PinMode::Skip);
     let plan = Plan {

@@ -11,7 +11,7 @@ mod verdict;
 
 pub use combine::combine;
 pub use record::runs_to_show;
-pub use verdict::{Doubt, Facts};
+pub use verdict::{Doubt, Facts, STORED_MESSAGE_BYTES};
 
 use crate::model::finding::Finding;
 use crate::model::{Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};

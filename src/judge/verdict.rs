@@ -12,7 +12,7 @@ use crate::model::{
 
 /// A first attempt that fails in this many runs in a row does not fail by chance.
 const FIRST_ATTEMPT_STREAK: u64 = 10;
-const STORED_MESSAGE_BYTES: usize = 400;
+pub const STORED_MESSAGE_BYTES: usize = 400;
 
 /// Why a pass after a failure proves nothing.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,6 +8,7 @@ mod selection;
 pub mod template;
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -189,6 +190,15 @@ impl Built {
         }?;
         tests.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(tests)
+    }
+
+    /// Whether cargo did anything after `time`.
+    pub fn wrote_since(&self, time: SystemTime, workspace: &Workspace) -> bool {
+        let lock = workspace.root.join("Cargo.lock");
+        // File times come from a coarser clock than ours.
+        let is_new = |written| written + Duration::from_millis(20) > time;
+        let mut paths = self.binaries().iter().map(|binary| &binary.path).chain([&lock]);
+        paths.any(|path| path.metadata().and_then(|file| file.modified()).is_ok_and(is_new))
     }
 
     pub fn runner(&mut self) -> &mut dyn Runner {

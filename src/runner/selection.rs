@@ -342,9 +342,10 @@ pub(super) fn words<'a>(
     options: impl IntoIterator<Item = &'a (String, Option<String>)>,
 ) -> Vec<String> {
     let word = |(flag, value): &(String, Option<String>)| match value {
-        Some(value) if flag.starts_with("--") => format!("{flag}={value}"),
-        Some(value) => format!("{flag}{value}"),
-        None => flag.clone(),
+        // After `--`, nextest takes only this form.
+ Some(value) if VALUE_OPTIONS.contains(&flag.as_str()) && !value.starts_with('-') => vec![flag.clone(), value.clone()],
+        Some(value) => vec![format!("{flag}={value}")],
+        None => vec![flag.clone()],
     };
-    options.into_iter().map(word).collect()
+    options.into_iter().flat_map(word).collect()
 }

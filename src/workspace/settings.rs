@@ -143,10 +143,10 @@ fn fill(table: &mut Table, pin: &Pin) {
     let date =
         |date: Option<Date>| date?.to_string().parse::<toml_edit::Datetime>().ok().map(value);
     let fields = [
-        ("suite", Some(&*pin.test.suite).filter(|suite| !suite.is_empty()).map(value)),
-        ("name", Some(value(&*pin.test.name))),
+        ("suite", Some(&*pin.test.suite).filter(|suite| !suite.is_empty()).map(string)),
+        ("name", Some(string(&pin.test.name))),
         ("mode", Some(value(pin.mode.to_string()))),
-        ("reason", pin.reason.as_deref().map(value)),
+        ("reason", pin.reason.as_deref().map(string)),
         ("since", date(pin.since)),
         ("until", date(pin.until)),
     ];
@@ -160,4 +160,10 @@ fn fill(table: &mut Table, pin: &Pin) {
         }
         table[key] = new;
     }
+}
+
+/// On one line, so that the file's line endings cannot change it. JSON's escapes are TOML's too.
+fn string(text: &str) -> Item {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted.parse().map_or_else(|_| value(text), Item::Value)
 }

@@ -1,1 +1,142 @@
-//! `libtest`.
+//! `run` under plain libtest.
+
+use serde_json::{Value, json};
+
+use crate::run::WOBBLY;
+use crate::support::{Project, entry};
+
+#[track_caller]
+fn run(project: &Project, args: &[&str], code: i32) -> Value {
+    project.json(&[&["run", "--runner", "libtest"], args].concat(), code)
+}
+
+#[test]
+fn a_test_is_the_same_test_under_both_runners() {
+    let project = Project::cargo("");
+    project.source("tests/api.rs", WOBBLY);
+    project.flaky(&["run"]).exits(0);
+    let second = run(&project, &[], 0);
+    assert_eq!(
+        (&entry(&second, "wobbly")["suite"], &entry(&second, "wobbly")["flaky_runs"]),
+        (&json!("shop::api"), &json!(2))
+    );
+    assert_eq!(
+        project.json(&["status", "wobbly"], 0)["tests"][0]["signatures"].as_array().unwrap().len(),
+        1
+    );
+    project.switch("broken", true);
+    run(&project, &[], 1);
+}
+
+#[test]
+fn a_test_that_aborts_is_named_and_the_rest_of_its_binary_runs() {
+    let project = Project::cargo(
+        "#[test] fn a() {} #[test] fn b_aborts() { std::process::abort() } #[test] fn c() {}\n\
+         #[test] fn d_exits() { std::process::exit(0) } #[test] fn e() {} #[test] #[ignore] fn f() {}",
+    );
+    for threads in ["1", "4"] {
+        let run = run(&project, &["--", "--test-threads", threads], 1);
+        assert_eq!(
+            run["counts"],
+            json!({"passed": 3, "failed": 2, "flaky": 0, "excused": 0, "skipped": 1, "unrun": 0}),
+            "{run:#}"
+        );
+        assert_eq!(
+            (&entry(&run, "b_aborts")["verdict"], &run["incomplete"]),
+            (&json!("failed"), &json!(false))
+        );
+    }
+}
+
+#[test]
+fn a_test_that_passes_alone_but_never_in_its_process_blocks() {
+    let project = Project::cargo(
+        "static DIRTY: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);\n\
+         #[test] fn a_pollutes() { attempt(\"process\"); DIRTY.store(true, std::sync::atomic::Ordering::SeqCst) }\n\
+         #[test] fn b_suffers() { assert!(!DIRTY.load(std::sync::atomic::Ordering::SeqCst)) }",
+    );
+    let run = run(&project, &["--", "--test-threads=1"], 1);
+    assert_eq!(
+        entry(&run, "b_suffers")["attempts"],
+        json!(["fail", "pass", "fail", "fail", "fail"])
+    );
+    assert_eq!(project.attempts("process"), 4);
+}
+
+#[test]
+fn a_test_that_passes_alone_and_then_in_its_process_is_flaky() {
+    let project =
+        Project::cargo("#[test] fn a() {} #[test] fn b() { assert!(attempt(\"b\") > 1) }");
+    assert_eq!(entry(&run(&project, &[], 0), "b")["verdict"], "flaky");
+}
+
+#[test]
+fn tests_get_what_cargo_would_give_them() {
+    let project = Project::cargo(
+        r#"#[test] fn surroundings() {
+            let var = |name| std::env::var(name).unwrap();
+            assert_eq!(std::env::current_dir().unwrap().to_str().unwrap(), var("CARGO_MANIFEST_DIR"));
+            assert_eq!([var("CARGO_PKG_NAME"), var("FROM_SCRIPT"), var("FROM_CONFIG")], ["shop", "yes", "too"]);
+            assert_eq!(var("OUT_DIR"), env!("OUT_DIR"));
+        }"#,
+    );
+    project.write("build.rs", "fn main() { println!(\"cargo::rustc-env=FROM_SCRIPT=yes\") }");
+    project.write(".cargo/config.toml", "[env]\nFROM_CONFIG = 'too'\n");
+    assert_eq!(run(&project, &[], 0)["counts"]["passed"], 1);
+}
+
+#[test]
+fn a_binary_without_the_harness_is_one_test() {
+    let project = Project::cargo("");
+    project.write(
+        "Cargo.toml",
+        project.read("Cargo.toml") + "[[test]]\nname = 'own'\nharness = false\n",
+    );
+    project.source(
+        "tests/own.rs",
+        "fn main() { assert!(attempt(\"own\") > 1 && !switch(\"broken\")) }",
+    );
+    assert_eq!(entry(&run(&project, &[], 0), "main")["verdict"], "flaky");
+    project.switch("broken", true);
+    run(&project, &[], 1);
+}
+
+#[test]
+fn a_skipped_test_does_not_take_longer_names_with_it() {
+    let project = Project::cargo("#[test] fn slow() { panic!() } #[test] fn slow_start() {}");
+    project.flaky(&["pin", "slow", "--skip"]).exits(0);
+    let counts = &run(&project, &[], 0)["counts"];
+    assert_eq!((&counts["passed"], &counts["skipped"]), (&json!(1), &json!(1)));
+}
+
+#[test]
+fn it_is_the_runner_where_nextest_is_missing() {
+    let project = Project::cargo(WOBBLY);
+    // Every program of the usual path, less nextest.
+    let bin = project.outside("bin");
+    std::fs::create_dir(&bin).unwrap();
+    for dir in std::env::split_paths(&std::env::var_os("PATH").unwrap()) {
+        for program in dir
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|p| p.file_name() != "cargo-nextest")
+        {
+            let _ = std::os::unix::fs::symlink(program.path(), bin.join(program.file_name()));
+        }
+    }
+    let without =
+        |args: &[&str]| crate::support::Ran::from(project.flaky_command(args).env("PATH", &bin));
+    without(&["run"]).exits(0).says("running 3 tests").says("1 flaky");
+    without(&["run", "-E", "all()"]).exits(2).says("-E needs nextest");
+    without(&["run", "--runner", "nextest"]).exits(3).says("cargo install cargo-nextest");
+}
+
+#[test]
+fn what_the_build_writes_is_no_change_between_attempts() {
+    let project = Project::cargo("#[test] fn t() { assert!(attempt(\"t\") > 1) }");
+    std::fs::remove_file(project.root.join("Cargo.lock")).unwrap();
+    project.write("build.rs", "fn main() { std::fs::write(\"src/generated.rs\", \"\").unwrap() }");
+    assert_eq!(entry(&run(&project, &[], 0), "t")["verdict"], "flaky");
+}

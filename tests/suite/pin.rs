@@ -1,1 +1,89 @@
-//! `pin`.
+//! `pin`, `unpin`, and the settings file.
+
+use serde_json::json;
+
+use crate::gate::{LATE, gate};
+use crate::run::WOBBLY;
+use crate::support::{Project, entry, junit};
+
+const SETTINGS: &str = ".config/flaky.toml";
+
+#[test]
+fn each_mode_decides_what_blocks() {
+    let project = Project::cargo(WOBBLY);
+    project.flaky(&["pin", "wobbly", "--never"]).exits(0);
+    assert_eq!(entry(&project.json(&["run"], 1), "wobbly")["verdict"], "flaky");
+
+    project.switch("broken", true);
+    project.flaky(&["pin", "wobbly", "--mute"]).exits(0);
+    assert_eq!(entry(&project.json(&["run"], 0), "wobbly")["verdict"], "excused");
+
+    project.flaky(&["pin", "wobbly", "--skip"]).exits(0);
+    let before = project.attempts("wobbly");
+    assert_eq!(project.json(&["run"], 0)["counts"]["skipped"], 2);
+    assert_eq!(project.attempts("wobbly"), before);
+
+    project.flaky(&["unpin", "wobbly"]).exits(0);
+    project.flaky(&["run"]).exits(1);
+    project.flaky(&["unpin", "wobbly"]).exits(2);
+    project.flaky(&["pin", "wibbly"]).exits(2).says("shop wobbly");
+}
+
+#[test]
+fn an_expired_pin_stops_applying_and_says_so() {
+    let project = Project::empty();
+    gate(&project, "a", &[None], 0);
+    project.flaky(&["pin", "t", "--mute", "--until", "2999-01-01"]).exits(0);
+    gate(&project, "b", &[LATE], 0);
+    project.write(SETTINGS, project.read(SETTINGS).replace("2999", "2001"));
+    project.flaky(&["gate", "../attempt-0.xml", "--commit", "c"]).exits(1).says("expired");
+}
+
+#[test]
+fn a_pin_whose_test_is_gone_is_reported_and_breaks_nothing() {
+    let project = Project::cargo("#[test] fn stays() {} #[test] fn renamed() {}");
+    project.source("tests/old.rs", "#[test] fn moved() {}");
+    project.flaky(&["pin", "renamed"]).exits(0);
+    project.flaky(&["pin", "moved", "--skip"]).exits(0);
+    project.flaky(&["run", "stays"]).exits(0).never_says("no longer exists");
+
+    project.source("src/lib.rs", "#[test] fn stays() {}");
+    std::fs::remove_file(project.root.join("tests/old.rs")).unwrap();
+    project
+        .flaky(&["run"])
+        .exits(0)
+        .says("shop renamed no longer exists")
+        .says("shop::old moved no longer exists");
+    project.flaky(&["unpin", "moved"]).exits(0);
+}
+
+#[test]
+fn pins_keep_the_files_comments_and_any_name_stays_text() {
+    let project = Project::empty();
+    let odd = "it's \"odd\" \\ ]] #1\n[[pin]]";
+    project.write("r.xml", junit(&[(odd, None), ("plain", None)]).replace("#1\n", "#1&#10;"));
+    project.flaky(&["gate", "r.xml"]).exits(0);
+    let theirs = "# Ours.\r\nauto-quarantine = true # for now\r\n\r\n# The end.\r\n";
+    project.write(SETTINGS, theirs);
+    project.flaky(&["pin", "odd", "--reason", "see \"below\""]).exits(0);
+    project.flaky(&["pin", "plain"]).exits(0);
+    let pinned = project.read(SETTINGS);
+    assert!(pinned.starts_with(theirs), "{pinned}");
+    assert_eq!(entry(&project.json(&["status"], 0), odd)["pin"]["reason"], "see \"below\"");
+
+    project.flaky(&["pin", "odd"]).exits(0);
+    assert_eq!(project.read(SETTINGS), pinned);
+    project.flaky(&["unpin", "odd"]).exits(0);
+    project.flaky(&["unpin", "plain"]).exits(0);
+    assert_eq!(project.read(SETTINGS), theirs);
+}
+
+#[test]
+fn settings_saved_as_utf_16_are_read_and_a_mistyped_key_is_an_error() {
+    let project = Project::empty();
+    let text = "\u{feff}[[pin]]\nname = 't'\nmode = 'mute'\nuntil = '2999-01-01'\n";
+    project.write(SETTINGS, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(entry(&project.json(&["status"], 0), "t")["quarantine"], json!("mute"));
+    project.write(SETTINGS, "auto_quarantine = false\n");
+    project.flaky(&["status"]).exits(2).says("auto_quarantine").says("`auto-quarantine`");
+}

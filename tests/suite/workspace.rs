@@ -1,1 +1,149 @@
-//! `workspace`.
+//! Where history lives, and what counts as the same code, in each kind of checkout.
+
+use serde_json::json;
+
+use crate::gate::LATE;
+use crate::support::{Project, Ran, entry, junit};
+
+fn two_packages() -> Project {
+    let project = Project::empty();
+    project
+        .write("Cargo.toml", "[workspace]\nmembers = ['app', 'base', 'other']\nresolver = '3'\n");
+    for (name, rest) in
+        [("app", "[dependencies]\nbase.path = '../base'"), ("base", ""), ("other", "")]
+    {
+        project.write(
+            format!("{name}/Cargo.toml"),
+            format!("[package]\nname = '{name}'\nedition = '2024'\n{rest}\n"),
+        );
+        project.write(format!("{name}/src/lib.rs"), "");
+    }
+    project.source("app/src/lib.rs", "#[test] fn moody() { assert!(!switch(\"broken\")) }");
+    project.write(".gitignore", "target\nCargo.lock\n");
+    project
+}
+
+#[test]
+fn a_flip_needs_the_package_and_all_that_it_depends_on_unchanged() {
+    let project = two_packages();
+    let from = project.commit();
+    project.flaky(&["run"]).exits(0);
+    project.write("other/src/lib.rs", "// changed");
+    project.write("README.md", "changed");
+    let to = project.commit();
+    project.switch("broken", true);
+    assert_eq!(entry(&project.json(&["run"], 1), "moody")["flip"], json!({"from": from, "to": to}));
+    project
+        .flaky(&["status", "moody"])
+        .exits(0)
+        .says("suspected")
+        .says(&from[..10])
+        .says(&to[..10])
+        .says("not quarantined");
+
+    project.write("base/src/lib.rs", "// changed, and not committed");
+    project.switch("broken", false);
+    assert_eq!(project.json(&["run"], 0)["tests"], json!([]));
+}
+
+#[test]
+fn other_features_or_flags_are_other_code() {
+    let project = two_packages();
+    project.flaky(&["run"]).exits(0);
+    project.switch("broken", true);
+    assert_eq!(entry(&project.json(&["run", "--all-features"], 1), "moody")["flip"], json!(null));
+}
+
+/// Whether a failure and then a pass, with `between` in between, prove the test flaky.
+fn is_same_code(project: &Project, label: &str, between: impl FnOnce()) -> bool {
+    project.write("../r.xml", junit(&[("t", LATE)]));
+    project.flaky(&["gate", "../r.xml", "--env", label]).exits(1).never_says("warning");
+    between();
+    project.write("../r.xml", junit(&[("t", None)]));
+    project.flaky(&["gate", "../r.xml", "--env", label]).exits(0);
+    project.json(&["status", "t", "--env", label], 0)["tests"][0]["state"] == "flaky"
+}
+
+#[test]
+fn the_same_code_is_the_same_contents_in_every_kind_of_repository() {
+    let kinds: [&[&[&str]]; 5] = [
+        &[],
+        &[&["init", "-q"]],
+        &[&["init", "-q", "--object-format=sha256"]],
+        &[&["init", "-q"], &["config", "core.splitIndex", "true"]],
+        &[
+            &["init", "-q"],
+            &["config", "core.repositoryFormatVersion", "1"],
+            &["config", "extensions.partialClone", "origin"],
+        ],
+    ];
+    for commands in kinds {
+        let project = Project::empty();
+        project.write("src/a.py", "1");
+        commands.iter().for_each(|command| drop(project.git(command)));
+        if !commands.is_empty() {
+            project.commit();
+        }
+        assert!(
+            is_same_code(&project, "output", || project.write("src/__pycache__/a.pyc", "x")),
+            "{commands:?}"
+        );
+        assert!(
+            !is_same_code(&project, "edited", || project.write("src/a.py", "22")),
+            "{commands:?}"
+        );
+        assert!(
+            !is_same_code(&project, "untracked", || project.write("src/new/b.py", "3")),
+            "{commands:?}"
+        );
+    }
+}
+
+#[test]
+fn committing_the_same_contents_changes_nothing_and_an_ignored_workspace_is_outside_git() {
+    let project = Project::empty();
+    project.write("a.py", "1");
+    project.commit();
+    project.write("a.py", "22");
+    assert!(is_same_code(&project, "committed", || drop(project.commit())));
+
+    let nested = Project::cargo("");
+    std::fs::remove_dir_all(nested.root.join(".git")).unwrap();
+    nested.git(&["init", "-q", ".."]);
+    nested.write("../.gitignore", "*\n");
+    assert!(!is_same_code(&nested, "ignored", || nested.write("src/lib.rs", "// changed")));
+}
+
+#[test]
+fn worktrees_share_a_history_that_survives_cargo_clean_and_a_shallow_clone_works() {
+    let project = Project::cargo("#[test] fn sound() {}");
+    project.commit();
+    project.flaky(&["run"]).exits(0);
+    Ran::from(project.command("cargo").arg("clean")).exits(0);
+    project.git(&["worktree", "add", "-q", "../linked"]);
+    project.git(&[
+        "clone",
+        "-q",
+        "--depth=1",
+        &format!("file://{}", project.root.display()),
+        "../shallow",
+    ]);
+    for (dir, runs) in [("linked", 2), ("shallow", 1)] {
+        let there = |args: &[&str]| {
+            Ran::from(project.flaky_command(args).current_dir(project.outside(dir).join("src")))
+                .exits(0)
+        };
+        there(&["run"]).never_says("warning");
+        assert_eq!(there(&["status", "--json"]).json()["runs"], runs);
+    }
+}
+
+#[test]
+fn history_can_live_under_target() {
+    let project = Project::cargo("#[test] fn sound() {}");
+    project.write(".config/flaky.toml", "history = 'target'\n");
+    project.flaky(&["run"]).exits(0);
+    let path = project.flaky(&["history", "path"]).exits(0).stdout;
+    assert_eq!(std::path::Path::new(path.trim()), project.root.join("target/flaky"));
+    assert!(project.root.join("target/flaky").is_dir());
+}

@@ -54,9 +54,7 @@ pub fn all(
     let mut rustc = toolchain.rustc();
     rustc.args(["--print", "target-libdir", "--target", target]);
     let std_dir = String::from_utf8_lossy(&Job::new(rustc).output()?).trim().to_owned();
-    let runner = toolchain.config.runner(target)?.map(|runner| {
-        [runner.path.into_os_string()].into_iter().chain(runner.args).collect::<Vec<_>>()
-    });
+    let runner = target_runner(&toolchain.config, target)?;
 
     let mut launches = BTreeMap::new();
     for artifact in artifacts.iter().filter(|artifact| artifact.profile.test) {
@@ -66,15 +64,11 @@ pub fn all(
         let dir = Cargo::folder(package);
         let mut env = package_variables(package, &scripts, &artifacts);
         env.insert(LIBRARY_PATH_VARIABLE.into(), library_path(binary, &scripts, &std_dir)?);
-        for (name, setting) in &toolchain.config.env {
-            if setting.force || std::env::var_os(name).is_none() {
-                env.entry(name.into()).or_insert_with(|| setting.value.clone());
-            }
-        }
+        configured_env(&toolchain.config, &mut env);
         let source = &artifact.target.src_path;
         let launch = Launch {
             binary: binary.clone(),
-            runner: runner.clone().filter(|_| !artifact.target.is_proc_macro()).unwrap_or_default(),
+            runner: if artifact.target.is_proc_macro() { Vec::new() } else { runner.clone() },
             env,
             dir: dir.to_owned(),
             harness: has_harness(package, &artifact.target)?,
@@ -85,14 +79,27 @@ pub fn all(
     Ok(launches)
 }
 
-fn package_variables(
-    package: &Package,
-    scripts: &[BuildScript],
-    artifacts: &[Artifact],
-) -> BTreeMap<OsString, OsString> {
-    fn text(value: Option<impl ToString>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
+fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// The target's runner and its arguments; empty if cargo's settings name none.
+pub fn target_runner(config: &cargo_config2::Config, target: &str) -> Result<Vec<OsString>> {
+    let runner = config.runner(target)?.into_iter();
+    Ok(runner.flat_map(|runner| [runner.path.into_os_string()].into_iter().chain(runner.args)).collect())
+}
+
+/// Adds the `[env]` table of cargo's settings.
+pub fn configured_env(config: &cargo_config2::Config, env: &mut BTreeMap<OsString, OsString>) {
+    for (name, setting) in &config.env {
+        if setting.force || std::env::var_os(name).is_none() {
+            env.entry(name.into()).or_insert_with(|| setting.value.clone());
+        }
     }
+}
+
+/// The variables that cargo sets from the manifest, and `CARGO`.
+pub fn manifest_variables(package: &Package) -> Vec<(String, String)> {
     let version = &package.version;
     let fixed = [
         ("MANIFEST_DIR", Cargo::folder(package).to_string()),
@@ -112,8 +119,12 @@ fn package_variables(
         ("PKG_README", text(package.readme.as_ref())),
         ("PKG_RUST_VERSION", text(package.rust_version.as_ref())),
     ];
-    let mut env: Vec<_> =
-        fixed.into_iter().map(|(name, value)| (format!("CARGO_{name}"), value)).collect();
+    let cargo = ("CARGO".into(), cargo_command().get_program().display().to_string());
+    fixed.into_iter().map(|(name, value)| (format!("CARGO_{name}"), value)).chain([cargo]).collect()
+}
+
+fn package_variables(package: &Package, scripts: &[BuildScript], artifacts: &[Artifact]) -> BTreeMap<OsString, OsString> {
+    let mut env = manifest_variables(package);
     for script in scripts.iter().filter(|script| script.package_id == package.id) {
         env.push(("OUT_DIR".into(), script.out_dir.to_string()));
         env.extend(script.env.iter().cloned());
@@ -124,8 +135,7 @@ fn package_variables(
     env.extend(
         programs.map(|a| (format!("CARGO_BIN_EXE_{}", a.target.name), text(a.executable.as_ref()))),
     );
-    let cargo = ("CARGO".into(), cargo_command().get_program().to_owned());
-    env.into_iter().map(|(name, value)| (name.into(), value.into())).chain([cargo]).collect()
+    env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 fn library_path(binary: &Utf8Path, scripts: &[BuildScript], std_dir: &str) -> Result<OsString> {
@@ -141,7 +151,7 @@ fn library_path(binary: &Utf8Path, scripts: &[BuildScript], std_dir: &str) -> Re
 }
 
 /// Cargo's metadata does not tell.
-fn has_harness(package: &Package, target: &Target) -> Result<bool> {
+pub fn has_harness(package: &Package, target: &Target) -> Result<bool> {
     let manifest: toml::Table =
         files::read_text(&package.manifest_path)?.unwrap_or_default().parse()?;
     let section = match target

@@ -1,7 +1,7 @@
 //! Plain libtest as the runner: cargo builds, and we start each binary and read what it prints.
 
 mod crash;
-mod launch;
+pub mod launch;
 
 use std::collections::BTreeMap;
 use std::io::Write;

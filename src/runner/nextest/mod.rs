@@ -8,7 +8,7 @@ pub mod profile;
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 use camino::Utf8PathBuf;
@@ -41,6 +41,8 @@ pub struct Nextest {
     extra: Extra,
     reuse: Vec<String>,
     version: OnceLock<[u32; 3]>,
+    /// What each filterset has matched. Asking nextest starts every binary.
+    matches: Mutex<BTreeMap<String, Vec<TestId>>>,
     _cleanup: TempDir,
 }
 
@@ -116,8 +118,7 @@ impl Nextest {
             root,
             selection,
             extra,
-            reuse: flags,
-            version,
+            reuse: flags, version, matches: Mutex::default(),
             _cleanup,
         })
     }
@@ -151,7 +152,20 @@ impl Nextest {
 
     /// The tests that a filterset matches, ignored ones too.
     pub fn matching(&self, filter: &str) -> Result<Vec<TestId>> {
-        let listed = self.list(&self.config, &reaching(vec![filter.to_owned()]))?;
+        let mut known = self.matches.lock().expect("listing does not panic");
+        if !known.contains_key(filter) {
+            known.insert(filter.to_owned(), self.selected(&reaching(vec![filter.to_owned()]))?);
+        }
+        Ok(known[filter].clone())
+    }
+
+    /// The tests of a run with no filter but the profile's.
+    pub fn unfiltered(&self) -> Result<Vec<TestId>> {
+        self.selected(&[])
+    }
+
+    fn selected(&self, filters: &[String]) -> Result<Vec<TestId>> {
+        let listed = self.list(&self.config, filters)?;
         Ok(listed.into_iter().filter(|test| test.selected).map(|test| test.id).collect())
     }
 
