@@ -105,10 +105,21 @@ pub enum ReadError {
     Empty,
     #[error("it is not in any format that we know")]
     Unrecognised,
+    #[error("it is not text: it may be compressed, or UTF-16 without a byte order mark")]
+    Binary,
+    #[error("it holds no results in the format {0}")]
+    NotInFormat(Format),
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl ReadError {
+    /// Whether the file is something else than results, as opposed to results that cannot be read.
+    pub fn is_other_file(&self) -> bool {
+        matches!(self, Self::Unrecognised | Self::Binary | Self::NotInFormat(_))
+    }
 }
 
 /// Reads results in `format`, or in those that the content shows.
@@ -121,7 +132,7 @@ pub fn read(source: impl Read, format: Option<Format>) -> Result<Results, ReadEr
 
 fn read_log(log: &mut Log, named: Option<Format>) -> Result<Results, ReadError> {
     if is_binary(log.input.peek(16)) {
-        return Err(ReadError::Unrecognised);
+        return Err(ReadError::Binary);
     }
     let mut out = Collector::new(log.input.stop);
     let (mut found, mut blank) = (false, true);
@@ -134,9 +145,7 @@ fn read_log(log: &mut Log, named: Option<Format>) -> Result<Results, ReadError> 
     if !found {
         return Err(match named {
             _ if blank => ReadError::Empty,
-            Some(format) => {
-                ReadError::Invalid(format!("it holds no results in the format {format}"))
-            }
+            Some(format) => ReadError::NotInFormat(format),
             None => ReadError::Unrecognised,
         });
     }
@@ -157,6 +166,8 @@ pub fn detect(head: &[u8]) -> Option<Format> {
     let mut log = Log::new(Input::open(head, &stop), None);
     let mut quoted = is_binary(log.input.peek(16));
     let format = log.seek(|line| {
+        // Results are a document's root, where a configuration may have `<testsuites>` within it.
+        quoted |= line.starts_with('<') && !line.starts_with("<?") && !line.starts_with("<!");
         quoted |= QUOTING.iter().any(|start| line.starts_with(start))
             || ["r#\"", "r\"", "\"\\", "\"\"\"", " `"]
                 .iter()

@@ -5,8 +5,10 @@ use memchr::memmem;
 use super::input::{Input, WINDOW, json};
 use super::{Format, go, js, junit, pytest, rust, swift, tap};
 
+type Opens = fn(&str) -> bool;
+
 /// The formats that one line is enough to tell. Where two could claim a line, the stricter is first.
-const BY_LINE: [(Format, fn(&str) -> bool); 10] = [
+const BY_LINE: [(Format, Opens); 10] = [
     (Format::CargoTest, rust::cargo_test::opens),
     (Format::NextestText, rust::nextest_text::opens),
     (Format::GoText, go::text::opens),

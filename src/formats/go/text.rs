@@ -55,12 +55,14 @@ impl Run {
             report_failed_build(line, out);
             self.finish(package, Some(passed), out);
         } else if !verdict(line).is_some_and(|verdict| self.verdict(&verdict, out)) {
+            let mut speaker = self.package.speaker;
             if let "PASS" | "FAIL" = line {
                 let ended =
-                    || self.package.executions.last().is_none_or(|last| last.outcome.is_some());
-                self.passed = ended().then_some(line == "PASS");
+                    self.package.executions.last().is_none_or(|last| last.outcome.is_some());
+                self.passed = ended.then_some(line == "PASS");
+                speaker.take_if(|_| ended);
             }
-            self.package.print(self.package.speaker, line, "\n");
+            self.package.print(speaker, line, "\n");
         }
     }
 
@@ -78,11 +80,16 @@ impl Run {
                 .is_some_and(|rest| rest.starts_with('/'))
         });
         let in_place = !glued && (depth == 0 || nested.is_some());
+        let logged = verdict.before.contains(".go:");
+        let after_output =
+            glued && !logged && !self.verbose && !verdict.before.starts_with([' ', '\t']);
         let index = match package.unfinished(verdict.name) {
-            Some(index) if !glued || !verdict.before.contains(".go:") => index,
-            _ if in_place && !self.verbose => package.start(verdict.name, out),
-            _ if in_place && verdict.outcome == Outcome::Fail => {
+            Some(index) if !logged => index,
+            _ if verdict.outcome == Outcome::Fail && (in_place || after_output) => {
                 package.find(verdict.name).unwrap_or_else(|| package.start(verdict.name, out))
+            }
+            _ if in_place && !self.verbose && package.find(verdict.name).is_none() => {
+                package.start(verdict.name, out)
             }
             _ => return false,
         };

@@ -77,6 +77,7 @@ impl Suite {
         } else if case.skipped {
             test.attempts[0] = Attempt::skip();
         }
+        let repeat = self.repeat(case);
         test.location = case.location.take().map(Box::new);
         match self.writer {
             // A teardown that fails after a failed call gets a record of its own.
@@ -98,7 +99,7 @@ impl Suite {
                 self.held.push(test);
                 out.expect(self.held.len());
             }
-            _ => out.add(test, self.repeat(case)),
+            _ => out.add(test, repeat),
         }
     }
 

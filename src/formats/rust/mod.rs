@@ -70,6 +70,7 @@ impl Binary {
             Some(file) => out.setting(file),
             None => out.setting_of_its_own(),
         }
+        out.results.unnamed_binaries |= self.suite.is_empty();
         if let Some(hint) = &self.hint {
             out.results.binaries.insert(self.suite.clone(), hint.clone());
         }
