@@ -10,8 +10,9 @@ use super::segment::{Name, Segment, Spans, StoredException, StoredRun};
 use super::wire::{Reader, Writer};
 use crate::model::{Code, Fingerprint, Outcome, PastAttempt, RunInfo, RunKind, Tally, Verdict};
 
-/// The most tests in one file.
-pub const MOST_NAMES: usize = 2_500_000;
+// The most in one file.
+const MOST_NAMES: usize = 2_500_000;
+const MOST_NAME_BYTES: u64 = 200 << 20;
 
 // A value is stored as its place in its table.
 const KINDS: [RunKind; 3] = [RunKind::Run, RunKind::Gate, RunKind::Repeat];
@@ -50,14 +51,20 @@ pub fn encode_names<'a>(names: impl ExactSizeIterator<Item = Name<'a>>) -> Vec<u
 }
 
 fn decode_names(bytes: &[u8]) -> Option<Vec<Name<'_>>> {
-    let (mut suite, mut room) = ("", MOST_NAMES);
-    Reader::whole(bytes, |input| {
+    let mut suite = "";
+    let names = Reader::whole(bytes, |input| {
         input.list(|input| {
-            room = room.checked_sub(1)?;
             suite = input.get::<Option<_>>()?.unwrap_or(suite);
             Some(Name { suite, name: input.get()? })
         })
-    })
+    });
+    names.filter(|names| can_hold(names))
+}
+
+/// A suite counts for each of its tests, as it does when they are hashed.
+pub fn can_hold(names: &[Name]) -> bool {
+    let bytes = names.iter().map(|test| (test.suite.len() + test.name.len()) as u64);
+    names.len() <= MOST_NAMES && bytes.sum::<u64>() <= MOST_NAME_BYTES
 }
 
 /// A run's id and time are in the index, and not repeated here.

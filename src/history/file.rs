@@ -21,6 +21,7 @@ const SECTION_BYTES: usize = 4 + 4 + HASH_BYTES;
 const HEADER_BYTES: usize = MAGIC.len() + 2 + 3 * SECTION_BYTES;
 /// The most bytes in a section, stored or plain.
 const LARGEST_SECTION: usize = 256 << 20;
+const SMALL_SECTION: usize = 256 << 10;
 
 /// Why a file cannot be used.
 #[derive(Debug)]
@@ -52,7 +53,10 @@ impl std::fmt::Display for Unusable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let path = &self.path;
         match &self.fault {
-            Fault::Gone => write!(f, "the history file {path} is a broken link; remove it"),
+            Fault::Gone => write!(
+                f,
+                "the history file {path} cannot be opened; if it is a broken link, remove it"
+            ),
             Fault::Damaged => write!(
                 f,
                 "the history file {path} is damaged and was left as it is; restore it from a copy, \
@@ -99,14 +103,28 @@ pub struct Section {
 impl Section {
     pub fn compress(plain: &[u8]) -> Result<Self> {
         ensure!(plain.len() < LARGEST_SECTION / 8 * 7, "it is too large to keep");
-        // Every recording compresses something, so only what is small gets the slower level.
-        let level = if plain.len() <= 256 << 10 { 7 } else { 1 };
-        Ok(Self { stored: zstd::bulk::compress(plain, level)?, plain_length: plain.len() })
+        // Every recording compresses something, so only what is small gets the slower level. What
+        // is large goes in several frames at once, which zstd reads back as one.
+        let stored = if plain.len() <= SMALL_SECTION {
+            zstd::bulk::compress(plain, 7)?
+        } else {
+            let parts = plain.chunks(plain.len().div_ceil(4));
+            let frames = in_parallel(parts, |part| zstd::bulk::compress(part, 1));
+            frames.into_iter().collect::<io::Result<Vec<_>>>()?.concat()
+        };
+        Ok(Self { stored, plain_length: plain.len() })
     }
 
     fn decompress(&self) -> Option<Vec<u8>> {
         zstd::bulk::decompress(&self.stored, self.plain_length).ok()
     }
+}
+
+fn in_parallel<T: Send, U: Send>(items: impl Iterator<Item = T>, work: fn(T) -> U) -> Vec<U> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(move || work(item))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("zstd does not panic")).collect()
+    })
 }
 
 pub fn assemble(sections: [&Section; 3]) -> Vec<u8> {

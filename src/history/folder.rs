@@ -3,7 +3,7 @@
 //! Nothing is locked. A writer puts the new files in place before it removes the old ones, and a
 //! reader that finds a file gone starts again from a new listing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
@@ -47,6 +47,11 @@ impl Folder<'_> {
     ) -> (T, Vec<Unusable>) {
         let mut unusable: Vec<Unusable> = Vec::new();
         let mut files: Vec<File> = Vec::new();
+        // A broken link is gone too, but stays in the listing.
+        let mut misses = BTreeMap::<_, u32>::new();
+        let mut may_be_replaced = |path: &Utf8Path| {
+            *misses.entry(path.to_owned()).and_modify(|count| *count += 1).or_default() < 10
+        };
         loop {
             let (mut paths, unlisted) = self.steady_listing();
             unusable.retain(|it| paths.remove(&it.path));
@@ -61,8 +66,8 @@ impl Folder<'_> {
                     unusable.extend(unlisted);
                     return (value, unusable);
                 }
-                Err(failed) if matches!(failed.fault, Fault::Gone) && !failed.path.is_symlink() => {
-                }
+                Err(failed)
+                    if matches!(failed.fault, Fault::Gone) && may_be_replaced(&failed.path) => {}
                 Err(failed) => {
                     files.retain(|file| file.path != failed.path);
                     unusable.push(failed);

@@ -12,22 +12,31 @@ pub struct Renumbering {
     numbers: Vec<u32>,
     /// The new numbers are known to be consecutive from a test up to this one, if it is greater.
     reach: Vec<u32>,
+    guess: usize,
 }
 
 impl Renumbering {
     pub fn new(tests: usize) -> Self {
-        Self { numbers: vec![UNKNOWN; tests], reach: vec![0; tests] }
+        Self { numbers: vec![UNKNOWN; tests], reach: vec![0; tests], guess: 0 }
     }
 
-    pub fn test(&mut self, old: u32, number: &mut impl FnMut(usize) -> usize) -> u32 {
+    /// `number` gets the old number and a guess at the new one, which is cheaper to check than a
+    /// name is to look up.
+    pub fn test(&mut self, old: u32, number: &mut impl FnMut(usize, usize) -> usize) -> u32 {
         let new = &mut self.numbers[old as usize];
         if *new == UNKNOWN {
-            *new = number(old as usize) as u32;
+            *new = number(old as usize, self.guess) as u32;
+            self.guess = *new as usize + 1;
         }
         *new
     }
 
-    pub fn roster(&mut self, old: &Spans, number: &mut impl FnMut(usize) -> usize) -> Spans {
+    /// The new numbers of the tests in `old`, in no order.
+    pub fn roster(
+        &mut self,
+        old: &Spans,
+        number: &mut impl FnMut(usize, usize) -> usize,
+    ) -> Vec<Range<u32>> {
         let mut spans = Vec::new();
         for &Range { mut start, end } in old {
             while start < end {
@@ -41,16 +50,21 @@ impl Renumbering {
                 start = next;
             }
         }
-        spans.sort_unstable_by_key(|span| span.start);
-        spans.dedup_by(|later, earlier| {
-            let joins = later.start <= earlier.end;
-            if joins {
-                earlier.end = earlier.end.max(later.end);
-            }
-            joins
-        });
         spans
     }
+}
+
+/// Sorts `spans`, and joins those that touch.
+pub fn in_order(mut spans: Vec<Range<u32>>) -> Spans {
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| {
+        let joins = later.start <= earlier.end;
+        if joins {
+            earlier.end = earlier.end.max(later.end);
+        }
+        joins
+    });
+    spans
 }
 
 #[cfg(test)]
@@ -71,7 +85,7 @@ fn rosters_hold_exactly_the_new_numbers() {
             let cuts: BTreeSet<_> = (0..6).map(|_| random.u32(..=60)).collect();
             let cuts = Vec::from_iter(cuts);
             let old: Spans = cuts.chunks_exact(2).map(|pair| pair[0]..pair[1]).collect();
-            let found = renumbering.roster(&old, &mut |test| new[test]);
+            let found = in_order(renumbering.roster(&old, &mut |test, _| new[test]));
             let wanted = old.into_iter().flatten().map(|test| new[test as usize] as u32);
             assert!(found.into_iter().flatten().eq(wanted.collect::<BTreeSet<_>>()));
         }

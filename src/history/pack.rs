@@ -8,16 +8,16 @@ use indexmap::IndexSet;
 use super::codec;
 use super::file::{self, Plain, Section};
 use super::index::{self, Entry, Index, Key};
-use super::numbering::Renumbering;
+use super::numbering::{self, Renumbering};
 use super::segment::{Name, Segment, Spans, StoredRun};
 
 // A file is full at any of these. Recording rewrites the last file, so they bound its cost.
 const FULL_RUNS: usize = 512;
 const FULL_BYTES: usize = 32 << 20;
 const FULL_NOTE_BYTES: usize = 1 << 20;
-/// Names beyond those of the file's largest run, as from tests with random names.
-const FULL_SPARE_NAMES: usize = 200_000;
 
+/// About the memory that a name takes once loaded.
+const NAME_BYTES: usize = 160;
 /// The most memory that one run may take.
 const LARGEST_RUN_KIBIBYTES: u32 = 256 << 10;
 
@@ -75,9 +75,35 @@ pub fn pack(
     Ok(files)
 }
 
+/// Most runs have the tests of the run before, in the same order, and then nothing is hashed. A
+/// name that one source lists twice may be here twice; loading makes one test of the two.
+#[derive(Default)]
+struct NameList<'a> {
+    list: Vec<Name<'a>>,
+    /// The numbers of the first `indexed` names.
+    numbers: HashMap<Name<'a>, usize>,
+    indexed: usize,
+}
+
+impl<'a> NameList<'a> {
+    fn push(&mut self, name: Name<'a>) -> usize {
+        self.list.push(name);
+        self.list.len() - 1
+    }
+
+    fn number(&mut self, name: Name<'a>, guess: usize) -> usize {
+        if self.list.get(guess) == Some(&name) {
+            return guess;
+        }
+        self.numbers.extend((self.indexed..self.list.len()).map(|at| (self.list[at], at)));
+        self.indexed = self.list.len();
+        self.numbers.get(&name).copied().unwrap_or_else(|| self.push(name))
+    }
+}
+
 #[derive(Default)]
 struct Draft<'a> {
-    names: IndexSet<Name<'a>, RandomState>,
+    names: NameList<'a>,
     rosters: IndexSet<Spans, RandomState>,
     runs: Vec<StoredRun<'a>>,
     entries: Vec<Entry>,
@@ -86,7 +112,6 @@ struct Draft<'a> {
     sources: HashMap<usize, (Renumbering, HashMap<usize, usize>)>,
     bytes: usize,
     note_bytes: usize,
-    largest_roster: usize,
 }
 
 impl<'a> Draft<'a> {
@@ -94,7 +119,6 @@ impl<'a> Draft<'a> {
         self.runs.len() >= FULL_RUNS
             || self.bytes >= FULL_BYTES
             || self.note_bytes >= FULL_NOTE_BYTES
-            || self.names.len() >= self.largest_roster + FULL_SPARE_NAMES
     }
 
     fn push(
@@ -103,18 +127,24 @@ impl<'a> Draft<'a> {
         names: &[Name<'a>],
         rosters: &[Spans],
         mut run: StoredRun<'a>,
-        entry: Entry,
+        mut entry: Entry,
     ) {
-        if self.names.is_empty() {
-            self.names.reserve(names.len());
+        if self.sources.is_empty() {
+            self.names.list.reserve(names.len());
         }
+        let known_names = self.names.list.len();
+        let only_source = self.sources.keys().all(|&known| known == source);
         let fresh = || (Renumbering::new(names.len()), HashMap::default());
         let (tests, known_rosters) = self.sources.entry(source).or_insert_with(fresh);
-        let number = &mut |test: usize| self.names.insert_full(names[test]).0;
+        let number = &mut |test: usize, guess| {
+            if only_source {
+                self.names.push(names[test])
+            } else {
+                self.names.number(names[test], guess)
+            }
+        };
         run.roster = *known_rosters.entry(run.roster).or_insert_with(|| {
-            let roster = tests.roster(&rosters[run.roster], number);
-            let size = roster.iter().map(ExactSizeIterator::len).sum();
-            self.largest_roster = self.largest_roster.max(size);
+            let roster = numbering::in_order(tests.roster(&rosters[run.roster], number));
             let bytes = size_of_val(&roster[..]);
             let (at, new) = self.rosters.insert_full(roster);
             self.bytes += if new { bytes } else { 0 };
@@ -123,14 +153,19 @@ impl<'a> Draft<'a> {
         for exception in &mut run.exceptions {
             exception.test = tests.test(exception.test, number);
         }
+        // A run answers for the names that it adds, or tests with random names would grow a file,
+        // and the window that is loaded, without bound.
+        if !self.runs.is_empty() {
+            entry.kibibytes += ((self.names.list.len() - known_names) * NAME_BYTES / 1024) as u32;
+        }
         self.bytes += entry.kibibytes as usize * 1024;
         self.entries.push(entry);
         self.runs.push(run);
     }
 
     fn finish(self, template: &Index, sources: &[Plain]) -> Result<Packed> {
-        ensure!(self.names.len() <= codec::MOST_NAMES, "it has too many tests to keep");
-        let names = codec::encode_names(self.names.iter().copied());
+        ensure!(codec::can_hold(&self.names.list), "it has too many tests to keep");
+        let names = codec::encode_names(self.names.list.iter().copied());
         let names = match sources.iter().find(|source| source.names == names) {
             Some(source) => source.stored.names.clone(),
             None => Section::compress(&names)?,

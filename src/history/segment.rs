@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::index::{Entry, Key};
 use crate::model::{Exception, Location, PastAttempt, Run, RunInfo, Signature};
 use crate::model::{Tally, TestId, Verdict};
@@ -60,17 +62,27 @@ pub struct StoredException<'a> {
 }
 
 impl<'a> Segment<'a> {
-    /// A name may be listed twice here; packing the segment leaves one of each.
     pub fn of(run: &'a Run) -> Self {
         let mut names = Vec::with_capacity(run.tests.len() + run.exceptions.len());
         names.extend(run.tests.iter().map(Name::from));
         if names.len() <= SORTED_NAMES {
             names.sort_unstable();
         }
+        let mut failed: HashMap<_, _> =
+            run.exceptions.iter().map(|it| (Name::from(&it.test), None)).collect();
+        for (number, name) in names.iter().enumerate() {
+            if let Some(found) = failed.get_mut(name) {
+                *found = Some(number);
+            }
+        }
         let store = |exception: &'a Exception| {
-            names.push((&exception.test).into());
+            let name = Name::from(&exception.test);
+            let number = failed[&name].unwrap_or_else(|| {
+                names.push(name);
+                names.len() - 1
+            });
             StoredException {
-                test: names.len() as u32 - 1,
+                test: number as u32,
                 verdict: exception.verdict,
                 blocking: exception.blocking,
                 outage: exception.outage,

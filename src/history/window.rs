@@ -50,13 +50,13 @@ pub fn add(history: &mut History, segment: Segment, wanted: impl Fn(usize) -> bo
     let mut shared = HashMap::default();
     for (run, _) in runs.into_iter().zip(0..).filter(|(_, at)| wanted(*at)) {
         let roster = shared.entry(run.roster).or_insert_with(|| {
-            let number = &mut |test: usize| number(&mut history.names, names[test]);
+            let number = &mut |test, guess| number(&mut history.names, names[test], guess);
             let spans = tests.roster(&rosters[run.roster], number);
             Arc::new(Roster::from_ranges(spans.iter().map(|it| it.start as usize..it.end as usize)))
         });
         let mut exceptions = Vec::with_capacity(run.exceptions.len());
         for exception in run.exceptions {
-            let number = &mut |test: usize| number(&mut history.names, names[test]);
+            let number = &mut |test, guess| number(&mut history.names, names[test], guess);
             let test = tests.test(exception.test, number) as usize;
             exceptions.push((test, exception.into_model(history.names[test].clone())));
         }
@@ -67,7 +67,10 @@ pub fn add(history: &mut History, segment: Segment, wanted: impl Fn(usize) -> bo
     }
 }
 
-fn number(names: &mut Names, name: Name) -> usize {
+fn number(names: &mut Names, name: Name, guess: usize) -> usize {
+    if names.get_index(guess).is_some_and(|test| name == test.into()) {
+        return guess;
+    }
     names.get_index_of(&name).unwrap_or_else(|| {
         let same_suite = names.last().map(|last| &last.suite).filter(|it| ***it == *name.suite);
         let suite = same_suite.map_or_else(|| name.suite.into(), Arc::clone);

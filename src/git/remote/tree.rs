@@ -28,8 +28,10 @@ pub struct Checkout {
 impl Checkout {
     pub(super) fn of(repo: &Repo, commit: Option<&str>) -> Result<Self> {
         let (scratch, dir) = super::scratch()?;
-        let listing = commit.map(|commit| repo.output(["ls-tree", "-r", "-t", "-z", commit]));
+        let listing =
+            commit.map(|commit| local(repo, &["ls-tree", "-r", "-t", "-z", commit]).output());
         let listing = listing.transpose()?.unwrap_or_default();
+        let listing = String::from_utf8_lossy(&listing);
         let mut trees = BTreeMap::<_, Tree>::new();
         let (mut files, mut ids) = (Vec::new(), String::new());
         for (entry, path) in listing.split('\0').filter_map(|line| line.split_once('\t')) {
@@ -45,7 +47,7 @@ impl Checkout {
         }
 
         if !files.is_empty() {
-            let read = Job::new(repo.command(["cat-file", "--batch=%(objectsize)"]));
+            let read = local(repo, &["cat-file", "--batch=%(objectsize)"]);
             let output = read.input(ids).output_limit(LARGEST).output()?;
             let mut rest = &output[..];
             for (folder, name) in &files {
@@ -80,7 +82,7 @@ impl Checkout {
             return Ok(None);
         }
         let lines = |args: &[&str], input: String| -> Result<Vec<String>> {
-            let output = Job::new(repo.command(args.iter().copied())).input(input).output()?;
+            let output = local(repo, args).input(input).output()?;
             Ok(String::from_utf8_lossy(&output).lines().map(str::to_owned).collect())
         };
 
@@ -120,6 +122,13 @@ impl Checkout {
     fn tree(&self, folder: &str) -> Tree {
         self.trees.get(folder).cloned().unwrap_or_default()
     }
+}
+
+/// A command that does not turn to the remote for what is missing, as a partial clone would.
+fn local(repo: &Repo, args: &[&str]) -> Job<'static> {
+    let mut command = repo.command(args.iter().copied());
+    command.env("GIT_NO_LAZY_FETCH", "1");
+    Job::new(command)
 }
 
 /// A name from a remote becomes a path only if it cannot lead out of the copy.

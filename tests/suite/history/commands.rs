@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::samples::*;
 use super::{ids, numbers};
-use crate::support::Project;
+use crate::support::{Project, Ran, junit};
 
 /// The history that the binary uses in `project` when it is told nothing.
 pub fn default_store(project: &Project, label: Option<&str>) -> Store {
@@ -91,6 +91,15 @@ fn export_prints_a_line_for_each_run_or_one_document() {
     assert_eq!(exported(&project, &["--env=x"]), lines[2..]);
     assert_eq!(exported(&project, &["--passes"])[0]["passes"].as_array().unwrap().len(), 4);
     assert_eq!(exported(&project, &["--notes"])[0]["finding"], "verified");
+}
+
+#[test]
+fn a_secret_in_a_failure_is_not_stored() {
+    let project = Project::empty();
+    project.write("report.xml", junit(&[("logs_in", Some("refused s3cr3t-v4lue-of-ours"))]));
+    let mut gate = project.flaky_command(&["gate", "report.xml"]);
+    Ran::from(gate.env("API_TOKEN", "s3cr3t-v4lue-of-ours")).exits(1);
+    project.flaky(&["history", "export"]).exits(0).says("refused").never_says("s3cr3t");
 }
 
 #[test]

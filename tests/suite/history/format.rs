@@ -98,9 +98,8 @@ fn a_history_of_format_1_can_be_added_to_and_remembers_what_was_pruned() {
 
 #[test]
 fn every_field_comes_back_as_it_was_recorded() {
-    let [_, store] = version_1(&Project::empty());
-    let dir = tempfile::tempdir().unwrap();
-    let store = Store { root: dir.path().to_owned().try_into().unwrap(), ..store };
+    let project = Project::empty();
+    let [_, store] = version_1(&project);
     store.record(&unusual_runs()).unwrap();
     assert_eq!(runs_in(&store), unusual_runs());
 }

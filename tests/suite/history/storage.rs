@@ -48,9 +48,9 @@ fn names_that_never_come_again_do_not_pile_up_in_one_file() {
         let tests = (0..70_000).map(|test| TestId::new("", format!("{n}.{test}"))).collect();
         Run { tests, exceptions: Vec::new(), ..numbered(n) }
     };
-    record(&store, (0..5).map(run));
+    record(&store, (0..6).map(run));
     assert_eq!(files_in(&dir).len(), 2);
-    assert!(store.load().0.runs.iter().map(|run| run.roster.count()).eq([70_000; 5]));
+    assert!(store.load().0.runs.iter().map(|run| run.roster.count()).eq([70_000; 6]));
 }
 
 #[test]
@@ -97,6 +97,50 @@ fn foreign_files_are_neither_damage_nor_touched() {
     fill(&store, 1..20);
     assert_eq!((store.load().1, ids(&store)), (vec![], numbers(0..20)));
     assert!(foreign.iter().all(|name| store.dir().join(name).exists()));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_broken_link_or_a_folder_in_the_place_of_a_file_is_named() {
+    let dir = tempdir().unwrap();
+    let store = store(&dir, None);
+    fill(&store, [0]);
+    let [link, folder] = ["a", "b"].map(|digit| store.dir().join(digit.repeat(32) + ".seg"));
+    std::os::unix::fs::symlink("nowhere", &link).unwrap();
+    std::fs::create_dir(&folder).unwrap();
+    fill(&store, 1..10);
+    let (history, damage) = store.load();
+    assert_eq!((history.runs.len(), history.damaged, damage.len()), (10, true, 2));
+    assert!(damage[0].contains(link.as_str()) && damage[1].contains(folder.as_str()));
+}
+
+#[test]
+fn a_merge_brings_back_the_runs_of_a_damaged_file_and_does_not_overwrite_it() {
+    let (dir, backup) = (tempdir().unwrap(), tempdir().unwrap());
+    let ours = store(&dir, None);
+    fill(&ours, [1]);
+    copy(&dir, &backup);
+    let (path, mut bytes) = files_in(&dir).pop_first().unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(&path, &bytes).unwrap();
+    merge(&ours.root, &store(&backup, None).root, PrunedRuns::Restore).unwrap();
+    assert_eq!((ids(&ours), std::fs::read(path).unwrap()), (vec![1], bytes));
+}
+
+#[test]
+fn a_large_suite_comes_back_whole_in_whatever_order_it_ran() {
+    let dir = tempdir().unwrap();
+    let store = store(&dir, None);
+    let mut runs: Vec<_> = Team::new(1, 21_000, 200).take(3).collect();
+    for (run, seed) in runs.iter_mut().zip(0..) {
+        fastrand::Rng::with_seed(seed).shuffle(&mut run.tests);
+        let mut given = run.clone();
+        // A test counts as having run if it has an exception, and a repeated name counts once.
+        given.tests.retain(|test| *test != run.exceptions[0].test);
+        given.tests.push(given.tests[0].clone());
+        record(&store, [given]);
+    }
+    assert!(runs_in(&store).into_iter().eq(runs.into_iter().map(sorted)));
 }
 
 #[test]
