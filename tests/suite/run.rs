@@ -227,15 +227,24 @@ fn what_is_not_a_test_result_is_never_green_and_never_recorded() {
     Project::empty().flaky(&["run"]).exits(2).says("not a Cargo workspace");
 }
 
+pub const WAITS: &str = r#"#[test] fn waits() {
+    std::fs::write(state("pid.new"), std::process::id().to_string()).unwrap();
+    std::fs::rename(state("pid.new"), state("pid")).unwrap();
+    loop { std::thread::park() }
+}"#;
+
+/// The process id of [`WAITS`], once it has started.
+pub fn waiting_test(project: &Project) -> String {
+    let file = project.outside("state/pid");
+    wait_until("the test has started", || file.exists());
+    let pid = std::fs::read_to_string(&file).unwrap();
+    std::fs::remove_file(file).unwrap();
+    pid
+}
+
 #[test]
 fn ctrl_c_ends_the_tests_and_records_nothing() {
-    let project = Project::cargo(
-        r#"#[test] fn waits() {
-            std::fs::write(state("pid.new"), std::process::id().to_string()).unwrap();
-            std::fs::rename(state("pid.new"), state("pid")).unwrap();
-            loop { std::thread::park() }
-        }"#,
-    );
+    let project = Project::cargo(WAITS);
     for runner in ["nextest", "libtest"] {
         let mut command = project.flaky_command(&["run", "--runner", runner]);
         let child = command
@@ -243,13 +252,10 @@ fn ctrl_c_ends_the_tests_and_records_nothing() {
             .stderr(std::process::Stdio::piped())
             .spawn()
             .unwrap();
-        let file = project.outside("state/pid");
-        wait_until("the test has started", || file.exists());
+        let pid = waiting_test(&project);
         signal("INT", child.id());
         Ran::from(child.wait_with_output().unwrap()).exits(130).says("interrupted");
-        let pid = std::fs::read_to_string(&file).unwrap();
         wait_until("the test has ended", || !is_running(&pid));
-        std::fs::remove_file(file).unwrap();
     }
     assert_eq!(project.json(&["status"], 0)["runs"], 0);
 }
