@@ -1,13 +1,71 @@
-//! `fix`.
+//! `fix`: a prompt for a coding agent.
+
+use std::process::Command;
 
 use anyhow::Result;
+use serde_json::json;
 
-use super::Common;
+use super::{Common, Context, select};
+use crate::model::{Exit, Secrets};
+use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
+use crate::report::prompt::Prompt;
+use crate::runner::{Selection, template};
+
+const PLACEHOLDER: &str = "{prompt}";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Run `cargo flaky diagnose TEST` first, and the prompt holds the cause.\n\n\
+    Examples:\n  cargo flaky fix adds_item > prompt.md\n  cargo flaky fix adds_item --agent 'my-agent --task {prompt}'"
+)]
+pub struct Args {
+    /// A test's full id, its name, or a part that only it has
+    test: String,
+    /// Show the prompt, ask, and then send it to this command: as {prompt}, or else on its input
+    #[arg(long, value_name = "CMD")]
+    agent: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+pub fn execute(args: &Args, common: &Common) -> Result<Message> {
+    let agent = args.agent.as_deref().map(template::split).transpose()?;
+    let context = Context::open(common)?;
+    let history = context.history();
+    let test = select::test(&args.test, &context, &history, &args.selection)?;
+    let prompt = Prompt {
+        record: &context.judge(&history).record(&test),
+        location: None,
+        notes: history.notes_on(&test).collect(),
+        is_rust: context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(&test)),
+        flags: args.selection.for_replay(),
+        test: &test,
+    };
+    // History may come from a machine that did not know this one's secrets.
+    let prompt = Secrets::of_process().mask(&prompt.to_string()).into_owned();
+    let told =
+        |text: &str, sent: bool| Message::new(text, json!({ "prompt": prompt, "sent": sent }));
+    let Some(agent) = agent else { return Ok(told(&prompt, false)) };
+
+    console::print(format_args!("{prompt}\nSend this to `{}`? [y/N] ", agent[0]));
+    if !["y", "yes"].contains(&interrupt::read_line()?.trim().to_lowercase().as_str()) {
+        return Ok(told("Nothing was sent.", false));
+    }
+    let mut command = Command::new(&agent[0]);
+    command
+        .args(agent[1..].iter().map(|word| word.replace(PLACEHOLDER, &prompt)))
+        .current_dir(&context.workspace.root);
+    let mut job = Job::new(command).foreground().show_stdout(if common.json {
+        Stream::Err
+    } else {
+        Stream::Out
+    });
+    if !agent.iter().any(|word| word.contains(PLACEHOLDER)) {
+        job = job.input(prompt.clone());
+    }
+    let finished = job.run()?;
+    interrupt::check()?;
+    let ending = format!("The agent ended with {}.", process::describe(finished.status));
+    Ok(Message { exit: Exit::green_if(finished.success()), ..told(&ending, true) })
 }

@@ -37,3 +37,15 @@ pub fn requested() -> bool {
 pub fn check() -> Result<(), Problem> {
     if requested() { Err(Problem::interrupted()) } else { Ok(()) }
 }
+
+/// A line from standard input, unless the user asks us to stop first.
+pub fn read_line() -> Result<String, Problem> {
+    let (sender, line) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
+    loop {
+        check()?;
+        if let Ok(line) = line.recv_timeout(std::time::Duration::from_millis(50)) {
+            return Ok(line.and_then(Result::ok).unwrap_or_default());
+        }
+    }
+}
