@@ -1,5 +1,0 @@
-//! `verdicts`.
-
-use crate::measure::Figures;
-
-pub fn measure(_figures: &mut Figures, _args: &[String]) {}

@@ -1,0 +1,100 @@
+//! The judge alone, with the draws in place of a runner.
+
+use std::time::Duration;
+
+use cargo_flaky::judge::retry::Step;
+use cargo_flaky::judge::{Facts, Judge};
+use cargo_flaky::model::{
+    Attempt, Code, Failure, FailureKind, Fingerprint, History, Pins, Results, RunInfo, RunKind,
+    TestId, TestResult,
+};
+
+use super::world::{Day, Draw, Trouble};
+use super::{Contender, Mode, Said};
+
+const TEST_TIME: Duration = Duration::from_millis(50);
+
+pub struct Alone {
+    mode: Mode,
+    history: History,
+    pins: Pins,
+}
+
+impl Alone {
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, history: History::default(), pins: Pins::default() }
+    }
+
+    fn judge(&self) -> Judge<'_> {
+        Judge { history: &self.history, pins: &self.pins, auto_quarantine: true }
+    }
+}
+
+fn attempt(draw: &Draw, bits: u64, number: u32) -> Attempt {
+    match bits >> number & 1 {
+        1 => Attempt::fail(
+            Failure::new(FailureKind::Assertion, &draw.message, None, ""),
+            Some(TEST_TIME),
+        ),
+        _ => Attempt::pass(Some(TEST_TIME)),
+    }
+}
+
+impl Contender for Alone {
+    fn judge(&mut self, day: &Day) -> Said {
+        let judge = Alone::judge(self);
+        let info = RunInfo {
+            id: Fingerprint(self.history.total_runs()),
+            time: jiff::Timestamp::from_second(self.history.total_runs() as i64).unwrap(),
+            kind: if self.mode == Mode::Gate { RunKind::Gate } else { RunKind::Run },
+            branch: None,
+            code: Code { files: Some(Fingerprint(day.code)), ..Code::default() },
+            sources: Vec::new(),
+            incomplete: false,
+            ok: true,
+        };
+        let mut results = Results::default();
+        let passing = |name: &str| TestResult::new(TestId::new("world", name), Attempt::pass(None));
+        results.tests = day.tests.iter().map(|test| passing(&test.name)).collect();
+        for draw in &day.failing {
+            let test = &mut results.tests[draw.test];
+            test.attempts[0] = attempt(draw, 1, 0);
+            if self.mode == Mode::Run && judge.standing(&test.id).quarantine.is_some() {
+                test.attempts.push(attempt(draw, draw.in_place, 0));
+            }
+        }
+        if day.trouble == Some(Trouble::Crash) {
+            results.tests.truncate(day.tests.len() / 2);
+            results.incomplete = Some("the runner died".into());
+        }
+
+        let mut facts = Facts::default();
+        if self.mode != Mode::Gate {
+            let mut retries =
+                judge.retries(&results, &info, TEST_TIME * day.tests.len() as u32, |_| false);
+            let mut made = vec![0; day.tests.len()];
+            while let Some(step) = retries.next() {
+                let (Step::Alone(tests) | Step::Shared(tests)) = &step;
+                let again = tests.iter().map(|test| {
+                    let draw = day
+                        .failing
+                        .iter()
+                        .find(|draw| *day.tests[draw.test].name == *test.name)
+                        .unwrap();
+                    made[draw.test] += 1;
+                    TestResult::new(test.clone(), attempt(draw, draw.alone, made[draw.test] - 1))
+                });
+                retries.learn(&step, again.collect(), TEST_TIME * tests.len() as u32, &mut results);
+            }
+            retries.conclude(&mut results, &mut facts);
+        }
+        let extra = results.tests.iter().map(|test| test.attempts.len() as u64 - 1).sum();
+        let (judgement, run) = judge.judge(results, info, &facts);
+        self.history.push(run);
+        Said { green: judgement.ok(), extra }
+    }
+
+    fn quarantined(&self) -> Vec<String> {
+        self.judge().quarantined().iter().map(|test| test.name.to_string()).collect()
+    }
+}
