@@ -71,7 +71,7 @@ fn print_json(value: Value) -> Result<()> {
         document.extend(fields);
     }
     // GitHub obeys `##[` anywhere in a log. The escape spells the same string.
- let line = format!("{}\n", Value::Object(document)).replace("##[", "#\\u0023[");
+    let line = format!("{}\n", Value::Object(document)).replace("##[", "#\\u0023[");
     unless_closed(std::io::stdout().lock().write_all(line.as_bytes()))
 }
 

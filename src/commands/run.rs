@@ -52,8 +52,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
     let info = context.run_info(RunKind::Run, code.unwrap_or_default());
     // A build may write a lock file or generated sources, which is no change between attempts.
- let before = if built.wrote_since(started, &context.workspace) { context.snapshot(outputs) } else { before };
- let judge = context.judge(&history);
+    let before = if built.wrote_since(started, &context.workspace) {
+        context.snapshot(outputs)
+    } else {
+        before
+    };
+    let judge = context.judge(&history);
 
     let skipped = context.pins.active().into_iter().filter(|pin| pin.mode == PinMode::Skip);
     let plan = Plan {

@@ -15,6 +15,11 @@ pub fn among<'a>(
     query: &str,
     tests: impl IntoIterator<Item = &'a TestId>,
 ) -> Result<Option<TestId>, Problem> {
+    // A doctest's line is no part of its id.
+    let query = query
+        .rsplit_once(" (line ")
+        .filter(|(name, _)| name.contains(".rs"))
+        .map_or(query, |(name, _)| name.trim_end_matches(" -"));
     let closeness = |test: &TestId| {
         let after_suite = query.strip_prefix(&*test.suite);
         if after_suite.is_some_and(|rest| {

@@ -2,7 +2,7 @@
 
 use super::verdict::{Case, Ruling};
 use super::{Judge, pinned_in};
-use crate::model::{Record, Verdict};
+use crate::model::{Failure, Record, Signature, Verdict};
 
 /// The failed run in a row that always blocks.
 pub const LONGEST_STREAK: u64 = 5;
@@ -47,7 +47,7 @@ impl Judge<'_> {
                 1 => "it is not known to be flaky, and this code has not passed it".into(),
                 _ => format!("it has failed {streak} runs in a row"),
             })
-        } else if !case.result.failures().all(|failure| known(failure.signature())) {
+        } else if !signatures(case).all(known) {
             failed("it is quarantined, but this is not one of its known flaky failures".into())
         } else if streak >= blocking_streak(&record) {
             failed(format!(
@@ -81,4 +81,10 @@ fn blocking_streak(record: &Record) -> u64 {
     (2..LONGEST_STREAK)
         .find(|runs| rate.powi(*runs as i32) < TOO_UNLIKELY)
         .unwrap_or(LONGEST_STREAK)
+}
+
+/// Some formats tell nothing of an attempt that was retried; such an attempt is passed over.
+fn signatures<'a>(case: &'a Case) -> impl Iterator<Item = Signature> + 'a {
+    let all = case.result.failures().map(Failure::signature);
+    all.filter(|signature| !signature.is_blank() || case.signature.is_blank())
 }

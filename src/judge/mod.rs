@@ -13,6 +13,8 @@ pub use combine::combine;
 pub use record::runs_to_show;
 pub use verdict::{Doubt, Facts, STORED_MESSAGE_BYTES};
 
+use std::collections::BTreeMap;
+
 use crate::model::finding::Finding;
 use crate::model::{Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};
 
@@ -35,7 +37,11 @@ impl Judge<'_> {
     }
 
     pub fn standing(&self, test: &TestId) -> Standing {
-        let record = self.record(test);
+        self.standing_by(test, &self.history.sightings(test))
+    }
+
+    fn standing_by(&self, test: &TestId, sightings: &[Sighting]) -> Standing {
+        let record = self.record_of(test, sightings);
         let pin = self.pins.get(test).cloned();
         let state = [
             (record.flaky, State::Flaky),
@@ -54,21 +60,19 @@ impl Judge<'_> {
 
     /// Every flaky, suspected or pinned test, worst first.
     pub fn standings(&self) -> Vec<Standing> {
-        let groups = self.groups();
-        let mut grouped: Vec<_> = groups.iter().flat_map(|group| &group.tests).collect();
-        grouped.sort();
-        let mut tests = self.history.troubled();
-        tests.extend(self.pins.active().into_iter().map(|pin| &pin.test));
-        tests.sort();
-        tests.dedup();
-        let mut standings: Vec<_> = tests.into_iter().map(|test| self.standing(test)).collect();
-        for standing in &mut standings {
-            // The group is flaky, but its cause may be a dying service: that earns no quarantine.
-            if grouped.binary_search(&&standing.test).is_ok() {
-                standing.state = Some(State::Flaky);
-            }
+        let stories = self.history.stories();
+        let mut all: BTreeMap<_, _> =
+            stories.map(|(test, story)| (test, self.standing_by(test, &story))).collect();
+        for pin in self.pins.active() {
+            all.entry(&pin.test).or_insert_with(|| self.standing(&pin.test));
         }
-        standings.retain(|standing| standing.state.is_some());
+        let groups = self.groups();
+        for test in groups.iter().flat_map(|group| &group.tests) {
+            // The group is flaky, but its cause may be a dying service: that earns no quarantine.
+            all.entry(test).or_insert_with(|| self.standing(test)).state = Some(State::Flaky);
+        }
+        let mut standings: Vec<_> =
+            all.into_values().filter(|standing| standing.state.is_some()).collect();
         // The sort is stable, so equals stay in the order of their ids.
         standings.sort_by_cached_key(|standing| {
             let Standing { state, record, .. } = standing;

@@ -124,13 +124,16 @@ impl Judge<'_> {
     }
 
     fn cases<'a>(&'a self, failed: Vec<TestResult>, run: &'a RunInfo, ran: usize) -> Vec<Case<'a>> {
-        let case = |result: TestResult| Case {
-            run,
-            standing: self.standing(&result.id),
-            sightings: self.history.sightings(&result.id),
-            signature: result.failure().map(Failure::signature).unwrap_or_default(),
-            outage: false,
-            result,
+        let case = |result: TestResult| {
+            let sightings = self.history.sightings(&result.id);
+            Case {
+                run,
+                standing: self.standing_by(&result.id, &sightings),
+                sightings,
+                signature: result.failure().map(Failure::signature).unwrap_or_default(),
+                outage: false,
+                result,
+            }
         };
         let mut cases: Vec<_> = failed.into_iter().map(case).collect();
         let failures: Vec<_> =

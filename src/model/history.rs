@@ -125,6 +125,31 @@ impl History {
         self.runs.iter().filter_map(|run| run.sighting(number)).collect()
     }
 
+    /// The sightings of every test that has failed outside an outage, in no order. One pass over
+    /// the exceptions spares a search in each run for each test.
+    pub fn stories<'a>(&'a self) -> impl Iterator<Item = (&'a TestId, Vec<Sighting<'a>>)> {
+        let mut by_test: foldhash::HashMap<usize, Vec<(usize, &Exception)>> = Default::default();
+        for (at, run) in self.runs.iter().enumerate() {
+            run.exceptions
+                .iter()
+                .for_each(|(test, it)| by_test.entry(*test).or_default().push((at, it)));
+        }
+        by_test.retain(|_, exceptions| exceptions.iter().any(|(_, exception)| !exception.outage));
+        by_test.into_iter().map(|(test, exceptions)| {
+            let mut exceptions = exceptions.into_iter().peekable();
+            let runs = self.runs.iter().enumerate().filter(|(_, run)| run.roster.contains(test));
+            let sighting = |(at, run): (usize, &'a PastRun)| Sighting {
+                run: &run.info,
+                exception: exceptions
+                    .next_if(|(run, _)| *run == at)
+                    .map(|(_, exception)| exception),
+            };
+            let mut sightings = Vec::with_capacity(self.runs.len());
+            sightings.extend(runs.map(sighting));
+            (&self.names[test], sightings)
+        })
+    }
+
     pub fn last_sighting(&self, test: &TestId) -> Option<Sighting<'_>> {
         let number = self.names.get_index_of(test)?;
         self.runs.iter().rev().find_map(|run| run.sighting(number))

@@ -103,6 +103,25 @@ impl TestResult {
         Self { id, attempts: SmallVec::from_buf([attempt]), location: None, ambiguous: false }
     }
 
+    /// Its name as the result file has it. A doctest's line is no part of its id, but outside a
+    /// Cargo workspace, where we cannot run it by that id, the line is what leads to it.
+    pub fn reported_name(&self) -> String {
+        let name = &*self.id.name;
+        let place = self.location.as_deref().filter(|_| !self.id.is_doctest());
+        let within = |place: &&Location| {
+            let rest = name
+                .strip_prefix(&place.file)
+                .filter(|_| place.file.ends_with(".rs") || place.file.ends_with(".md"));
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with(" - ") || rest.starts_with(" #")
+            })
+        };
+        match place.filter(within).and_then(|place| place.line) {
+            Some(line) => format!("{name} (line {line})"),
+            None => name.to_owned(),
+        }
+    }
+
     pub fn has(&self, outcome: Outcome) -> bool {
         self.attempts.iter().any(|attempt| attempt.outcome == outcome)
     }

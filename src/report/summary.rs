@@ -149,7 +149,7 @@ pub fn json(judgement: &Judgement) -> Value {
         let failure = test.result.failure();
         json!({
             "suite": test.result.id.suite,
-            "name": test.result.id.name,
+            "name": test.result.reported_name(),
             "verdict": test.verdict,
             "blocking": test.blocking,
             "attempts": test.result.attempts.iter().map(|attempt| attempt.outcome).collect::<Vec<_>>(),

@@ -343,7 +343,9 @@ pub(super) fn words<'a>(
 ) -> Vec<String> {
     let word = |(flag, value): &(String, Option<String>)| match value {
         // After `--`, nextest takes only this form.
- Some(value) if VALUE_OPTIONS.contains(&flag.as_str()) && !value.starts_with('-') => vec![flag.clone(), value.clone()],
+        Some(value) if VALUE_OPTIONS.contains(&flag.as_str()) && !value.starts_with('-') => {
+            vec![flag.clone(), value.clone()]
+        }
         Some(value) => vec![format!("{flag}={value}")],
         None => vec![flag.clone()],
     };

@@ -90,12 +90,14 @@ fn argument(test: &TestId) -> String {
     node.unwrap_or_else(|| test.name.to_string())
 }
 
+fn is_go(name: &str) -> bool {
+    ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start)) && !name.contains(' ')
+}
+
 fn pattern(name: &str) -> String {
     let whole = |part| format!("^{}$", regex::escape(part));
     // Go matches each level of a subtest's name on its own.
-    let is_go = ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start))
-        && !name.contains(' ');
-    if is_go { name.split('/').map(whole).collect::<Vec<_>>().join("/") } else { whole(name) }
+    if is_go(name) { name.split('/').map(whole).collect::<Vec<_>>().join("/") } else { whole(name) }
 }
 
 pub struct Rerunner<F> {
@@ -107,7 +109,8 @@ pub struct Rerunner<F> {
 
 impl<F: Fn(&mut Results)> Rerunner<F> {
     /// The rerun may write another format than the run did, which spells suites differently.
-    fn find(&self, test: &TestId, again: &[TestResult]) -> Option<TestResult> {
+    fn find(&self, test: &TestId, again: &Results) -> Option<TestResult> {
+        let (complete, again) = (again.incomplete.is_none(), &again.tests);
         let only = |fits: &dyn Fn(&TestId) -> bool| {
             let mut found = again.iter().filter(|result| result.ran() && fits(&result.id));
             found.next().filter(|_| found.next().is_none())
@@ -117,6 +120,19 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
         let same_suite = again.iter().any(|result| result.id.suite == test.suite);
         let found = only(&|id| id == test)
             .or_else(|| only(&|id| comparable && !same_suite && argument(id) == wanted));
+        // A Go test that failed by itself has no result of its own once it passes: its subtests have.
+        let is_part = |result: &&TestResult| {
+            result.id.suite == test.suite
+                && result
+                    .id
+                    .name
+                    .strip_prefix(&*test.name)
+                    .is_some_and(|rest| rest.starts_with('/'))
+        };
+        let parts = || again.iter().filter(is_part);
+        let whole =
+            || parts().find(|part| part.has(Outcome::Fail)).or(parts().find(|part| part.ran()));
+        let found = found.or_else(|| whole().filter(|_| complete && is_go(&test.name)));
         found.map(|result| TestResult { id: test.clone(), ..result.clone() })
     }
 }
@@ -142,7 +158,7 @@ impl<F: Fn(&mut Results)> Rerun for Rerunner<F> {
         };
         let mut again = read.unwrap_or_default();
         (self.identify)(&mut again);
-        let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again.tests)).collect();
+        let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
         if found.len() < tests.len() {
             let output = text::strip_colour(&finished.stdout_text()).into_owned();
             console::warn(format_args!(

@@ -171,6 +171,8 @@ fn shards_in_a_folder_add_up_and_other_files_are_passed_over() {
     project.write("out/1/junit.xml", junit(&[("a", None)]));
     project.write("out/2/junit.xml", junit(&[("b", None), ("c", LATE)]));
     project.write("out/notes.txt", "nothing to see");
+    project.write("out/.gitkeep", "");
+    project.write("out/shot.png", b"\x89PNG\r\n\x1a\n\0\0\0");
     let run = project.flaky(&["gate", "out", "--json"]).exits(1).says("notes.txt").json();
     assert_eq!((&run["counts"]["passed"], &run["counts"]["failed"]), (&json!(2), &json!(1)));
     assert_eq!(project.json(&["gate", "out/**/*.xml"], 1)["counts"], run["counts"]);

@@ -104,8 +104,10 @@ pub fn read(inputs: &[Input], format: Option<Format>) -> Result<Vec<Source>, Pro
             path.extension().is_some_and(|extension| REPORT_EXTENSIONS.contains(&extension));
         match read_one(path, format) {
             Ok(source) => sources.push(source),
-            Err(error @ (ReadError::Unrecognised | ReadError::Empty))
-                if *in_folder && !(is_report && matches!(error, ReadError::Empty)) =>
+            Err(error)
+                if *in_folder
+                    && (error.is_other_file()
+                        || (matches!(error, ReadError::Empty) && !is_report)) =>
             {
                 console::progress(
                     "Ignoring",

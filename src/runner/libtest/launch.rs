@@ -86,7 +86,9 @@ fn text(value: Option<impl ToString>) -> String {
 /// The target's runner and its arguments; empty if cargo's settings name none.
 pub fn target_runner(config: &cargo_config2::Config, target: &str) -> Result<Vec<OsString>> {
     let runner = config.runner(target)?.into_iter();
-    Ok(runner.flat_map(|runner| [runner.path.into_os_string()].into_iter().chain(runner.args)).collect())
+    Ok(runner
+        .flat_map(|runner| [runner.path.into_os_string()].into_iter().chain(runner.args))
+        .collect())
 }
 
 /// Adds the `[env]` table of cargo's settings.
@@ -123,7 +125,11 @@ pub fn manifest_variables(package: &Package) -> Vec<(String, String)> {
     fixed.into_iter().map(|(name, value)| (format!("CARGO_{name}"), value)).chain([cargo]).collect()
 }
 
-fn package_variables(package: &Package, scripts: &[BuildScript], artifacts: &[Artifact]) -> BTreeMap<OsString, OsString> {
+fn package_variables(
+    package: &Package,
+    scripts: &[BuildScript],
+    artifacts: &[Artifact],
+) -> BTreeMap<OsString, OsString> {
     let mut env = manifest_variables(package);
     for script in scripts.iter().filter(|script| script.package_id == package.id) {
         env.push(("OUT_DIR".into(), script.out_dir.to_string()));

@@ -118,7 +118,9 @@ impl Nextest {
             root,
             selection,
             extra,
-            reuse: flags, version, matches: Mutex::default(),
+            reuse: flags,
+            version,
+            matches: Mutex::default(),
             _cleanup,
         })
     }
