@@ -1,12 +1,15 @@
 //! Gathering the tests that readers find, and deciding what a repeated name means.
 
+use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::input::Input;
 use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, NAME_BYTES, Stop};
 use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text};
 
@@ -26,8 +29,14 @@ pub enum Repeat {
     Namesake,
 }
 
+/// Where and when a test was last seen. Small, as there is one for each test.
 struct Seen {
-    index: usize,
+    index: u32,
+    occasion: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Occasion {
     run: u32,
     setting: u64,
 }
@@ -36,46 +45,56 @@ pub struct Collector<'a> {
     pub results: Results,
     /// By the hash of the id, which spares cloning and rehashing it.
     seen: HashMap<u64, Seen>,
-    run: u32,
-    setting: u64,
+    now: Occasion,
+    /// Those on which a test was seen, in order.
+    occasions: Vec<Occasion>,
     last_suite: Arc<str>,
     attempts: usize,
     name_bytes: usize,
     output_bytes: usize,
     failures: usize,
     stop: &'a Stop,
+    several_jobs: Rc<Cell<bool>>,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(stop: &'a Stop) -> Self {
+    pub fn new(input: &Input<'a>) -> Self {
         Self {
             results: Results::default(),
             seen: HashMap::default(),
-            run: 0,
-            setting: 0,
+            now: Occasion::default(),
+            occasions: Vec::new(),
             last_suite: "".into(),
             attempts: 0,
             name_bytes: 0,
             output_bytes: 0,
             failures: 0,
-            stop,
+            stop: input.stop,
+            several_jobs: input.several_jobs.clone(),
         }
     }
 
     /// The runner was started again: a test seen before is now being retried.
     pub fn next_run(&mut self) {
-        self.run = self.run.wrapping_add(1);
+        self.now.run = self.now.run.wrapping_add(1);
+    }
+
+    /// For a runner whose repeats in later runs are attempts too, unless they are other jobs'.
+    pub fn maybe_next_job(&mut self) {
+        if self.several_jobs.get() {
+            self.next_run();
+        }
     }
 
     /// Says what else tells the coming tests from others: a binary, an interpreter, a project.
     /// A pass in one setting never counts for a test in another.
     pub fn setting(&mut self, setting: impl Hash) {
-        self.setting = self.seen.hasher().hash_one(setting);
+        self.now.setting = self.seen.hasher().hash_one(setting);
     }
 
     /// Says that no earlier run can have held the tests of this one.
     pub fn setting_of_its_own(&mut self) {
-        self.setting(("run", self.run));
+        self.setting(("run", self.now.run));
     }
 
     /// An id that shares its suite with the one made before, where that is the same.
@@ -91,24 +110,37 @@ impl<'a> Collector<'a> {
         self.add(TestResult::new(id, attempt), repeat);
     }
 
-    pub fn add(&mut self, mut test: TestResult, repeat: Repeat) {
+    pub fn add(&mut self, test: TestResult, repeat: Repeat) {
+        self.add_with(test, || repeat);
+    }
+
+    /// Asks what a repeat means only if there is one.
+    pub fn add_with(&mut self, mut test: TestResult, repeat: impl FnOnce() -> Repeat) {
         if !self.admit(&mut test) {
             return;
         }
         let tests = &mut self.results.tests;
-        let now = Seen { index: tests.len(), run: self.run, setting: self.setting };
+        if self.occasions.last() != Some(&self.now) {
+            self.occasions.push(self.now);
+        }
+        let here = Seen { index: tests.len() as u32, occasion: self.occasions.len() as u32 - 1 };
         let seen = match self.seen.entry(self.seen.hasher().hash_one(&test.id)) {
-            Entry::Occupied(entry) if tests[entry.get().index].id == test.id => entry.into_mut(),
+            Entry::Occupied(entry) if tests[entry.get().index as usize].id == test.id => {
+                entry.into_mut()
+            }
             entry => {
-                entry.insert_entry(now);
+                entry.insert_entry(here);
                 return tests.push(test);
             }
         };
-        let earlier = &mut tests[seen.index];
-        let same_test = match repeat {
-            _ if seen.setting != now.setting => false,
-            Repeat::Attempt if seen.run == now.run => true,
-            Repeat::Namesake if seen.run == now.run => false,
+        let earlier = &mut tests[seen.index as usize];
+        let (then, now) = (self.occasions[seen.occasion as usize], self.now);
+        let same_test = match repeat() {
+            _ if then.setting != now.setting => false,
+            Repeat::Attempt if then.run == now.run => true,
+            Repeat::Namesake if then.run == now.run => false,
+            // Another job may be another platform.
+            _ if self.several_jobs.get() => false,
             _ => {
                 let passed = earlier.attempts.last().is_some_and(|a| a.outcome == Outcome::Pass);
                 let fails = test.attempts.last().is_some_and(|a| a.outcome == Outcome::Fail);
@@ -117,10 +149,10 @@ impl<'a> Collector<'a> {
         };
         if same_test {
             earlier.attempts.extend(test.attempts);
-            seen.run = now.run;
+            seen.occasion = here.occasion;
         } else {
             (earlier.ambiguous, test.ambiguous) = (true, true);
-            *seen = now;
+            *seen = here;
             tests.push(test);
         }
     }
@@ -145,6 +177,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Refuses the file if the name is too long.
+    #[inline]
     pub fn allows(&self, name: &str) -> bool {
         if name.len() > NAME_BYTES {
             self.stop.refuse(&format!("a test's name is longer than {} KiB", NAME_BYTES >> 10));

@@ -134,7 +134,7 @@ fn read_log(log: &mut Log, named: Option<Format>) -> Result<Results, ReadError> 
     if is_binary(log.input.peek(16)) {
         return Err(ReadError::Binary);
     }
-    let mut out = Collector::new(log.input.stop);
+    let mut out = Collector::new(&log.input);
     let (mut found, mut blank) = (false, true);
     while let Some(format) = log.seek(|line| blank &= line.trim().is_empty()) {
         found = true;

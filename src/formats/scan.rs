@@ -27,15 +27,37 @@ pub fn millis(millis: f64) -> Option<Duration> {
     seconds(millis / 1e3)
 }
 
+pub const SECOND: u64 = 1_000_000_000;
+
+/// A number such as `0.016`, in units of this many nanoseconds.
+pub fn decimal(digits: &[u8], mut unit: u64) -> Option<Duration> {
+    let (mut nanos, mut fraction) = (0u64, false);
+    for byte in digits {
+        match byte {
+            b'.' if !fraction => fraction = true,
+            b'0'..=b'9' => {
+                if fraction {
+                    unit /= 10
+                } else {
+                    nanos = nanos.checked_mul(10)?
+                }
+                nanos = nanos.checked_add(u64::from(byte - b'0') * unit)?;
+            }
+            _ => return None,
+        }
+    }
+    (digits.len() > usize::from(fraction)).then(|| Duration::from_nanos(nanos))
+}
+
 /// `12ms`, `0.5 s` or `0.003 seconds`.
 pub fn duration(text: &str) -> Option<Duration> {
     let digits = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count();
-    let scale = match text[digits..].trim_start() {
-        "ms" => 1e-3,
-        "s" | "seconds" | "second" => 1.0,
+    let nanos = match text[digits..].trim_ascii_start() {
+        "ms" => 1_000_000,
+        "s" | "seconds" | "second" => SECOND,
         _ => return None,
     };
-    seconds(text[..digits].parse::<f64>().ok()? * scale)
+    decimal(text[..digits].as_bytes(), nanos)
 }
 
 /// Splits `name (12 ms)` into its parts, given `" ("` and `")"`.

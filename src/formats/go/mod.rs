@@ -125,6 +125,7 @@ impl Package {
         counted: &mut Counted,
         out: &mut Collector,
     ) {
+        out.maybe_next_job();
         let package = if suite.is_empty() { "a package" } else { suite };
         let cut_short = self.settle_unfinished(suite, passed == Some(true), out);
         let failed =

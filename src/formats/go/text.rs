@@ -143,13 +143,14 @@ pub(super) fn verdict(line: &str) -> Option<Verdict<'_>> {
 fn package_end(line: &str) -> Option<(&str, bool)> {
     let (rest, passed) = match line.strip_prefix("FAIL") {
         Some(rest) => (rest, false),
-        None => (line.strip_prefix("ok  ").or(line.strip_prefix("?  "))?, true),
+        None => (line.strip_prefix("ok").or(line.strip_prefix('?'))?, true),
     };
     let mut words = rest.strip_prefix([' ', '\t'])?.split_ascii_whitespace();
     let (package, note) = (words.next()?, words.next()?);
     let known =
         ["(cached)", "[no", "[build", "[setup"].contains(&note) || scan::duration(note).is_some();
-    known.then_some((package, passed))
+    // TAP has a number or a dash there.
+    (known && package != "-" && scan::number(package).is_none()).then_some((package, passed))
 }
 
 pub(super) fn report_failed_build(line: &str, out: &mut Collector) {

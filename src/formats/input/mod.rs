@@ -5,7 +5,9 @@ pub mod json;
 mod stamps;
 pub mod xml;
 
+use std::cell::Cell;
 use std::io::{self, Read};
+use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -23,6 +25,8 @@ pub struct Input<'a> {
     total: u64,
     ended: bool,
     pub stop: &'a Stop,
+    /// Set once the stamps have shown this to be the log of more than one CI job.
+    pub several_jobs: Rc<Cell<bool>>,
 }
 
 impl<'a> Input<'a> {
@@ -31,14 +35,26 @@ impl<'a> Input<'a> {
             DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(source);
         let mut input = Self::plain(decoded, stop);
         match stamps::Style::of(input.peek(WINDOW)) {
-            Some(style) => Self::plain(stamps::Unstamped::new(input, style), stop),
+            Some(style) => Self {
+                several_jobs: input.several_jobs.clone(),
+                ..Self::plain(stamps::Unstamped::new(input, style), stop)
+            },
             None => input,
         }
     }
 
     fn plain(source: impl Read + 'a, stop: &'a Stop) -> Self {
         let (source, buffer) = (Box::new(source), vec![0; 2 * WINDOW]);
-        Self { source, buffer, start: 0, end: 0, total: 0, ended: false, stop }
+        Self {
+            source,
+            buffer,
+            start: 0,
+            end: 0,
+            total: 0,
+            ended: false,
+            stop,
+            several_jobs: Rc::default(),
+        }
     }
 
     /// The unread bytes at hand: at least `wanted` (up to [`WINDOW`]), unless the input ends first.

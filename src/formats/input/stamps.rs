@@ -1,15 +1,22 @@
 //! Taking off what a CI service puts before each line of a log.
 
+use std::cell::Cell;
 use std::io::{self, Read};
+use std::rc::Rc;
 
 use super::Input;
 
 /// No prefix is longer, even with the job's and the step's name in it.
 const LONGEST: usize = 1024;
 
-/// `0` stands for a digit.
-const CLOCKS: [&[u8]; 4] =
-    [b"0000-00-00T00:00:00", b"0000-00-00 00:00:00", b"0000/00/00 00:00:00", b"00:00:00"];
+/// `0` stands for a digit, and `a` for a letter.
+const CLOCKS: [&[u8]; 5] = [
+    b"0000-00-00T00:00:00",
+    b"0000-00-00 00:00:00",
+    b"0000/00/00 00:00:00",
+    b"00:00:00",
+    b"aaa 00 00:00:00",
+];
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -87,8 +94,11 @@ fn after_time(line: &[u8]) -> Option<&[u8]> {
 
 fn after_shape<'a>(text: &'a [u8], shape: &[u8]) -> Option<&'a [u8]> {
     let (start, rest) = text.split_at_checked(shape.len())?;
-    let fits =
-        |(byte, wanted): (&u8, &u8)| byte == wanted || *wanted == b'0' && byte.is_ascii_digit();
+    let fits = |(byte, wanted): (&u8, &u8)| match wanted {
+        b'0' => byte.is_ascii_digit(),
+        b'a' => byte.is_ascii_alphabetic(),
+        _ => byte == wanted,
+    };
     start.iter().zip(shape).all(fits).then_some(rest)
 }
 
@@ -96,11 +106,15 @@ fn after_shape<'a>(text: &'a [u8], shape: &[u8]) -> Option<&'a [u8]> {
 pub struct Unstamped<'a> {
     input: Input<'a>,
     style: Style,
+    /// The job that `gh run view --log` named first.
+    job: Vec<u8>,
+    several_jobs: Rc<Cell<bool>>,
 }
 
 impl<'a> Unstamped<'a> {
     pub fn new(input: Input<'a>, style: Style) -> Self {
-        let mut unstamped = Self { input, style };
+        let mut unstamped =
+            Self { several_jobs: input.several_jobs.clone(), input, style, job: Vec::new() };
         unstamped.skip_stamp();
         unstamped
     }
@@ -109,6 +123,12 @@ impl<'a> Unstamped<'a> {
     fn skip_stamp(&mut self) -> bool {
         let bytes = self.input.peek(LONGEST);
         let Some(stamp) = Stamp::of(&bytes[..bytes.len().min(LONGEST)]) else { return false };
+        if let Some(tab) = memchr::memchr(b'\t', &bytes[..stamp.length]) {
+            if self.job.is_empty() {
+                self.job = bytes[..tab].to_vec();
+            }
+            self.several_jobs.update(|several| several || self.job != bytes[..tab]);
+        }
         let rest = &bytes[stamp.length..];
         let gap = if stamp.continues { 0 } else { self.style.gap };
         let gap = rest.iter().take(gap).take_while(|byte| b" \t".contains(byte)).count();

@@ -34,16 +34,21 @@ impl Default for Tag {
 }
 
 impl Tag {
-    /// Without a namespace prefix.
+    #[inline]
     pub fn name(&self) -> &[u8] {
-        let name = &self.bytes[self.name.clone()];
-        name.rsplit(|&byte| byte == b':').next().unwrap_or(name)
+        &self.bytes[self.name.clone()]
     }
 
+    /// Each key with its raw value.
     #[inline]
+    pub fn attributes(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.attributes
+            .iter()
+            .map(|(key, value)| (&self.bytes[key.clone()], &self.bytes[value.clone()]))
+    }
+
     pub fn raw(&self, key: &str) -> Option<&[u8]> {
-        let found = self.attributes.iter().find(|(k, _)| &self.bytes[k.clone()] == key.as_bytes());
-        found.map(|(_, value)| &self.bytes[value.clone()])
+        self.attributes().find(|(found, _)| *found == key.as_bytes()).map(|(_, value)| value)
     }
 
     /// An attribute's value; empty if there is none.
@@ -58,7 +63,7 @@ impl Tag {
             Ok(text) => text.into(),
             Err(_) => self.encoding.decode_without_bom_handling(raw).0,
         };
-        if raw.contains(&b'&') { unescape(&text).into() } else { text }
+        if memchr::memchr(b'&', raw).is_some() { unescape(&text).into() } else { text }
     }
 
     /// Reads the next tag, and gathers the text before it in `text`. `None` if the input ends first.
@@ -135,11 +140,11 @@ impl Tag {
     fn split(&mut self, bytes: &[u8]) -> Option<usize> {
         self.attributes.clear();
         let start = usize::from(bytes.starts_with(b"/"));
-        let ends_name = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b'/' | b'>');
+        let ends_name = |byte: &u8| *byte <= b' ' || matches!(byte, b'/' | b'>');
         let mut at = start + bytes[start..].iter().position(ends_name)?;
         self.name = start..at;
         loop {
-            let quote = at + bytes[at..].iter().position(|b| matches!(b, b'"' | b'\'' | b'>'))?;
+            let quote = at + memchr::memchr3(b'"', b'\'', b'>', &bytes[at..])?;
             if bytes[quote] == b'>' {
                 return Some(quote);
             }

@@ -11,11 +11,8 @@ use crate::formats::log::Log;
 use crate::formats::{scan, trace};
 use crate::model::Outcome;
 
-/// Other tools print these marks too, but not with a fraction of a millisecond.
 pub fn opens(line: &str, input: &mut Input) -> bool {
-    let is_result = |line: &str| {
-        Entry::of(line).is_some_and(|entry| entry.duration.is_some() && entry.label.contains('.'))
-    };
+    let is_result = |line: &str| Entry::of(line).is_some_and(|entry| entry.is_precise());
     if line.starts_with("▶ ") {
         let ahead = input.peek(2048);
         let ahead = String::from_utf8_lossy(&ahead[..ahead.len().min(2048)]);
@@ -54,6 +51,11 @@ struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
+    /// Other tools and tests print these marks too, but not with a fraction of a millisecond.
+    fn is_precise(&self) -> bool {
+        self.duration.is_some() && self.label[self.title.len()..].contains('.')
+    }
+
     fn of(line: &'a str) -> Option<Self> {
         let (indent, text) = scan::indented(line);
         let (mark, label) = (text.get(..4)?, &text[4..]);
@@ -130,10 +132,8 @@ impl Run {
             // A test that was cancelled has no duration.
             Some(entry)
                 if entry.depth == open
-                    && (entry.duration.is_some()
-                        || open > 0
-                        || entry.outcome != Some(Outcome::Pass))
-                    && !self.summarised =>
+                    && !self.summarised
+                    && (entry.is_precise() || entry.outcome != Some(Outcome::Pass)) =>
             {
                 self.result(&entry, true, out);
             }

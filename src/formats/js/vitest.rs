@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Outline, Pending};
+use super::{Outline, Pending, is_script};
 use crate::formats::collect::{Collector, Totals};
 use crate::formats::input::Excerpt;
 use crate::formats::log::Log;
@@ -10,6 +10,15 @@ use crate::formats::{scan, trace};
 use crate::model::{Failure, Outcome};
 
 pub fn opens(line: &str) -> bool {
+    let file = || {
+        let (file, count) =
+            line.strip_prefix(" ✓ ").or(line.strip_prefix(" ❯ "))?.split_once(" (")?;
+        Some(is_script(file.trim_end()) && scan::count_of(count, "test") > 0)
+    };
+    is_banner(line) || file() == Some(true)
+}
+
+fn is_banner(line: &str) -> bool {
     let banner = line
         .strip_prefix(" RUN  v")
         .or(line.strip_prefix(" DEV  v"))
@@ -20,7 +29,10 @@ pub fn opens(line: &str) -> bool {
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = None;
     while let Some(line) = log.line(run.is_none()) {
-        if opens(line) {
+        if run.is_none() && opens(line) && !is_banner(line) {
+            run = Some(Run::default());
+        }
+        if is_banner(line) {
             run.replace(Run::default()).into_iter().for_each(|run| run.finish(None, out));
         } else if let Some(counts) = summary(line) {
             run.take().into_iter().for_each(|run| run.finish(Some(counts), out));
@@ -250,7 +262,10 @@ fn annotated(mut text: &str, outcome: Outcome) -> Pending {
         {
             (text, duration) = (before, Some(time));
         } else {
-            return Pending { retries, ..Pending::new(text.to_owned(), outcome, duration) };
+            return Pending {
+                retries,
+                ..Pending::new(text.trim_ascii_end().to_owned(), outcome, duration)
+            };
         }
     }
 }

@@ -18,8 +18,10 @@ pub enum Writer {
 }
 
 impl Writer {
-    pub fn of_root(name: &str) -> Self {
-        match name {
+    pub fn of_root(root: &Tag) -> Self {
+        match &*root.get("name") {
+            // The name can be configured.
+            _ if root.raw("uuid").is_some() => Self::Nextest,
             "nextest-run" => Self::Nextest,
             "pytest tests" => Self::Pytest,
             "jest tests" | "vitest tests" | "Mocha Tests" | "bun test" => Self::JavaScript,
@@ -54,7 +56,7 @@ impl Suite {
         out.setting(&self.setting);
     }
 
-    pub(super) fn add(&mut self, case: &mut Case, tag: &Tag, out: &mut Collector) {
+    pub(super) fn add(&mut self, case: &Case, tag: &Tag, out: &mut Collector) {
         if let Some(reason) = self.not_a_test(case) {
             if case.failed() {
                 out.incomplete(reason);
@@ -77,8 +79,7 @@ impl Suite {
         } else if case.skipped {
             test.attempts[0] = Attempt::skip();
         }
-        let repeat = self.repeat(case);
-        test.location = case.location.take().map(Box::new);
+        test.location = case.location.clone().map(Box::new);
         match self.writer {
             // A teardown that fails after a failed call gets a record of its own.
             Writer::Pytest
@@ -99,7 +100,7 @@ impl Suite {
                 self.held.push(test);
                 out.expect(self.held.len());
             }
-            _ => out.add(test, repeat),
+            _ => out.add_with(test, || self.repeat(case)),
         }
     }
 

@@ -98,7 +98,7 @@ impl Document {
             match (self.tag.name(), &event) {
                 (b"testcase", Event::Open | Event::Empty) => {
                     self.read_case(event, input)?;
-                    self.suites.last_mut()?.add(&mut self.case, &self.tag, out);
+                    self.suites.last_mut()?.add(&self.case, &self.tag, out);
                 }
                 (b"testsuites" | b"testsuite", _) => {
                     if !matches!(event, Event::Close) {
@@ -139,7 +139,7 @@ impl Document {
         let counts = ["failures", "errors"].map(|key| scan::number(&self.tag.get(key)));
         self.claims_failure |= counts.iter().any(|count| count.is_some_and(|count| count > 0));
         if self.suites.is_empty() {
-            self.writer = Writer::of_root(&self.tag.get("name"));
+            self.writer = Writer::of_root(&self.tag);
         }
         let suite = Suite::new(&self.tag, self.writer, self.suites.last());
         suite.enter(out);
@@ -148,18 +148,31 @@ impl Document {
 
     fn read_case(&mut self, event: Event, input: &mut Input) -> Option<()> {
         let (tag, case) = (&self.tag, &mut self.case);
-        tag.get("classname").trim().clone_into(&mut case.class);
-        tag.get("name").trim().clone_into(&mut case.name);
-        case.duration = duration(tag);
-        case.location = tag.raw("file").map(|file| Location {
-            file: tag.decode(file).into_owned(),
-            line: tag.get("line").parse().ok(),
-        });
-        let status = tag.raw("status").unwrap_or_default();
-        case.skipped =
-            matches!(status, b"disabled" | b"notrun" | b"skipped" | b"ignored" | b"pending")
-                || matches!(tag.raw("result"), Some(b"skipped" | b"suppressed"));
-        let marked_failed = matches!(status, b"fail" | b"failed" | b"error" | b"errored");
+        let (mut class, mut name, mut line, mut marked_failed) = (&[][..], &[][..], None, false);
+        (case.duration, case.location, case.skipped) = (None, None, false);
+        for (key, value) in tag.attributes() {
+            match (key, value) {
+                (b"classname", _) => class = value,
+                (b"name", _) => name = value,
+                (b"time", _) => case.duration = duration(value),
+                (b"file", _) => {
+                    case.location =
+                        Some(Location { file: tag.decode(value).into_owned(), line: None })
+                }
+                (b"line", _) => line = tag.decode(value).parse().ok(),
+                (
+                    b"status" | b"result",
+                    b"disabled" | b"notrun" | b"skipped" | b"ignored" | b"pending" | b"suppressed",
+                ) => case.skipped = true,
+                (b"status", b"fail" | b"failed" | b"error" | b"errored") => marked_failed = true,
+                _ => {}
+            }
+        }
+        case.location.iter_mut().for_each(|location| location.line = line);
+        tag.decode(name.trim_ascii()).as_ref().clone_into(&mut case.name);
+        if case.class.as_bytes() != class {
+            tag.decode(class.trim_ascii()).as_ref().clone_into(&mut case.class);
+        }
         case.todo = false;
         case.faults.clear();
         case.output.clear();
@@ -217,7 +230,7 @@ impl Document {
             },
             message: self.tag.get("message").into_owned(),
             kind: self.tag.get("type").into_owned(),
-            duration: duration(&self.tag),
+            duration: self.tag.raw("time").and_then(duration),
             ..Fault::default()
         };
         if matches!(event, Event::Open) {
@@ -261,8 +274,9 @@ impl Case {
 }
 
 /// Surefire groups thousands, and some locales write a decimal comma.
-fn duration(tag: &Tag) -> Option<Duration> {
-    let time = str::from_utf8(tag.raw("time")?).ok()?;
-    let with_commas = || time.replace(',', if time.contains('.') { "" } else { "." }).parse();
-    scan::seconds(time.parse().or_else(|_| with_commas()).ok()?)
+fn duration(time: &[u8]) -> Option<Duration> {
+    scan::decimal(time, scan::SECOND).or_else(|| {
+        let time = str::from_utf8(time).ok()?;
+        scan::seconds(time.replace(',', if time.contains('.') { "" } else { "." }).parse().ok()?)
+    })
 }

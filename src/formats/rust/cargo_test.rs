@@ -262,7 +262,15 @@ impl Block {
     /// A summary that a test printed rarely fits both the count and the list.
     fn ends_with(&self, summary: Totals) -> bool {
         let listed = if self.section == Section::Failures { self.list.len() as u64 } else { 0 };
-        summary.sum() == self.count && (summary.failed > 0) == (listed > 0)
+        let marked = || {
+            self.tests.values().filter(|test| test.outcome == Some(Outcome::Fail)).count() as u64
+        };
+        summary.sum() == self.count
+            && match (summary.failed, listed) {
+                (0, _) => listed == 0 && (self.section != Section::Failures || marked() == 0),
+                (failed, 0) => failed == marked(),
+                _ => true,
+            }
     }
 
     fn finish(mut self, out: &mut Collector) {
@@ -284,14 +292,15 @@ impl Block {
 
     /// Trusts the list of failures and the summary over result lines, which a test can forge.
     fn settle(&mut self, summary: Totals) {
+        let listed = self.section == Section::Failures && !self.list.is_empty();
         for test in self.tests.values_mut() {
             test.outcome = match test.outcome {
-                Some(Outcome::Fail) => None,
+                Some(Outcome::Fail) if summary.failed == 0 || listed => None,
                 None if test.started => Some(Outcome::Pass),
                 outcome => outcome,
             };
         }
-        if summary.failed > 0 {
+        if listed {
             for name in self.list.drain(..) {
                 self.tests.entry(name).or_default().outcome = Some(Outcome::Fail);
             }
@@ -330,7 +339,7 @@ fn announced_count(line: &str) -> Option<u64> {
 }
 
 fn summary(line: &str) -> Option<Totals> {
-    let counts = line.strip_prefix("test result: ").filter(|rest| rest.contains(" measured"))?;
+    let counts = line.strip_prefix("test result: ").filter(|rest| rest.contains(" ignored"))?;
     let count = |word| scan::count_of(counts, word);
     Some(Totals {
         passed: count("passed") + count("measured"),

@@ -27,12 +27,13 @@ pub struct Binary {
 impl Binary {
     /// Reads `Running unittests src/lib.rs (target/debug/deps/shop-0123abcd)` or `Doc-tests shop`.
     fn announced(line: &str) -> Option<Self> {
-        if let Some(name) = line.strip_prefix("   Doc-tests ") {
-            let hint = BinaryHint { crate_name: name.trim().to_owned(), source: None };
+        let line = line.trim_ascii();
+        if let Some(name) = line.strip_prefix("Doc-tests ").filter(|name| !name.contains(' ')) {
+            let hint = BinaryHint { crate_name: name.to_owned(), source: None };
             let suite = format!("{} (doctests)", hint.crate_name).into();
             return Some(Self { suite, file: None, hint: Some(hint) });
         }
-        let rest = line.strip_prefix("     Running ")?.trim_end();
+        let rest = line.strip_prefix("Running ")?;
         let (source, path) = match rest.strip_prefix('`') {
             Some(command) => ("", command.split([' ', '`']).next()?),
             None => rest.strip_suffix(')').and_then(|r| r.split_once(" (")).unwrap_or(("", rest)),
@@ -42,7 +43,7 @@ impl Binary {
         if hash.is_empty() || !hash.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             return None;
         }
-        if source.is_empty() && hash.len() != 16 {
+        if !source.ends_with(".rs") && hash.len() != 16 {
             return None;
         }
         let source = source.trim_start_matches("unittests").trim().replace('\\', "/");

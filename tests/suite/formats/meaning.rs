@@ -167,6 +167,22 @@ fn another_interpreter_s_pass_is_no_retry() {
 }
 
 #[test]
+fn another_job_s_pass_is_no_retry() {
+    let job = |job: &str, verdict: &str, end: &str| {
+        let stamp = format!("{job}\tRun tests\t2026-03-01T10:00:00.1234567Z");
+        format!(
+            "{stamp} === RUN   TestA\n{stamp} --- {verdict}: TestA (0.00s)\n{stamp} {end}\tshop\t0.1s\n"
+        )
+    };
+    let failed = job("linux", "FAIL", "FAIL");
+    assert_eq!(tests(failed.clone() + &job("linux", "PASS", "ok  ")), ["shop TestA: fail pass"]);
+    assert_eq!(
+        tests(failed + &job("macos", "PASS", "ok  ")),
+        ["shop TestA?: fail", "shop TestA?: pass"]
+    );
+}
+
+#[test]
 fn junit_repeats_are_retries_only_for_a_class_and_a_method() {
     let repeated = |root: &str, attributes: &str| {
         let cases = format!("<testcase {attributes}><failure/></testcase><testcase {attributes}/>");

@@ -83,8 +83,10 @@ pub fn glued_verdict(text: &str) -> Option<Report> {
 /// where they could end, the first that `fits` what follows is taken.
 pub fn node(text: &str, fits: impl Fn(&str) -> bool) -> Option<(&str, &str)> {
     let (file, rest) = scan::split(text, "::")?;
-    if file.starts_with(' ') || file.contains(' ') && !file.ends_with(".py") || !file.contains('.')
-    {
+    // The file is left out where it is outside pytest's root.
+    let is_file =
+        file.ends_with(".py") || file.is_empty() || file.contains('.') && !file.contains(' ');
+    if !is_file || file.starts_with(' ') {
         return None;
     }
     let start = text.len() - rest.len();
