@@ -1,13 +1,164 @@
-//! `repeat`.
+//! `repeat`: runs tests many times, plainly, and counts how often each fails.
+
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Common;
-use crate::report::Message;
+use super::{Common, Context, gate, stress};
+use crate::judge::STORED_MESSAGE_BYTES;
+use crate::model::trial::Trial;
+use crate::model::{
+    Exception, Fingerprint, Outcome, PastAttempt, Problem, Run, RunKind, Verdict, text,
+};
+use crate::process::{console, interrupt};
+use crate::provoke::{self, Budget, Case, Until, parse_time};
+use crate::report::style;
+use crate::report::trial::Trials;
+use crate::runner::{Selection, template};
+use crate::workspace::Snapshot;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+const RUNS: u64 = 100;
+const COMMAND_RUNS: u64 = 10;
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+#[derive(Debug, Default, clap::Args)]
+#[command(after_help = "Examples:\n  cargo flaky repeat adds_item --runs 500\n  \
+    cargo flaky repeat --command \"pytest -v tests/\" --runs 20")]
+pub struct Args {
+    /// Each by its id, its name or a part of it [default: all that are selected]
+    #[arg(value_name = "TEST")]
+    pub tests: Vec<String>,
+    /// How many runs of each [default: 100, or 10 of a command]
+    #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub runs: Option<u64>,
+    /// Stop after this long in all, such as 30s
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// A run that takes longer has hung [default: nextest's setting, or 2m; 10m for a command]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
+    /// Repeat this test command instead. There is no shell; quotes keep words whole
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["tests", "filterset", "package"])]
+    pub command: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
+    match &args.command {
+        Some(line) => repeat_command(line, args, common),
+        None => repeat_tests(args, common),
+    }
+}
+
+impl Args {
+    fn runs(&self, usual: u64) -> Option<u64> {
+        self.runs.or(self.time.is_none().then_some(usual))
+    }
+}
+
+fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
+    let (context, mut lab) = stress::open(&args.selection, None, common)?;
+    lab.timeout = args.timeout;
+    let tests = match &args.tests[..] {
+        [] => stress::unskipped(&context, lab.selected()),
+        names => stress::named(names, &lab)?,
+    };
+    if tests.is_empty() {
+        return Err(stress::none_selected().into());
+    }
+    let before = context.snapshot(&[]);
+    let (started, all) = (Instant::now(), Budget::new(args.time, args.runs(RUNS)));
+    let mut trials = Vec::new();
+    for (test, done) in tests.iter().zip(0..) {
+        let share = args
+            .time
+            .map(|time| time.saturating_sub(started.elapsed()) / (tests.len() - done) as u32);
+        let budget = share.map_or(all, |share| all.within(share));
+        trials.push(match interrupt::requested() {
+            true => Trial::new(test.clone()),
+            false => provoke::repeat(&lab, test, &Case::default(), budget, Until::Spent)?,
+        });
+    }
+    let elapsed = started.elapsed();
+    record(&context, &trials, before.as_ref(), lab.direct.fingerprint, false);
+    Ok(Trials::new(trials, elapsed, interrupt::requested()))
+}
+
+fn repeat_command(line: &str, args: &Args, common: &Common) -> Result<Trials> {
+    let words = template::split(line)?;
+    if let Some(word) =
+        words.iter().find(|word| ["|", "||", "&&", ";", ">", ">>", "2>&1"].contains(&word.as_str()))
+    {
+        console::warn(format_args!("there is no shell, so `{word}` is passed on as an argument"));
+    }
+    let context = Context::open(common)?;
+    let before = context.snapshot(&[]);
+    let (started, budget) = (Instant::now(), Budget::new(args.time, args.runs(COMMAND_RUNS)));
+    let limit = args.timeout.unwrap_or(COMMAND_TIMEOUT);
+    let repeated = provoke::repeat_command(&words, budget, limit, |results| {
+        gate::identify(results, &context.workspace)
+    })?;
+    if repeated.trials.is_empty() {
+        return Err(Problem::interrupted().into());
+    }
+    let elapsed = started.elapsed();
+    record(&context, &repeated.trials, before.as_ref(), None, repeated.broken_runs > 0);
+    let mut trials = Trials::new(repeated.trials, elapsed, interrupt::requested());
+    trials.broken = repeated.first_break.map(|first| (repeated.broken_runs, first));
+    Ok(trials)
+}
+
+/// All the runs go into history as one, so that they do not swamp the rate of ordinary runs.
+fn record(
+    context: &Context,
+    trials: &[Trial],
+    before: Option<&Snapshot>,
+    build: Option<Fingerprint>,
+    incomplete: bool,
+) {
+    let ran: Vec<_> = trials.iter().filter(|trial| trial.verdict() != Verdict::Unrun).collect();
+    if ran.is_empty() || !context.records() {
+        return;
+    }
+    let mut exceptions: Vec<_> = ran.iter().filter_map(|trial| exception(trial)).collect();
+    let after = exceptions.iter().any(Exception::is_proof).then(|| context.snapshot(&[])).flatten();
+    for exception in exceptions.iter_mut().filter(|exception| exception.is_proof()) {
+        let change = before.zip(after.as_ref()).and_then(|(before, after)| {
+            before.change_for(after, &context.workspace, &exception.test)
+        });
+        if let Some(file) = change {
+            let (test, file) = (style::test(&exception.test), style::inert(&file));
+            console::warn(format_args!(
+                "{file} changed between the runs, so they do not put {test} in quarantine"
+            ));
+            exception.verdict = Verdict::Failed;
+        }
+    }
+    let code = before.map(|files| files.code(&context.workspace, build)).unwrap_or_default();
+    let mut info = context.run_info(RunKind::Repeat, code);
+    (info.ok, info.incomplete) = (exceptions.is_empty() && !incomplete, incomplete);
+    context.record(Run {
+        info,
+        tests: ran.iter().map(|trial| trial.test.clone()).collect(),
+        exceptions,
+    });
+}
+
+fn exception(trial: &Trial) -> Option<Exception> {
+    let failure = trial.failure.as_ref()?;
+    let outcomes = [Outcome::Fail, Outcome::Pass]
+        .into_iter()
+        .filter(|outcome| trial.outcomes.contains(outcome));
+    Some(Exception {
+        test: trial.test.clone(),
+        verdict: trial.verdict(),
+        blocking: true,
+        outage: false,
+        attempts: outcomes.map(|outcome| PastAttempt { outcome, duration: None }).collect(),
+        tally: Some(trial.tally()),
+        signature: failure.signature(),
+        message: text::clip(&failure.message, STORED_MESSAGE_BYTES).into(),
+        location: failure.location.clone(),
+    })
 }

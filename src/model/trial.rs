@@ -1,1 +1,116 @@
-//! What back-to-back runs of a test showed.
+//! How one test fared when it was run many times on purpose.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::finding::{Lever, Reproduction};
+use super::{Failure, Outcome, Tally, TestId, Verdict};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub test: TestId,
+    /// Each run that counts, in the order in which they ended.
+    pub outcomes: Vec<Outcome>,
+    /// The first failure, or the one that the reproduction gives.
+    pub failure: Option<Failure>,
+    /// A property test found an input that breaks it, so its passes prove nothing.
+    pub counterexample: bool,
+    /// Why its runs were made one at a time.
+    pub serial: Option<String>,
+    /// Failures that do not count, since our own copies of the test or a starved machine may have
+    /// caused them and they never came back without those.
+    pub set_aside: u64,
+    /// What the levers did; `None` for plain repetition.
+    pub provoked: Option<Provoked>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Provoked {
+    pub levers: BTreeMap<Lever, Tally>,
+    /// The runs without any lever, made in between.
+    pub control: Tally,
+    /// The levers that were asked for and cannot work here, and why.
+    pub unavailable: Option<(Vec<Lever>, String)>,
+    /// The longest pause that a thread was made to take.
+    pub longest_pause: Duration,
+    /// The longest that the test itself sleeps at a stretch.
+    pub longest_sleep: Duration,
+    /// From the start of the command.
+    pub first_failure: Option<Duration>,
+    pub reproduction: Option<Reproduction>,
+    /// What the reproduction does, as a phrase: "when the test's thread pauses…".
+    pub how: String,
+}
+
+impl Trial {
+    pub fn new(test: TestId) -> Self {
+        Self {
+            test,
+            outcomes: Vec::new(),
+            failure: None,
+            counterexample: false,
+            serial: None,
+            set_aside: 0,
+            provoked: None,
+        }
+    }
+
+    /// Counts a run, which passed unless it has a failure.
+    pub fn add(&mut self, failure: Option<&Failure>) {
+        self.outcomes.push(if failure.is_some() { Outcome::Fail } else { Outcome::Pass });
+        self.counterexample |= failure.is_some_and(|failure| failure.counterexample);
+        if self.failure.is_none() {
+            self.failure = failure.cloned();
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.outcomes.iter().copied().collect()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.tally() {
+            Tally { passes: 0, failures: 0 } => Verdict::Unrun,
+            Tally { failures: 0, .. } => Verdict::Passed,
+            Tally { passes: 1.., .. } if !self.counterexample => Verdict::Flaky,
+            Tally { .. } => Verdict::Failed,
+        }
+    }
+
+    pub fn reproduction(&self) -> Option<&Reproduction> {
+        self.provoked.as_ref()?.reproduction.as_ref()
+    }
+}
+
+impl Provoked {
+    /// The runs that had a lever applied.
+    pub fn runs(&self) -> u64 {
+        self.levers.values().map(|tally| tally.runs()).sum()
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, outcome: Outcome) {
+        self.passes += u64::from(outcome == Outcome::Pass);
+        self.failures += u64::from(outcome == Outcome::Fail);
+    }
+
+    /// The share of the runs that failed.
+    pub fn rate(self) -> f64 {
+        self.failures as f64 / self.runs().max(1) as f64
+    }
+
+    /// "3 of 10".
+    pub fn failed(self) -> String {
+        let [failures, runs] = [self.failures, self.runs()].map(indicatif::HumanCount);
+        format!("{failures} of {runs}")
+    }
+}
+
+impl FromIterator<Outcome> for Tally {
+    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Self {
+        let mut tally = Self::default();
+        outcomes.into_iter().for_each(|outcome| tally.add(outcome));
+        tally
+    }
+}

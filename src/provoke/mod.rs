@@ -1,1 +1,36 @@
-//! Making a flaky test fail on demand, and finding out why it does.
+//! Making tests fail on demand.
+//!
+//! A [`Lab`] holds the built tests. [`repeat`] runs one plainly, [`stress`] searches for a
+//! [`Case`] that makes it fail, [`replay`] runs such a case again, and [`diagnose`] shrinks it to
+//! a cause. `levers` proposes the cases, `execute` runs one, and `preload` is the library that
+//! applies them from within the test.
+
+mod budget;
+mod case;
+mod command;
+mod execute;
+mod lab;
+mod leads;
+mod levers;
+mod library;
+mod meter;
+mod order;
+mod probe;
+mod repeat;
+mod search;
+mod seed;
+#[path = "preload/sheet.rs"]
+#[allow(dead_code, reason = "the library uses the rest")]
+mod sheet;
+mod shrink;
+mod subject;
+
+pub use budget::{Budget, parse_time};
+pub use case::Case;
+pub use command::{Repeated, repeat_command};
+pub use lab::Lab;
+pub use repeat::{Until, repeat, replay};
+pub use search::{Options, Search, stress};
+
+/// How often a replay runs its case before it takes the test to pass, unless it says otherwise.
+pub const REPLAY_RUNS: u64 = 10;

@@ -1,1 +1,263 @@
-//! The results of `repeat` and `stress`.
+//! What `repeat` and `stress` show: each test's runs, the troubled ones first.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Show;
+use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, field, inert, paint};
+use crate::model::finding::{Lever, Reproduction};
+use crate::model::trial::{Provoked, Trial};
+use crate::model::{Exit, Failure, Mark, Outcome, Verdict, text};
+
+const SQUARES: usize = 60;
+const OUTPUT_LINES: usize = 12;
+/// With more tests than this, those that always passed are only counted.
+const LISTED_PASSES: usize = 30;
+
+pub struct Trials {
+    trials: Vec<Trial>,
+    elapsed: Duration,
+    interrupted: bool,
+    /// How many runs of a command failed in a way that no test accounts for, and the first.
+    pub broken: Option<(u64, Failure)>,
+}
+
+impl Trials {
+    pub fn new(mut trials: Vec<Trial>, elapsed: Duration, interrupted: bool) -> Self {
+        let rank = |trial: &Trial| {
+            [Verdict::Flaky, Verdict::Failed, Verdict::Unrun]
+                .iter()
+                .position(|v| *v == trial.verdict())
+                .unwrap_or(3)
+        };
+        trials.sort_by_cached_key(|trial| (rank(trial), trial.test.clone()));
+        Self { trials, elapsed, interrupted, broken: None }
+    }
+
+    fn ok(&self) -> bool {
+        self.broken.is_none() && self.trials.iter().all(|trial| trial.verdict() == Verdict::Passed)
+    }
+
+    fn summary(&self) -> String {
+        let provoked = self.trials.iter().any(|trial| trial.provoked.is_some());
+        let kinds = [
+            (Verdict::Flaky, "flaky"),
+            (Verdict::Failed, "failing"),
+            (Verdict::Unrun, "not run"),
+            (Verdict::Passed, if provoked { "not reproduced" } else { "passed every time" }),
+        ];
+        let counts = kinds.into_iter().filter_map(|(verdict, word)| {
+            let count = self.trials.iter().filter(|trial| trial.verdict() == verdict).count();
+            (count > 0).then(|| format!("{count} {word}"))
+        });
+        let runs: usize = self.trials.iter().map(|trial| trial.outcomes.len()).sum();
+        let (colour, word) = match (self.interrupted, self.ok()) {
+            (true, _) => (UNSURE, "Interrupted"),
+            (_, true) => (GOOD, "Finished"),
+            (_, false) => (BAD, "Finished"),
+        };
+        format!(
+            "{} {} in {}: {}",
+            paint(colour, format_args!("{word:>12}")),
+            text::count(runs, "run"),
+            text::duration(self.elapsed),
+            counts.reduce(|all, next| format!("{all}, {next}")).unwrap_or("no test ended".into()),
+        )
+    }
+}
+
+impl Show for Trials {
+    fn terminal(&self) -> String {
+        let is_quiet = |trial: &Trial| trial.verdict() == Verdict::Passed && trial.set_aside == 0;
+        let many = self.trials.iter().filter(|trial| is_quiet(trial)).count() > LISTED_PASSES;
+        let shown = self.trials.iter().filter(|trial| !(many && is_quiet(trial)));
+        let mut blocks: Vec<_> = shown.map(|trial| block(trial).join("\n")).collect();
+        if let Some((runs, first)) = &self.broken {
+            let heading = format!(
+                "{} {}: {}",
+                paint(BAD, format_args!("{:>12}", "BROKEN")),
+                text::count(*runs, "run"),
+                inert(&first.message)
+            );
+            blocks.push([heading].into_iter().chain(output(first)).collect::<Vec<_>>().join("\n"));
+        }
+        let gaps: BTreeSet<_> = self
+            .trials
+            .iter()
+            .filter_map(|trial| trial.provoked.as_ref()?.unavailable.as_ref())
+            .collect();
+        blocks.extend(
+            gaps.into_iter().map(|(levers, why)| field("not tried", unavailable(levers, why))),
+        );
+        blocks.push(self.summary());
+        format!("{}\n", blocks.join("\n\n"))
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "ok": self.ok() && !self.interrupted,
+            "interrupted": self.interrupted,
+            "broken_runs": self.broken.as_ref().map(|(runs, first)| json!({ "runs": runs, "message": first.message })),
+            "duration_ms": self.elapsed.as_millis() as u64,
+            "tests": self.trials.iter().map(entry).collect::<Vec<_>>(),
+        })
+    }
+
+    fn exit(&self) -> Exit {
+        if self.interrupted { Exit::Interrupted } else { Exit::green_if(self.ok()) }
+    }
+}
+
+fn entry(trial: &Trial) -> Value {
+    let (tally, provoked, found) = (trial.tally(), trial.provoked.as_ref(), trial.reproduction());
+    let failure = trial.failure.as_ref();
+    json!({
+        "suite": trial.test.suite,
+        "name": trial.test.name,
+        "verdict": trial.verdict(),
+        "passes": tally.passes,
+        "failures": tally.failures,
+        "lever": found.map(|found| found.lever),
+        "replay": found.map(|found| &found.replay),
+        "seed": found.map(|found| &found.seed),
+        "how": provoked.filter(|_| found.is_some()).map(|provoked| &provoked.how),
+        "replayed": found.map(|found| found.replayed),
+        "control": provoked.map(|provoked| provoked.control),
+        "levers": provoked.map(|provoked| &provoked.levers),
+        "unavailable_levers": provoked.and_then(|provoked| provoked.unavailable.as_ref()).map(|(levers, _)| levers),
+        "first_failure_ms": provoked.and_then(|provoked| provoked.first_failure).map(|time| time.as_millis() as u64),
+        "matches_history": found.map(|found| found.matches_history),
+        "message": failure.map(|failure| &failure.message),
+        "location": failure.and_then(|failure| failure.location.as_ref()).map(ToString::to_string),
+        "output": failure.map(|failure| &failure.output),
+        "serial": trial.serial,
+        "set_aside": trial.set_aside,
+    })
+}
+
+fn block(trial: &Trial) -> Vec<String> {
+    let (colour, word) = match trial.verdict() {
+        Verdict::Flaky => (UNSURE, "FLAKY"),
+        Verdict::Passed => (GOOD, "PASSED"),
+        Verdict::Unrun => (FAINT, "NOT RUN"),
+        _ => (BAD, "FAILED"),
+    };
+    let mut lines =
+        vec![format!("{} {}", paint(colour, format_args!("{word:>12}")), style::test(&trial.test))];
+    let tally = trial.tally();
+    if tally.runs() == 0 {
+        return lines;
+    }
+    lines.push(field("", squares(&trial.outcomes)));
+    match &trial.provoked {
+        Some(provoked) => lines.extend(provocation(trial, provoked)),
+        None => {
+            // Rounded down, so that a test with any failure never shows 100%.
+            let share = (tally.passes * 1_000 / tally.runs()) as f64 / 10.0;
+            lines.push(field(
+                "passed",
+                format_args!(
+                    "{} of {} ({share}%)",
+                    indicatif::HumanCount(tally.passes),
+                    text::count(tally.runs(), "run")
+                ),
+            ));
+        }
+    }
+    lines.extend(trial.serial.iter().map(|why| field("one by one", inert(why))));
+    if trial.set_aside > 0 {
+        let failures = text::count(trial.set_aside, "failure");
+        lines.push(field(
+            "set aside",
+            format_args!("{failures} that came only beside its own copies or on a starved machine"),
+        ));
+    }
+    if let Some(failure) = &trial.failure {
+        lines.push(field(
+            "failure",
+            style::failure(failure.location.as_ref(), &text::clip(&failure.message, 300)),
+        ));
+        if trial.counterexample {
+            lines.push(field("", "a property test found an input that breaks it: that is a bug, whatever other inputs do"));
+        }
+        match trial.reproduction() {
+            Some(found) => lines.extend(reproduction(found)),
+            None => lines.extend(output(failure)),
+        }
+        if trial.verdict() == Verdict::Flaky && trial.reproduction().is_some() {
+            lines.push(field("next", paint(COMMAND, style::command_for("diagnose", &trial.test))));
+        }
+    }
+    lines
+}
+
+fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
+    let levers = provoked.levers.iter().map(|(lever, tally)| format!("{lever} {}", tally.failed()));
+    let counts: Vec<_> = levers.chain([format!("control {}", provoked.control.failed())]).collect();
+    let headline = match trial.reproduction() {
+        Some(Reproduction { lever: Some(lever), .. }) => {
+            field("lever", format_args!("{lever}: it fails {}", inert(&provoked.how)))
+        }
+        Some(_) if trial.tally().passes == 0 => field("lever", "none makes it pass"),
+        Some(_) => {
+            field("lever", format_args!("none was proven; it failed {}", inert(&provoked.how)))
+        }
+        None => field(
+            "result",
+            format_args!("not reproduced in {}", text::count(trial.outcomes.len(), "run")),
+        ),
+    };
+    vec![headline, field("failed", counts.join(", "))]
+}
+
+/// Whether a provoked failure is the one that people see, and how to see it again.
+pub fn reproduction(found: &Reproduction) -> Vec<String> {
+    let history = match found.matches_history {
+        Some(true) => "this is the failure that ordinary runs have shown",
+        Some(false) => "ordinary runs have failed in another way, so this may be a second fault",
+        None => "no failure of an ordinary run is on record to compare it with",
+    };
+    let rate = match found.replayed.runs() {
+        0 => "there was no time left to try this again".into(),
+        _ => format!("this case failed {} runs", found.replayed.failed()),
+    };
+    vec![
+        field("history", history),
+        field("replay", paint(COMMAND, inert(&text::shell_line(&found.replay)))),
+        field("", rate),
+    ]
+}
+
+pub fn unavailable(levers: &[Lever], why: &str) -> String {
+    let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
+    format!("{}: {}", names.join(", "), inert(why))
+}
+
+/// A long series is drawn in bins, each of which is red if any of its runs failed.
+fn squares(outcomes: &[Outcome]) -> String {
+    let bin = outcomes.len().div_ceil(SQUARES).max(1);
+    let mark =
+        |runs: &[Outcome]| if runs.contains(&Outcome::Fail) { Mark::Failed } else { Mark::Passed };
+    let scale =
+        if bin > 1 { paint(FAINT, format_args!("  {bin} runs each")) } else { String::new() };
+    style::squares(outcomes.chunks(bin).map(mark)) + &scale
+}
+
+/// The end of what was printed, less the harness's own report.
+fn output(failure: &Failure) -> Vec<String> {
+    let own = failure
+        .output
+        .rsplit_once("\nfailures:\n\nfailures:\n")
+        .map_or(&*failure.output, |(own, _)| own);
+    let lines: Vec<_> = own.lines().filter(|line| !line.trim().is_empty()).collect();
+    let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().zip(0..);
+    last.map(|(line, at)| {
+        field(
+            if at == 0 { "output" } else { "" },
+            format_args!("| {}", inert(&text::clip(line, 200))),
+        )
+    })
+    .collect()
+}

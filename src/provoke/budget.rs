@@ -1,0 +1,50 @@
+//! How much work an experiment may take.
+
+use std::time::{Duration, Instant};
+
+use crate::process::interrupt;
+
+/// Ctrl-C ends any budget.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    /// For all tests together.
+    pub deadline: Option<Instant>,
+    /// For each test.
+    pub runs: Option<u64>,
+}
+
+impl Budget {
+    /// The time counts from now.
+    pub fn new(time: Option<Duration>, runs: Option<u64>) -> Self {
+        Self { deadline: time.and_then(|time| Instant::now().checked_add(time)), runs }
+    }
+
+    pub fn is_late(self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Whether no further run may start.
+    pub fn is_over(self) -> bool {
+        self.is_late() || interrupt::requested()
+    }
+
+    pub fn runs_left(self, made: usize) -> usize {
+        let most = self.runs.map_or(usize::MAX, |runs| runs.try_into().unwrap_or(usize::MAX));
+        most.saturating_sub(made)
+    }
+
+    /// The same, but over after `time` at the latest.
+    pub fn within(self, time: Duration) -> Self {
+        let sooner = Self::new(Some(time), None).deadline;
+        Self { deadline: self.deadline.into_iter().chain(sooner).min(), ..self }
+    }
+}
+
+/// Reads the value of `--time`: `10s`, `2m`, `1m30s`, or a number of seconds.
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    let time = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok()),
+    };
+    time.filter(|time| !time.is_zero()).ok_or_else(|| "give a time such as 500ms, 10s or 2m".into())
+}

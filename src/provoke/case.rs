@@ -1,0 +1,249 @@
+//! A case: everything that we change about one run of a test.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use crate::model::finding::Lever;
+use crate::model::{TestId, text};
+
+/// The id of the thread that runs the test, when it runs alone.
+pub const TEST_THREAD: u64 = sheet::child_id(0, 1);
+
+/// The default is a plain run. A case holds no address, path or date, so it means the same on any
+/// machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Case {
+    pub(super) load: bool,
+    pub(super) cores: Option<u64>,
+    pub(super) random: Option<u64>,
+    pub(super) clock: Option<Crossing>,
+    pub(super) stalls: Vec<Stall>,
+    pub(super) company: Option<Company>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Stall {
+    pub point: Point,
+    pub pause: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Point {
+    /// A thread's id, or one of the sheet's wildcards.
+    pub thread: u64,
+    pub call: Call,
+    pub after: bool,
+    /// Counted from 0; `None` for each such call.
+    pub nth: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Crossing {
+    pub boundary: Boundary,
+    /// The last read of the wall clock before the boundary; `None` if the clock starts on it.
+    pub last_read: Option<u64>,
+    /// How long before the boundary the clock starts.
+    pub lead: Duration,
+}
+
+/// Each is also all those before it, but for the first and the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Boundary {
+    /// The middle of a second: a control that takes the same time and crosses nothing.
+    Sham,
+    Second,
+    Minute,
+    Hour,
+    Midnight,
+    Month,
+    Year,
+    LocalMidnight,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Company {
+    /// In one process. The others start first, in an order that `variant` chooses: each when the
+    /// one before has ended, or all at once.
+    Shared { others: Vec<TestId>, variant: u64, at_once: bool },
+    /// In two processes. The one that has a stall starts first, and the other runs in its pause.
+    Beside { other: TestId, stall: Option<Stall> },
+}
+
+impl Case {
+    pub(super) fn stalled(point: Point, pause: Duration) -> Self {
+        Self { stalls: vec![Stall { point, pause }], ..Self::default() }
+    }
+
+    pub(super) fn in_company(company: Company) -> Self {
+        Self { company: Some(company), ..Self::default() }
+    }
+
+    /// The lever that leads; a stall may support another.
+    pub fn lever(&self) -> Option<Lever> {
+        let used = [
+            (Lever::Company, self.company.is_some()),
+            (Lever::Clock, self.clock.is_some()),
+            (Lever::Random, self.random.is_some()),
+            (Lever::Threads, self.cores.is_some()),
+            (Lever::Load, self.load),
+            (Lever::Stall, !self.stalls.is_empty()),
+        ];
+        used.into_iter().find_map(|(lever, used)| used.then_some(lever))
+    }
+
+    /// The other tests that it runs.
+    pub fn others(&self) -> &[TestId] {
+        match &self.company {
+            Some(Company::Shared { others, .. }) => others,
+            Some(Company::Beside { other, .. }) => std::slice::from_ref(other),
+            None => &[],
+        }
+    }
+
+    /// Its longest pause.
+    pub fn pause(&self) -> Duration {
+        self.stalls.iter().map(|stall| stall.pause).max().unwrap_or_default()
+    }
+
+    /// The same case with pauses of this length.
+    pub fn with_pause(&self, pause: Duration) -> Self {
+        let stalls = self.stalls.iter().map(|stall| Stall { pause, ..*stall }).collect();
+        Self { stalls, ..self.clone() }
+    }
+
+    /// The levers that it cannot do without the preloaded library.
+    pub(super) fn needs_library(&self) -> bool {
+        let holds = matches!(self.company, Some(Company::Beside { stall: Some(_), .. }));
+        holds || self.random.is_some() || self.clock.is_some() || !self.stalls.is_empty()
+    }
+
+    /// What it does, as a phrase that follows "it fails".
+    pub fn describe(&self) -> String {
+        let company = self.company.as_ref().map(|company| match company {
+            Company::Shared { others, at_once: false, .. } => {
+                format!("after {} in one process", names(others))
+            }
+            Company::Shared { others, .. } => {
+                format!("while {} runs in the same process", names(others))
+            }
+            Company::Beside { other, .. } => format!("while `{other}` runs in another process"),
+        });
+        let stalls = self.stalls.iter().filter(|_| company.is_none());
+        let stalls = stalls.map(|stall| format!("when {stall}")).collect::<Vec<_>>();
+        let parts = company
+            .into_iter()
+            .chain(self.clock.map(|crossing| format!("when {crossing}")))
+            .chain(self.random.map(|seed| format!("with the random seed {seed}")))
+            .chain(
+                self.cores.map(|cores| format!("on a machine with {}", text::count(cores, "core"))),
+            )
+            .chain(self.load.then(|| "while the other cores are busy".into()))
+            .chain(stalls);
+        parts
+            .reduce(|all, part| format!("{all} and {part}"))
+            .unwrap_or_else(|| "in plain runs".into())
+    }
+}
+
+/// "`a` and `b`", "12 other tests".
+pub(super) fn names(tests: &[TestId]) -> String {
+    if tests.len() > 3 {
+        return text::count(tests.len(), "other test");
+    }
+    tests.iter().map(|test| format!("`{}`", test.name)).collect::<Vec<_>>().join(" and ")
+}
+
+/// The ordinals that lead from the main thread to the one with this id.
+pub(super) fn lineage(thread: u64) -> Vec<u8> {
+    thread.to_be_bytes().into_iter().skip_while(|byte| *byte == 0).collect()
+}
+
+/// "1st", "12th", for a count from 1.
+fn ordinal(n: u64) -> String {
+    let suffix = match (n % 100, n % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{n}{suffix}")
+}
+
+impl Point {
+    pub fn who(self) -> String {
+        match self.thread {
+            EACH_WORKER => "each thread that the test starts".into(),
+            ANY_WORKER => "one of the threads that the test starts".into(),
+            OTHER_TESTS => "each other test".into(),
+            0 => "the main thread".into(),
+            TEST_THREAD => "the test's own thread".into(),
+            id => {
+                let path = lineage(id).into_iter().skip(1).rev();
+                let path: Vec<_> =
+                    path.map(|nth| format!("the {} thread", ordinal(nth.into()))).collect();
+                format!("{} started by the test", path.join(" started by "))
+            }
+        }
+    }
+
+    pub fn when(self) -> String {
+        let call = match self.call {
+            Call::Start => return "as it starts".into(),
+            Call::Spawn => "start of a thread",
+            Call::Sleep => "sleep",
+            Call::Wake => "waking of another thread",
+            Call::Wait => "wait",
+            Call::Clock => "look at the clock",
+            Call::Yield => "yield",
+            Call::Net => "socket call",
+            Call::File => "file call",
+            Call::Io => "read or write",
+            Call::Alloc => "allocation",
+        };
+        let which = match self.nth {
+            Some(nth) if self.thread == ANY_WORKER => {
+                format!("their {}", ordinal(nth.saturating_add(1)))
+            }
+            Some(nth) => format!("its {}", ordinal(nth.saturating_add(1))),
+            None => "each".into(),
+        };
+        format!("{} {which} {call}", if self.after { "after" } else { "before" })
+    }
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} pauses for {} {}",
+            self.point.who(),
+            text::duration(self.pause),
+            self.point.when()
+        )
+    }
+}
+
+impl fmt::Display for Crossing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let boundary = match self.boundary {
+            Boundary::Sham => "the middle of a second",
+            Boundary::Second => "a whole second",
+            Boundary::Minute => "a whole minute",
+            Boundary::Hour => "a whole hour",
+            Boundary::Midnight => "midnight (UTC)",
+            Boundary::Month => "the turn of the month (UTC)",
+            Boundary::Year => "the turn of the year (UTC)",
+            Boundary::LocalMidnight => "local midnight",
+        };
+        match self.last_read {
+            Some(read) => write!(
+                f,
+                "the clock passes {boundary} after the test's {} look at it",
+                ordinal(read.saturating_add(1))
+            ),
+            None => write!(f, "the clock has just passed {boundary}"),
+        }
+    }
+}

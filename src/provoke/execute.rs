@@ -1,0 +1,321 @@
+//! Making one run of a case.
+
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::case::{self, Case, Company, Stall, TEST_THREAD};
+use super::levers::clock;
+use super::probe::{Probe, Trace};
+use super::sheet::{self, Plan, Rule};
+use super::{Lab, order};
+use crate::formats::{self, Format};
+use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
+use crate::process::{self, Ending, Finished, Job};
+use crate::runner::direct::cores;
+
+/// By how much a rule that applies many times may delay a test in all.
+pub const ALLOWANCE: Duration = Duration::from_millis(300);
+const KEPT_OUTPUT_BYTES: usize = 4 << 20;
+/// How thread pools are sized where we cannot change the number of cores that they see.
+const POOL_VARIABLES: [&str; 3] =
+    ["RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS", "ASYNC_STD_THREAD_COUNT"];
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub case: Case,
+    /// `Skip` if the run was called off, or ended before the test had its turn.
+    pub outcome: Outcome,
+    pub failure: Option<Failure>,
+    pub duration: Duration,
+    pub trace: Option<Trace>,
+    /// In a shared process, the other tests that never ended, in the order of their start.
+    pub unfinished: Vec<TestId>,
+}
+
+impl Run {
+    pub fn failed(&self) -> bool {
+        self.outcome == Outcome::Fail
+    }
+}
+
+/// How to make a run, apart from its case.
+#[derive(Clone, Copy)]
+pub struct Conditions<'a> {
+    pub slot: usize,
+    /// Whether to preload the library.
+    pub traced: bool,
+    /// Whether to keep the stacks of the first pause.
+    pub locate: bool,
+    /// After how long it has hung, and after how long if all its threads stand still.
+    pub limit: Duration,
+    pub patience: Duration,
+    /// Whether its result is no longer wanted.
+    pub called_off: &'a (dyn Fn() -> bool + Sync),
+    /// How long a run that was called off may take to finish with its files.
+    pub grace: Duration,
+}
+
+pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
+    let ours = Process::new(lab, test, case, conditions)?;
+    let done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let busy = if case.load { cores().saturating_sub(1).max(1) } else { 0 };
+        for _ in 0..busy {
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
+        }
+        let run = match &case.company {
+            Some(Company::Beside { other, stall }) => beside(ours, other, *stall),
+            _ => ours.run(),
+        };
+        done.store(true, Relaxed);
+        run
+    })
+}
+
+fn beside(ours: Process, other: &TestId, stall: Option<Stall>) -> Result<Run> {
+    let over = AtomicBool::new(false);
+    let case = Case { stalls: Vec::from_iter(stall), ..Case::default() };
+    let called_off = || over.load(Relaxed) || (ours.conditions.called_off)();
+    let conditions =
+        Conditions { slot: ours.conditions.slot + 1, called_off: &called_off, ..ours.conditions };
+    let theirs = Process::new(ours.lab, other, &case, conditions)?;
+    let run_ours = || {
+        let run = ours.run();
+        over.store(true, Relaxed);
+        run
+    };
+    thread::scope(|scope| {
+        let join = |run: thread::ScopedJoinHandle<Result<Run>>| {
+            run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        if ours.case.stalls.is_empty() {
+            let first = scope.spawn(|| theirs.run());
+            theirs.await_pause(|| first.is_finished());
+            let run = run_ours();
+            join(first).and(run)
+        } else {
+            let first = scope.spawn(run_ours);
+            ours.await_pause(|| first.is_finished());
+            let second = theirs.run();
+            ours.probe.as_ref().map(Probe::release);
+            second.and(join(first))
+        }
+    })
+}
+
+/// One start of a test binary.
+struct Process<'a> {
+    lab: &'a Lab,
+    test: &'a TestId,
+    case: &'a Case,
+    conditions: Conditions<'a>,
+    command: Mutex<Option<Command>>,
+    probe: Option<Probe>,
+    /// The other tests of the process, in the order of their start.
+    others: Vec<TestId>,
+}
+
+impl<'a> Process<'a> {
+    fn new(
+        lab: &'a Lab,
+        test: &'a TestId,
+        case: &'a Case,
+        conditions: Conditions<'a>,
+    ) -> Result<Self> {
+        let (mut command, others) = match &case.company {
+            Some(Company::Shared { others, variant, at_once }) => {
+                let names: Vec<_> = others.iter().map(|other| &*other.name).collect();
+                let order = order::subject_last(&test.name, &names, *variant);
+                let mut command = lab.direct.command(test, others, conditions.slot)?;
+                command
+                    .arg(format!("--test-threads={}", if *at_once { others.len() + 1 } else { 1 }));
+                if let Some(seed) = order.shuffle {
+                    command
+                        .env("RUSTC_BOOTSTRAP", "1")
+                        .args(["-Zunstable-options", &format!("--shuffle-seed={seed}")]);
+                }
+                (command, order.others.into_iter().map(|at| others[at].clone()).collect())
+            }
+            _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
+        };
+        let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
+        let probe = match conditions.traced.then(|| lab.library().ok()).flatten() {
+            Some(library) => {
+                let plan = plan(case, program, others.len(), conditions.locate);
+                Some(Probe::attach(&mut command, library, &plan)?)
+            }
+            None => {
+                command.envs(
+                    case.cores
+                        .iter()
+                        .flat_map(|cores| POOL_VARIABLES.map(|name| (name, cores.to_string()))),
+                );
+                None
+            }
+        };
+        Ok(Self { lab, test, case, conditions, command: Mutex::new(Some(command)), probe, others })
+    }
+
+    fn await_pause(&self, ended: impl Fn() -> bool) {
+        let Some(probe) = self.probe.as_ref().filter(|_| !self.case.stalls.is_empty()) else {
+            return;
+        };
+        while !probe.has_paused() && !ended() {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn run(&self) -> Result<Run> {
+        let command = self.command.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let (called_off, still) = (OnceLock::new(), Mutex::new(None));
+        let stop = || {
+            if (self.conditions.called_off)() {
+                let since = called_off.get_or_init(Instant::now);
+                self.probe.as_ref().is_some_and(Probe::wind_down)
+                    || since.elapsed() >= self.conditions.grace
+            } else {
+                self.is_deadlocked(&mut still.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+        };
+        let mut output = Vec::new();
+        let job =
+            Job::new(command.expect("a process runs once")).merged().outlasts_first_interrupt();
+        let job = job.timeout(Some(self.conditions.limit)).cancel(&stop).watch(|_, bytes| {
+            output.extend_from_slice(bytes);
+            if output.len() > KEPT_OUTPUT_BYTES {
+                output.drain(KEPT_OUTPUT_BYTES / 4..KEPT_OUTPUT_BYTES / 2);
+            }
+        });
+        let finished = job.run()?;
+        let finished = Finished { stdout: output, ..finished };
+
+        let dir = &self.lab.direct.launch(self.test)?.dir;
+        let mut run = Run {
+            case: self.case.clone(),
+            outcome: Outcome::Skip,
+            failure: None,
+            duration: finished.duration,
+            trace: self.probe.as_ref().and_then(|probe| probe.trace(dir)),
+            unfinished: Vec::new(),
+        };
+        // Calling a run off ends its pauses and may end the process, so its result means nothing.
+        let spoilt = called_off.get().is_some() || finished.ending == Ending::Interrupted;
+        if !self.others.is_empty() {
+            self.read_shared(&finished, spoilt, &mut run);
+        } else if !spoilt {
+            run.failure = self.failure(&finished)?;
+            run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
+        }
+        Ok(run)
+    }
+
+    fn is_deadlocked(&self, still: &mut Option<(u64, Instant)>) -> bool {
+        let now = self.probe.as_ref().and_then(Probe::standstill);
+        *still = now
+            .map(|now| still.filter(|(before, _)| *before == now).unwrap_or((now, Instant::now())));
+        still.is_some_and(|(_, since)| since.elapsed() > self.conditions.patience)
+    }
+
+    /// For a process that holds the test alone.
+    fn failure(&self, finished: &Finished) -> Result<Option<Failure>, Problem> {
+        if finished.success() {
+            // A binary that was rebuilt under us may have lost the test.
+            if memchr::memmem::find(&finished.stdout, b"\nrunning 0 tests\n") == Some(0) {
+                return Err(Problem::cannot_start(format!(
+                    "the binary of `{}` no longer runs it",
+                    self.test
+                )));
+            }
+            return Ok(None);
+        }
+        let by_settings = self.lab.direct.timeout(self.test) == Some(self.conditions.limit);
+        if finished.ending == Ending::TimedOut
+            && by_settings
+            && self.lab.direct.timeout_passes(self.test)
+        {
+            return Ok(None);
+        }
+        Ok(Some(self.abrupt_failure(finished)))
+    }
+
+    fn abrupt_failure(&self, finished: &Finished) -> Failure {
+        let ended = format!("the process ended with {}", process::describe(finished.status));
+        let (kind, fallback) = match finished.ending {
+            Ending::TimedOut => (
+                FailureKind::Timeout,
+                format!("it hung, and was ended after {}", text::duration(self.conditions.limit)),
+            ),
+            Ending::Cancelled => {
+                (FailureKind::Timeout, "it hung, with every thread waiting for another".into())
+            }
+            _ if process::signal_of(finished.status).is_some() => (FailureKind::Crash, ended),
+            _ => (FailureKind::Assertion, ended),
+        };
+        Failure::from_rust_output(kind, &finished.stdout_text(), &fallback)
+    }
+
+    fn read_shared(&self, finished: &Finished, spoilt: bool, run: &mut Run) {
+        let results =
+            formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
+        // The reader blames a crash on whichever tests were running; we only go by their verdicts.
+        let cut_short = |failure: &Failure| failure.kind != FailureKind::Assertion;
+        let ended =
+            results.tests.iter().filter(|result| result.ran() && !result.failures().any(cut_short));
+        let ended: foldhash::HashMap<_, _> =
+            ended.map(|result| (&result.id.name, result)).collect();
+        run.unfinished =
+            self.others.iter().filter(|other| !ended.contains_key(&other.name)).cloned().collect();
+        run.failure = match ended.get(&self.test.name) {
+            _ if spoilt => return,
+            Some(result) => result.failure().cloned(),
+            None if run.unfinished.is_empty() && !finished.success() => {
+                Some(self.abrupt_failure(finished))
+            }
+            None => return,
+        };
+        run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
+    }
+}
+
+/// `earlier` is the number of tests that start before ours in its process.
+fn plan(case: &Case, program: &str, earlier: usize, locate: bool) -> Plan {
+    let nanos = |time: Duration| time.as_nanos() as u64;
+    let subject = TEST_THREAD + earlier as u64;
+    // A case names threads as if the test ran alone.
+    let renumbered = |thread: u64| match &case::lineage(thread)[..] {
+        [1, below @ ..] => below.iter().fold(subject, |id, nth| sheet::child_id(id, (*nth).into())),
+        _ => thread,
+    };
+    let mut plan = Plan {
+        program: sheet::digest(program.as_bytes()),
+        subject,
+        allowance: nanos(ALLOWANCE.max(case.stalls.iter().map(|stall| stall.pause).sum())),
+        locate: locate.into(),
+        cores: case.cores.unwrap_or(0),
+        random: case.random.unwrap_or(0),
+        ..Plan::default()
+    };
+    for (rule, Stall { point, pause }) in plan.rules.iter_mut().zip(&case.stalls) {
+        *rule = Rule {
+            thread: renumbered(point.thread),
+            call: point.call as u64,
+            after: point.after.into(),
+            nth: point.nth.unwrap_or(sheet::EVERY),
+            pause: nanos(*pause),
+        };
+    }
+    if let Some(crossing) = case.clock {
+        (plan.boundary, plan.lead) = clock::setting(crossing);
+        plan.last_read = crossing.last_read.unwrap_or(sheet::EVERY);
+    }
+    plan
+}

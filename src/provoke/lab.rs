@@ -1,0 +1,182 @@
+//! The built tests, and all else that experiments on them need.
+
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+use foldhash::HashMap;
+
+use super::case::Case;
+use super::library;
+use super::probe::Trace;
+use crate::model::{Problem, TestId};
+use crate::runner::direct::Direct;
+use crate::runner::{Built, Extra, Selection, Setup};
+use crate::workspace::{Workspace, current_dir};
+
+type Library = Result<Utf8PathBuf, String>;
+
+pub struct Lab {
+    pub direct: Direct,
+    /// After how long a run counts as hung, if the user says.
+    pub timeout: Option<Duration>,
+    pub(super) started: Instant,
+    library: LazyLock<Library, Box<dyn FnOnce() -> Library + Send>>,
+    /// The tests that may run besides a chosen one, sorted.
+    company: Vec<TestId>,
+    /// What a replay command needs to get the same tests, and whether that includes the package.
+    flags: Vec<String>,
+    needs_package: bool,
+    with: Option<String>,
+    footprints: Mutex<HashMap<TestId, (Trace, Duration)>>,
+}
+
+impl Lab {
+    /// Builds the selected tests of the workspace at `manifest`, or around the current folder.
+    /// `with` is a filterset: no experiment runs any other test than those and its own.
+    pub fn open(
+        selection: &Selection,
+        manifest: Option<&Utf8Path>,
+        with: Option<&str>,
+    ) -> Result<(Workspace, Self)> {
+        let started = Instant::now();
+        let (workspace, setup) = Setup::new(selection, Extra::default(), manifest)?;
+        let library = start_library(&workspace);
+        let built = setup.build(&workspace)?;
+        let mut lab = Self::new(&workspace, selection, built, with, library)?;
+        lab.started = started;
+        // A replay starts at the root, where cargo may choose other packages than it did here.
+        let from = manifest
+            .and_then(Utf8Path::parent)
+            .map_or_else(current_dir, |dir| Ok(current_dir()?.join(dir)))?;
+        let nearest = from.ancestors().find(|dir| dir.join("Cargo.toml").is_file());
+        let at_root = nearest.is_some_and(|dir| {
+            crate::workspace::files::canonical(dir).is_ok_and(|dir| dir == workspace.root)
+        });
+        lab.needs_package = !at_root && selection.package.is_empty() && !selection.workspace;
+        Ok((workspace, lab))
+    }
+
+    /// The same for tests that are built already.
+    pub fn of(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
+        Self::new(workspace, selection, built, None, start_library(workspace))
+    }
+
+    fn new(
+        workspace: &Workspace,
+        selection: &Selection,
+        built: Built,
+        with: Option<&str>,
+        library: Box<dyn FnOnce() -> Library + Send>,
+    ) -> Result<Self> {
+        let direct = Direct::new(workspace, selection, built)?;
+        let mut company = direct.ordinary_tests(selection)?;
+        if let Some(filter) = with {
+            let allowed: foldhash::HashSet<_> = direct.matching(filter)?.into_iter().collect();
+            company.retain(|test| allowed.contains(test));
+        }
+        Ok(Self {
+            direct,
+            timeout: None,
+            started: Instant::now(),
+            library: LazyLock::new(library),
+            company,
+            flags: selection.for_replay(),
+            needs_package: false,
+            with: with.map(str::to_owned),
+            footprints: Mutex::default(),
+        })
+    }
+
+    /// Every test that was built, sorted.
+    pub fn tests(&self) -> impl Iterator<Item = &TestId> + Clone {
+        self.direct.tests.iter().map(|test| &test.id)
+    }
+
+    /// Those of them that the user's filters choose.
+    pub fn selected(&self) -> impl Iterator<Item = &TestId> {
+        self.direct.tests.iter().filter(|test| test.selected).map(|test| &test.id)
+    }
+
+    /// Keeps these tests out of all company, such as the ones pinned to be skipped.
+    pub fn exclude(&mut self, unwanted: impl Fn(&TestId) -> bool) {
+        self.company.retain(|test| !unwanted(test));
+    }
+
+    /// The case that a seed stands for.
+    pub fn case(&self, test: &TestId, seed: &str) -> Result<Case, Problem> {
+        Case::parse(seed, &self.company(test).cloned().collect::<Vec<_>>())
+    }
+
+    pub(super) fn company<'a>(&'a self, test: &'a TestId) -> impl Iterator<Item = &'a TestId> {
+        self.company.iter().filter(move |other| *other != test)
+    }
+
+    /// The tests that may run in the process of `test`.
+    pub(super) fn siblings(&self, test: &TestId) -> Vec<TestId> {
+        self.company(test)
+            .filter(|other| self.direct.may_share_process(test, other))
+            .cloned()
+            .collect()
+    }
+
+    /// The preloaded library, or why there is none.
+    pub(super) fn library(&self) -> Result<&Utf8Path, &str> {
+        self.library.as_deref().map_err(String::as_str)
+    }
+
+    /// What a run of `test` touched and how long it took, if one was seen.
+    pub(super) fn footprint(&self, test: &TestId) -> Option<(Trace, Duration)> {
+        self.footprints.lock().unwrap_or_else(PoisonError::into_inner).get(test).cloned()
+    }
+
+    pub(super) fn keep_footprint(&self, test: &TestId, trace: Trace, duration: Duration) {
+        self.footprints
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(test.clone(), (trace, duration));
+    }
+
+    /// The command that runs `case` again, up to `runs` times.
+    pub(super) fn replay_command(
+        &self,
+        test: &TestId,
+        case: &Case,
+        runs: Option<u64>,
+    ) -> Vec<String> {
+        let unique = self.tests().filter(|other| other.name == test.name).count() == 1;
+        let name = if unique && !test.name.starts_with('-') {
+            test.name.to_string()
+        } else {
+            test.to_string()
+        };
+        let options = [
+            ("--package", self.needs_package.then(|| test.package().to_owned())),
+            ("--with", self.with.clone()),
+            ("--timeout", self.timeout.map(|time| format!("{}ms", time.as_millis()))),
+            ("--runs", runs.map(|runs| runs.to_string())),
+            ("--seed", Some(case.to_string())),
+        ];
+        let options =
+            options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        let start = ["cargo", "flaky", "stress", &name].map(str::to_owned);
+        start.into_iter().chain(self.flags.clone()).chain(options.flatten()).collect()
+    }
+}
+
+/// Builds the library while cargo builds the tests. The result waits for it.
+fn start_library(workspace: &Workspace) -> Box<dyn FnOnce() -> Library + Send> {
+    let target_dir = workspace.target_dir();
+    let building = std::thread::spawn(move || {
+        library::build(&target_dir).map_err(|error| format!("{error:#}"))
+    });
+    Box::new(move || building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}
+
+/// A command that ends early must not leave the compiler running behind it.
+impl Drop for Lab {
+    fn drop(&mut self) {
+        LazyLock::force(&self.library);
+    }
+}

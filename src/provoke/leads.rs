@@ -1,0 +1,244 @@
+//! What a search has seen, and what that proves.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use statrs::stats_tests::{Alternative, fishers_exact};
+
+use super::case::Case;
+use super::execute::{ALLOWANCE, Run};
+use super::probe::Resource;
+use super::subject::{Subject, hints_at_clash};
+use crate::model::finding::Lever;
+use crate::model::trial::{Provoked, Trial};
+use crate::model::{Failure, FailureKind, Outcome, Tally};
+
+/// A lever is credited when chance would explain its failures less often than this.
+const SIGNIFICANT: f64 = 0.005;
+/// A run that took this much longer than it should have was starved, by us or by others.
+const STARVED: Duration = Duration::from_millis(800);
+
+/// The probability that `case` fails this much more than `control` although they are alike.
+pub fn by_chance(case: Tally, control: Tally) -> f64 {
+    let table = [case.failures, case.passes, control.failures, control.passes];
+    fishers_exact(&table, Alternative::Greater).unwrap_or(1.0)
+}
+
+/// A case that may fail more than its contrast does.
+#[derive(Clone, Debug)]
+pub struct Lead {
+    pub case: Case,
+    /// Mostly a plain run. For a test that fails by itself it is the case that makes it pass.
+    pub contrast: Case,
+    /// How often the search has come back to it.
+    pub visits: u32,
+}
+
+impl Lead {
+    /// The one of the two that has the lever.
+    pub fn provocation(&self) -> &Case {
+        if self.case.lever().is_some() { &self.case } else { &self.contrast }
+    }
+}
+
+/// The runs of one case since it was first suspected. The run that raised the suspicion is left
+/// out: it was picked for its outcome.
+#[derive(Default)]
+struct Followed {
+    tally: Tally,
+    failed_alone: bool,
+    failure: Option<Failure>,
+}
+
+struct Entry {
+    lever: Option<Lever>,
+    outcome: Outcome,
+    /// A failure that we may have caused in a way that no real run would.
+    doubtful: bool,
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    log: Vec<Entry>,
+    total: Tally,
+    followed: HashMap<Case, Followed>,
+    pub leads: Vec<Lead>,
+    /// The first failure that is not in doubt, and its case.
+    firm: Option<(Case, Failure)>,
+    pub doubts: u32,
+    counterexample: bool,
+    longest_pause: Duration,
+    first_failure: Option<Duration>,
+    /// What runs under a shifted clock have written to.
+    clock_paths: HashSet<Resource>,
+}
+
+impl Evidence {
+    pub fn runs(&self) -> usize {
+        self.log.len()
+    }
+
+    /// Of all runs, those in doubt too.
+    pub fn total(&self) -> Tally {
+        self.total
+    }
+
+    pub fn has_firm_failure(&self) -> bool {
+        self.firm.is_some()
+    }
+
+    pub fn tally(&self, case: &Case) -> Tally {
+        self.followed.get(case).map(|followed| followed.tally).unwrap_or_default()
+    }
+
+    pub fn plain(&self) -> Tally {
+        self.tally(&Case::default())
+    }
+
+    pub fn failure(&self, case: &Case) -> Option<&Failure> {
+        self.followed.get(case)?.failure.as_ref()
+    }
+
+    /// Counts `run`, and returns the outcome that it counts as.
+    pub fn record(&mut self, run: &Run, overlapped: bool, subject: &Subject) -> Outcome {
+        if self.met_own_leftovers(run, subject) && run.failed() || run.outcome == Outcome::Skip {
+            return Outcome::Skip;
+        }
+        let lever = run.case.lever();
+        let doubtful = run.failure.as_ref().is_some_and(|failure| {
+            let due = subject.duration.saturating_mul(2) + ALLOWANCE.max(run.case.pause());
+            let starved = failure.kind == FailureKind::Timeout || run.duration > due + STARVED;
+            let clashed = overlapped && (subject.could_clash() || hints_at_clash(failure));
+            clashed || (starved && (overlapped || lever.is_some()))
+        });
+        self.log.push(Entry { lever, outcome: run.outcome, doubtful });
+        self.total.add(run.outcome);
+        self.doubts += u32::from(doubtful);
+        if run.trace.as_ref().is_some_and(|trace| trace.paused) && run.case.company.is_none() {
+            self.longest_pause = self.longest_pause.max(run.case.pause());
+        }
+        if let Some(failure) = &run.failure {
+            self.counterexample |= failure.counterexample;
+            self.first_failure.get_or_insert_with(|| subject.lab.started.elapsed());
+            if !doubtful {
+                self.firm.get_or_insert_with(|| (run.case.clone(), failure.clone()));
+            }
+        }
+        if lever.is_none() {
+            self.follow(&run.case, None);
+        }
+        if let Some(followed) = self.followed.get_mut(&run.case) {
+            followed.tally.add(run.outcome);
+            followed.failed_alone |= run.failed() && !(overlapped && subject.could_clash());
+            followed.failure = followed.failure.take().or_else(|| run.failure.clone());
+        }
+        run.outcome
+    }
+
+    /// A path named after the time is new in every real run, but we live one moment many times.
+    fn met_own_leftovers(&mut self, run: &Run, subject: &Subject) -> bool {
+        let Some(trace) =
+            run.trace.as_ref().filter(|_| run.case.clock.is_some() && subject.serial.is_none())
+        else {
+            return false;
+        };
+        let claimed =
+            trace.touches.iter().filter(|touch| touch.claims).map(|touch| &touch.resource);
+        let met = claimed.clone().any(|resource| self.clock_paths.contains(resource));
+        self.clock_paths.extend(claimed.cloned());
+        met
+    }
+
+    /// Counts the runs of `case` from now on.
+    pub fn follow(&mut self, case: &Case, failure: Option<&Failure>) {
+        if !self.followed.contains_key(case) {
+            self.followed.insert(
+                case.clone(),
+                Followed { failure: failure.cloned(), ..Followed::default() },
+            );
+        }
+    }
+
+    pub fn chance(&self, lead: &Lead) -> f64 {
+        let alone = self.followed.get(&lead.case).is_some_and(|followed| followed.failed_alone);
+        if alone { by_chance(self.tally(&lead.case), self.tally(&lead.contrast)) } else { 1.0 }
+    }
+
+    pub fn is_credited(&self, lead: &Lead) -> bool {
+        self.chance(lead) < SIGNIFICANT
+    }
+
+    /// It fails at least nine times in ten, and by its lever.
+    pub fn is_replayable(&self, lead: &Lead) -> bool {
+        let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
+        let steady =
+            if lead.case.lever().is_some() { case.rate() >= 0.9 } else { contrast.rate() <= 0.1 };
+        steady && self.is_credited(lead)
+    }
+
+    /// How much more than its contrast a lead fails, with the benefit of the doubt.
+    pub fn promise(&self, lead: &Lead) -> f64 {
+        let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
+        (case.failures + 1) as f64 / (case.runs() + 2) as f64 - contrast.rate()
+    }
+
+    /// The credited lead that replays best. Where the time ran out before a slow test could prove
+    /// much, one that never missed will do.
+    pub fn best(&self) -> Option<&Lead> {
+        let flawless = |lead: &&Lead| {
+            let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
+            case.passes == 0 && contrast.failures == 0 && self.chance(lead) <= 0.1
+        };
+        let credited = self.leads.iter().filter(|lead| self.is_credited(lead));
+        let rank = |lead: &Lead| (self.is_replayable(lead), self.promise(lead));
+        let best = credited
+            .max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
+        best.or_else(|| self.leads.iter().find(flawless))
+    }
+
+    /// For want of a credited lead: the case that is likeliest to fail again.
+    pub fn fallback(&self) -> Option<Case> {
+        let (first, _) = self.firm.as_ref()?;
+        let again =
+            self.leads.iter().map(|lead| &lead.case).filter(|case| self.tally(case).failures > 0);
+        let likeliest = again.max_by(|a, b| self.tally(a).rate().total_cmp(&self.tally(b).rate()));
+        Some(if self.plain().failures > 0 {
+            Case::default()
+        } else {
+            likeliest.unwrap_or(first).clone()
+        })
+    }
+
+    /// Failures in doubt count only beside one that is not.
+    pub fn trial(&self, subject: &Subject) -> Trial {
+        let proven = self.firm.is_some() || self.best().is_some();
+        let counted = self.log.iter().filter(|entry| proven || !entry.doubtful);
+        let mut levers = BTreeMap::<_, Tally>::new();
+        for entry in counted.clone() {
+            levers.entry(entry.lever).or_default().add(entry.outcome);
+        }
+        let provoked = Provoked {
+            control: levers.get(&None).copied().unwrap_or_default(),
+            levers: levers.into_iter().filter_map(|(lever, tally)| Some((lever?, tally))).collect(),
+            longest_pause: self.longest_pause,
+            longest_sleep: subject
+                .threads()
+                .iter()
+                .map(|thread| thread.longest_sleep)
+                .max()
+                .unwrap_or_default(),
+            first_failure: self.first_failure.filter(|_| proven),
+            ..Provoked::default()
+        };
+        Trial {
+            test: subject.test.clone(),
+            outcomes: counted.map(|entry| entry.outcome).collect(),
+            failure: self.firm.as_ref().map(|(_, failure)| failure.clone()),
+            counterexample: self.counterexample,
+            serial: subject.serial.clone(),
+            set_aside: if proven { 0 } else { self.doubts.into() },
+            provoked: Some(provoked),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The company lever within one process: after the other tests of the binary, or at once with them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::Source;
+use super::stall::Stalls;
+use crate::model::{Outcome, TestId};
+use crate::process::ARGUMENT_BYTES;
+use crate::provoke::Budget;
+use crate::provoke::case::{Case, Company, Point, Stall, TEST_THREAD};
+use crate::provoke::execute::Run;
+use crate::provoke::sheet::{Call, OTHER_TESTS};
+use crate::provoke::subject::Subject;
+
+/// How many other tests run at once with ours, at most.
+pub const AT_ONCE: usize = 15;
+/// More than this, and finding an order with ours last takes long.
+const BEFORE: usize = 1_000;
+const FIRST_LIMIT: Duration = Duration::from_millis(400);
+
+/// Goes through groups of tests in rounds. Slow tests would eat the budget, so a run has a time
+/// limit, and a test that it cuts off waits for a round with a longer one.
+struct Rounds {
+    all: Vec<TestId>,
+    size: usize,
+    queue: VecDeque<Vec<TestId>>,
+    slow: Vec<TestId>,
+    round: u32,
+    limit: Duration,
+}
+
+impl Rounds {
+    fn new(all: Vec<TestId>, most: usize, subject: &Subject) -> Self {
+        let longest = all.iter().map(|test| test.name.len() + 16).max().unwrap_or(1);
+        let size = most.min(ARGUMENT_BYTES / longest).max(1);
+        let limit = FIRST_LIMIT
+            + subject.duration.saturating_mul(3)
+            + Duration::from_millis(2) * all.len().min(size) as u32;
+        Self {
+            queue: all.chunks(size).map(<[_]>::to_vec).collect(),
+            all,
+            size,
+            slow: Vec::new(),
+            round: 0,
+            limit,
+        }
+    }
+
+    fn next(&mut self, rng: &mut Rng) -> Option<Vec<TestId>> {
+        if self.queue.is_empty() {
+            self.round += 1;
+            if !self.slow.is_empty() && self.round % 4 == 1 {
+                self.limit = self.limit.saturating_mul(3);
+                self.queue.extend(self.slow.drain(..).map(|test| vec![test]));
+            }
+            // One test may undo what another did, so smaller groups get their turn too.
+            let mut quick: Vec<_> =
+                self.all.iter().filter(|test| !self.slow.contains(test)).cloned().collect();
+            rng.shuffle(&mut quick);
+            let size = [self.size, 1, self.size, 4][self.round as usize % 4].min(self.size);
+            self.queue.extend(quick.chunks(size).take(32).map(<[_]>::to_vec));
+        }
+        let mut group =
+            self.queue.pop_front().or_else(|| self.slow.pop().map(|test| vec![test]))?;
+        group.sort();
+        Some(group)
+    }
+
+    /// Tries the group of a run that was cut short again, without the tests that held it up.
+    fn regroup(&mut self, run: &Run, at_once: bool) {
+        if run.outcome != Outcome::Skip || run.unfinished.is_empty() {
+            return;
+        }
+        let (held_up, unstarted) =
+            run.unfinished.split_at(if at_once { run.unfinished.len() } else { 1 });
+        self.slow.extend_from_slice(held_up);
+        let ended = run
+            .case
+            .others()
+            .iter()
+            .filter(|test| !run.unfinished.contains(test))
+            .cloned()
+            .collect();
+        for group in [unstarted.to_vec(), ended].into_iter().filter(|group| !group.is_empty()) {
+            self.queue.push_front(group);
+        }
+    }
+}
+
+/// The others run first, one after another.
+pub struct Before(Rounds);
+
+impl Before {
+    pub fn new(subject: &Subject) -> Self {
+        Self(Rounds::new(subject.lab.siblings(&subject.test), BEFORE, subject))
+    }
+}
+
+impl Source for Before {
+    fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+        let others = self.0.next(rng);
+        let variant = if self.0.round == 0 { 0 } else { rng.u16(..).into() };
+        Ok(others.map(|others| {
+            vec![Case::in_company(Company::Shared { others, variant, at_once: false })]
+        }))
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        Some(self.0.limit)
+    }
+
+    fn learn(&mut self, run: &Run) {
+        self.0.regroup(run, false);
+    }
+}
+
+/// All start together. Quick tests hardly overlap by themselves, so pauses make them.
+pub struct AtOnce {
+    rounds: Rounds,
+    stalls: Option<Stalls>,
+    drawn: usize,
+}
+
+impl AtOnce {
+    pub fn new(subject: &Subject) -> Self {
+        let mut others = subject.lab.siblings(&subject.test);
+        let direct = &subject.lab.direct;
+        others.retain(|other| direct.may_overlap(&subject.test, other));
+        // Tests with limits of their own must not all start at once either.
+        let free = others.iter().all(|other| direct.most_copies(other) > AT_ONCE);
+        let rounds = Rounds::new(others, if free { AT_ONCE } else { 1 }, subject);
+        Self {
+            rounds,
+            stalls: subject.trace.is_some().then(|| Stalls::new(subject, false)),
+            drawn: 0,
+        }
+    }
+
+    fn overlap(&mut self, rng: &mut Rng) -> Vec<Stall> {
+        let Some(stalls) = &self.stalls else { return Vec::new() };
+        let at = |thread, call, nth, millis| Stall {
+            point: Point { thread, call, after: false, nth: Some(nth) },
+            pause: Duration::from_millis(millis),
+        };
+        self.drawn += 1;
+        match self.drawn % 4 {
+            // Ours runs while the others are in the middle of theirs.
+            1 => vec![at(TEST_THREAD, Call::Start, 0, 15), at(OTHER_TESTS, Call::Sleep, 0, 60)],
+            3 => {
+                let call = [
+                    Call::Alloc,
+                    Call::Alloc,
+                    Call::Alloc,
+                    Call::File,
+                    Call::Io,
+                    Call::Yield,
+                    Call::Wait,
+                ][rng.usize(..7)];
+                let nth = if call == Call::Alloc {
+                    rng.u64(..24).min(rng.u64(..24))
+                } else {
+                    rng.u64(..3)
+                };
+                vec![at(TEST_THREAD, Call::Start, 0, 15), at(OTHER_TESTS, call, nth, 60)]
+            }
+            // The others run while ours is in the middle.
+            2 => [at(OTHER_TESTS, Call::Start, 0, 15)]
+                .into_iter()
+                .chain(
+                    stalls
+                        .draw(rng, 0)
+                        .map(|stall| Stall { pause: Duration::from_millis(60), ..stall }),
+                )
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Source for AtOnce {
+    fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+        let Some(others) = self.rounds.next(rng) else { return Ok(None) };
+        let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
+        Ok(Some((0..2).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }).collect()))
+    }
+
+    fn time_limit(&self) -> Option<Duration> {
+        Some(self.rounds.limit)
+    }
+
+    fn learn(&mut self, run: &Run) {
+        self.rounds.regroup(run, true);
+    }
+}

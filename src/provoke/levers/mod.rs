@@ -1,0 +1,110 @@
+//! The levers, as sources of cases to try. Each goes by what a plain run of the test did.
+
+pub mod clock;
+pub mod company;
+pub mod neighbour;
+pub mod stall;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::Budget;
+use super::case::Case;
+use super::execute::Run;
+use super::subject::Subject;
+use crate::model::finding::Lever;
+use crate::runner::direct::cores;
+
+pub trait Source: Send {
+    /// The next few cases, the likeliest first. There may be none yet; `None` when it has run dry.
+    fn cases(
+        &mut self,
+        subject: &Subject,
+        rng: &mut Rng,
+        budget: Budget,
+    ) -> Result<Option<Vec<Case>>>;
+
+    /// After how long its latest cases are called off.
+    fn time_limit(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Sees a run of one of its cases.
+    fn learn(&mut self, _run: &Run) {}
+}
+
+/// A source, and the share of the search's time that it deserves.
+pub struct Arm {
+    pub lever: Lever,
+    pub weight: f64,
+    pub source: Box<dyn Source>,
+}
+
+/// An endless source that needs no memory.
+struct Draw<F>(F);
+
+impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
+    fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+        Ok(Some(self.0(rng)))
+    }
+}
+
+/// The levers that work only through the preloaded library.
+pub const PRELOADED: [Lever; 3] = [Lever::Stall, Lever::Clock, Lever::Random];
+
+/// A lever that the trace gives no reason for keeps a small share: the trace is of one run only.
+pub fn all(subject: &Subject, patient: bool) -> Vec<Arm> {
+    let trace = subject.trace.clone().unwrap_or_default();
+    let traced = subject.trace.is_some();
+    let share = |reason: bool, weight: f64| if reason { weight } else { 0.05 };
+    let arm = |lever, weight, source| Arm { lever, weight, source };
+    let stalls = stall::Stalls::new(subject, patient);
+    let concurrent = !traced || subject.threads().len() > 1 || trace.starts_processes;
+
+    let mut arms = vec![
+        arm(Lever::Stall, share(stalls.promising, 5.0), Box::new(stalls) as Box<dyn Source>),
+        arm(
+            Lever::Clock,
+            share(!trace.wall_reads.is_empty(), 6.0),
+            Box::new(clock::Crossings::new(&trace)),
+        ),
+        arm(Lever::Random, share(trace.draws_random, 2.5), Box::new(Draw(seeds))),
+        arm(Lever::Company, 2.0, Box::new(company::Before::new(subject))),
+        arm(
+            Lever::Company,
+            if subject.serial.is_some() { 5.5 } else { 0.75 },
+            Box::new(neighbour::Neighbours::new(subject)),
+        ),
+        arm(Lever::Company, 1.0, Box::new(company::AtOnce::new(subject))),
+        arm(
+            Lever::Load,
+            share(concurrent, 0.3),
+            Box::new(Draw(|_: &mut Rng| vec![Case { load: true, ..Case::default() }; 2])),
+        ),
+    ];
+    // A test that pins threads to cores would ask for ones that are not there.
+    if !trace.pins_threads {
+        let counts = trace.counts_cores || !traced;
+        arms.push(arm(
+            Lever::Threads,
+            share(concurrent || counts, if counts { 2.0 } else { 0.5 }),
+            Box::new(Draw(move |rng: &mut Rng| machines(counts, rng))),
+        ));
+    }
+    arms.retain(|arm| traced || !PRELOADED.contains(&arm.lever));
+    arms
+}
+
+fn seeds(rng: &mut Rng) -> Vec<Case> {
+    (0..12).map(|_| Case { random: Some(rng.u64(1..1 << 32)), ..Case::default() }).collect()
+}
+
+/// Claiming more cores changes nothing for a test that never counts them.
+fn machines(counts_cores: bool, rng: &mut Rng) -> Vec<Case> {
+    let sizes =
+        if counts_cores { vec![1, 8, 8, rng.u64(2..=6), 16, rng.u64(9..=32)] } else { vec![1; 4] };
+    let others = sizes.into_iter().filter(|size| *size == 1 || *size != cores() as u64);
+    others.map(|size| Case { cores: Some(size), ..Case::default() }).collect()
+}

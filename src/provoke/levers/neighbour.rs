@@ -1,0 +1,106 @@
+//! The company lever across processes: beside a test that uses the same port or path.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::Source;
+use crate::model::TestId;
+use crate::provoke::Budget;
+use crate::provoke::case::{Case, Company, Point, Stall};
+use crate::provoke::probe::{Resource, Trace};
+use crate::provoke::subject::Subject;
+
+/// How long another test is watched for what it touches.
+const SURVEY: Duration = Duration::from_millis(500);
+/// One test is held while the other runs, but never for as long as a correct test would retry.
+const SHORTEST_HOLD: Duration = Duration::from_millis(300);
+const LONGEST_HOLD: Duration = Duration::from_millis(700);
+
+pub struct Neighbours {
+    /// The nearest first.
+    unseen: VecDeque<TestId>,
+    pending: VecDeque<Case>,
+    /// The pairs that run side by side with no pause, which may go differently every time.
+    free: Vec<Case>,
+    rounds: u32,
+}
+
+impl Neighbours {
+    pub fn new(subject: &Subject) -> Self {
+        let (lab, test) = (subject.lab, &subject.test);
+        let isolated = subject.trace.as_ref().is_some_and(|trace| trace.touches.is_empty());
+        let others =
+            lab.company(test).filter(|other| !isolated && lab.direct.may_overlap(test, other));
+        let mut others: Vec<_> = others.cloned().collect();
+        let common = |other: &TestId| {
+            other.name.bytes().zip(test.name.bytes()).take_while(|(a, b)| a == b).count()
+        };
+        others.sort_by_key(|other| (other.suite != test.suite, std::cmp::Reverse(common(other))));
+        Self { unseen: others.into(), pending: VecDeque::new(), free: Vec::new(), rounds: 0 }
+    }
+
+    fn meet(&mut self, subject: &Subject, other: TestId, budget: Budget) -> Result<()> {
+        let beside = |stall| Case::in_company(Company::Beside { other: other.clone(), stall });
+        if let Some(ours) = &subject.trace {
+            if subject.lab.footprint(&other).is_none() {
+                subject.survey(&other, budget.within(SURVEY))?;
+            }
+            let (theirs, duration) = subject.lab.footprint(&other).unwrap_or_default();
+            let shared = ours.shared_with(&theirs);
+            if shared.is_empty() {
+                return Ok(());
+            }
+            let hold = SHORTEST_HOLD + duration.max(subject.duration);
+            let pause = Duration::from_millis(hold.min(LONGEST_HOLD).as_millis() as u64);
+            let hold_theirs = points(&theirs, &shared)
+                .into_iter()
+                .map(|point| beside(Some(Stall { point, pause })));
+            let mut hold_ours = points(ours, &shared)
+                .into_iter()
+                .map(|point| Case { stalls: vec![Stall { point, pause }], ..beside(None) });
+            for case in hold_theirs {
+                self.pending.extend([case].into_iter().chain(hold_ours.next()));
+            }
+            self.pending.extend(hold_ours);
+        }
+        self.pending.push_back(beside(None));
+        self.free.push(beside(None));
+        Ok(())
+    }
+}
+
+/// Just after and before the first and the last uses of what is shared.
+fn points(trace: &Trace, shared: &[Resource]) -> Vec<Point> {
+    let uses = trace.touches.iter().filter(|touch| shared.contains(&touch.resource));
+    let mut uses: Vec<_> = uses.filter_map(|touch| touch.point).collect();
+    if uses.len() > 12 {
+        uses.drain(8..uses.len() - 4);
+    }
+    uses.into_iter().flat_map(|before| [Point { after: true, ..before }, before]).collect()
+}
+
+impl Source for Neighbours {
+    fn cases(
+        &mut self,
+        subject: &Subject,
+        _: &mut Rng,
+        budget: Budget,
+    ) -> Result<Option<Vec<Case>>> {
+        if self.pending.is_empty() {
+            // Without a trace, running side by side is all that there is to try.
+            let rounds = if subject.trace.is_some() { 10 } else { u32::MAX };
+            match self.unseen.pop_front() {
+                Some(other) => self.meet(subject, other, budget)?,
+                None if self.free.is_empty() || self.rounds == rounds => return Ok(None),
+                None => {
+                    self.rounds += 1;
+                    self.pending.extend(self.free.iter().cloned());
+                }
+            }
+        }
+        Ok(Some(self.pending.drain(..self.pending.len().min(2)).collect()))
+    }
+}

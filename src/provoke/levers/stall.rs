@@ -1,0 +1,178 @@
+//! The stall lever: a thread pauses at one of the calls that it made in a plain run, for a time
+//! scaled to the test's own waits.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::Source;
+use crate::provoke::Budget;
+use crate::provoke::case::{Case, Point, Stall, TEST_THREAD};
+use crate::provoke::probe::Thread;
+use crate::provoke::seed::CALLS;
+use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER};
+use crate::provoke::subject::Subject;
+
+/// What a busy machine does to a thread often, now and then, and rarely.
+const PAUSES: [Duration; 3] =
+    [Duration::from_millis(25), Duration::from_millis(125), Duration::from_millis(300)];
+/// The same for a pause at every call of a kind.
+const REPEATED_PAUSES: [Duration; 3] =
+    [Duration::from_millis(4), Duration::from_millis(15), Duration::from_millis(50)];
+/// A correct test allows seconds, so we outlast its waits only up to these: any wait, and a sleep
+/// in which the test's own thread gives others time.
+const LONGEST_WAIT: Duration = Duration::from_millis(550);
+const LONGEST_SLEEP: Duration = Duration::from_millis(1_050);
+const BATCH: usize = 12;
+/// The best points are tried first with short pauses and then with longer ones, this many at a time.
+const SWEEP: usize = 48;
+
+pub struct Stalls {
+    /// Whether the test does anything that a pause could upset.
+    pub promising: bool,
+    /// The likeliest first.
+    points: Vec<Point>,
+    threads: Vec<Thread>,
+    patient: bool,
+    drawn: usize,
+}
+
+impl Stalls {
+    /// `patient` lifts the limits on pauses, to see whether any length breaks the test.
+    pub fn new(subject: &Subject, patient: bool) -> Self {
+        let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
+        let timed = |thread: &Thread| {
+            [Call::Sleep, Call::Wait, Call::Clock, Call::Net]
+                .iter()
+                .any(|call| thread.calls[*call as usize] > 0)
+        };
+        let starts_processes = subject.trace.as_ref().is_some_and(|trace| trace.starts_processes);
+        let promising = threads.len() > 1 || threads.iter().any(timed) || starts_processes;
+        Self { promising, points: points(&threads), threads, patient, drawn: 0 }
+    }
+
+    /// A pause that outlasts the waits which count on this thread, if there are such.
+    fn pause(&self, point: Point, level: usize) -> Duration {
+        if point.nth.is_none() {
+            return REPEATED_PAUSES[level];
+        }
+        let waits = self.threads.iter().flat_map(|thread| {
+            let gives_time = thread.id == TEST_THREAD && point.thread != TEST_THREAD;
+            let longest = if gives_time { LONGEST_SLEEP } else { LONGEST_WAIT };
+            [thread.longest_sleep, thread.longest_timeout]
+                .into_iter()
+                .filter(move |wait| self.patient || *wait <= longest)
+        });
+        let outlasting =
+            waits.max().unwrap_or_default().mul_f64(1.2 + 0.1 * level as f64) + PAUSES[0];
+        let deadline = self.threads.iter().filter_map(|thread| thread.shortest_deadline).min();
+        let most =
+            deadline.filter(|_| !self.patient).map_or(Duration::MAX, |deadline| deadline / 2);
+        Duration::from_millis(outlasting.max(PAUSES[level]).min(most).as_millis() as u64)
+    }
+
+    /// A stall at any point, the likelier ones more often.
+    pub fn draw(&self, rng: &mut Rng, level: usize) -> Option<Stall> {
+        let point = *self.points.get((rng.f64().powi(2) * self.points.len() as f64) as usize)?;
+        Some(Stall { point, pause: self.pause(point, level) })
+    }
+
+    fn next(&mut self, rng: &mut Rng) -> Option<Case> {
+        let sweep = SWEEP.min(self.points.len());
+        let (round, at) = (self.drawn.checked_div(sweep)?, self.drawn % sweep);
+        self.drawn += 1;
+        // Odd rounds sweep the best points with ever longer pauses; even ones reach further.
+        let (place, level) = match round {
+            0 => (at, 0),
+            1 | 3 => (at, round / 2 + 1),
+            2 | 4..8 => ((round.max(3) - 2) * sweep + at, 0),
+            _ => (usize::MAX, 0),
+        };
+        if let Some(&point) = self.points.get(place) {
+            return Some(Case::stalled(point, self.pause(point, level)));
+        }
+        let level = [0, 0, 0, 1, 1, 2][rng.usize(..6)];
+        let mut stalls = vec![self.draw(rng, level)?];
+        // Some orders take two threads to fall behind. Together the pauses stay within the limits.
+        if stalls[0].pause <= PAUSES[1] && rng.u8(..4) == 0 {
+            stalls.extend(self.draw(rng, 0).filter(|second| second.pause <= PAUSES[1]));
+        }
+        Some(Case { stalls, ..Case::default() })
+    }
+}
+
+impl Source for Stalls {
+    fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+        let Some(first) = self.next(rng) else { return Ok(None) };
+        let size = subject.lanes(&first).clamp(4, if self.drawn == 1 { BATCH } else { 3 * BATCH });
+        Ok(Some([first].into_iter().chain((1..size).filter_map(|_| self.next(rng))).collect()))
+    }
+}
+
+/// How unlikely a pause before and after such a call is to matter, in the test's own thread and
+/// in one that it started.
+fn remoteness(call: Call, in_worker: bool) -> [u32; 2] {
+    const NEVER: u32 = u32::MAX / 2;
+    match (call, in_worker) {
+        (Call::Start, true) => [0, NEVER],
+        (Call::Start, false) => [NEVER, NEVER],
+        (Call::Spawn, _) => [6, 1],
+        (Call::Sleep, true) => [6, 2],
+        (Call::Sleep, false) => [6, 3],
+        (Call::Wake, _) => [6, 2],
+        (Call::Clock, true) => [6, 5],
+        (Call::Clock, false) => [4, 2],
+        (Call::Wait, _) => [6, 4],
+        (Call::Yield, _) => [NEVER, 1],
+        (Call::Net, _) => [3, 4],
+        (Call::File | Call::Io, _) => [4, 5],
+        (Call::Alloc, _) => [6, NEVER],
+    }
+}
+
+/// Some of `0..count`: the ends first, and then ever finer between them.
+fn spread(count: u64) -> Vec<u64> {
+    let between = (1..=u8::MAX).map(|n| count * u64::from(n.reverse_bits()) / 256);
+    let mut seen = foldhash::HashSet::default();
+    let ends = [0, count.saturating_sub(1), 1].into_iter();
+    ends.chain(between).filter(|nth| *nth < count && seen.insert(*nth)).collect()
+}
+
+pub fn points(threads: &[Thread]) -> Vec<Point> {
+    let mut threads: Vec<_> = threads.iter().map(|thread| (thread.id, thread.calls)).collect();
+    threads.sort_unstable();
+    let workers: Vec<_> =
+        threads.iter().filter(|(id, _)| sheet::is_worker(*id)).map(|(_, calls)| *calls).collect();
+    let combined = |join: fn(u64, u64) -> u64| {
+        std::array::from_fn(|call| workers.iter().map(|calls| calls[call]).fold(0, join))
+    };
+    // In a pool, which worker does what changes from run to run.
+    let wildcards =
+        [(EACH_WORKER, combined(u64::max), 1), (ANY_WORKER, combined(u64::saturating_add), 1)];
+    let wildcards = wildcards.into_iter().filter(|_| workers.len() > 1);
+    let named = threads
+        .iter()
+        .take(24)
+        .zip(0_u32..)
+        .map(|((id, calls), place)| (*id, *calls, place.saturating_sub(1).min(8)));
+
+    let mut ranked = Vec::new();
+    for (thread, calls, thread_rank) in named.chain(wildcards) {
+        for (call, count) in CALLS.into_iter().zip(calls) {
+            let sides = remoteness(call, sheet::is_worker(thread)).into_iter().zip([false, true]);
+            for (rank, after) in sides.filter(|(rank, _)| *rank < 100) {
+                let once = spread(count.min(1 << 32))
+                    .into_iter()
+                    .zip(1_u32..)
+                    .map(|(nth, place)| (Some(nth), 2 * place.ilog2()));
+                let always = (count > 2 && thread != ANY_WORKER).then_some((None, 1));
+                ranked.extend(once.chain(always).map(|(nth, nth_rank)| {
+                    (thread_rank + rank + nth_rank, Point { thread, call, after, nth })
+                }));
+            }
+        }
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, point)| point).collect()
+}

@@ -1,0 +1,74 @@
+//! Building the preloaded library, once for each version of its source.
+
+use anyhow::{Context, Result, ensure};
+use camino::{Utf8Path, Utf8PathBuf};
+
+use crate::model::Fingerprint;
+use crate::process::Job;
+use crate::workspace::{Toolchain, cache_dir};
+
+macro_rules! sources {
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("preload/", $name)))),*] };
+}
+
+const SOURCES: [(&str, &str); 9] = sources! {
+    "lib.rs" "clock.rs" "machine.rs" "resources.rs" "sheet.rs" "stall.rs" "sys.rs" "threads.rs" "waits.rs"
+};
+
+/// Without optimisation the build takes less than half as long, and the first failure waits for it.
+const FLAGS: [&str; 8] = [
+    "--edition=2021",
+    "--crate-type=cdylib",
+    "--crate-name=flaky",
+    "--cap-lints=allow",
+    "-Cdebug-assertions=off",
+    "-Cpanic=abort",
+    // A stack is walked from within our hooks.
+    "-Cforce-unwind-tables=yes",
+    "-Cstrip=symbols",
+];
+
+const SUPPORTED: bool =
+    cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
+
+/// The library's path. It is kept in the user's cache folder, or else under `target_dir`.
+pub fn build(target_dir: &Utf8Path) -> Result<Utf8PathBuf> {
+    ensure!(SUPPORTED, "they need Linux on x86-64 or ARM64");
+    let version = SOURCES.iter().map(|(_, source)| *source).chain(FLAGS);
+    let name = format!("{}-{}.so", std::env::consts::ARCH, Fingerprint::of(version));
+    let places = cache_dir().into_iter().chain([target_dir.join("cargo-flaky")]);
+    // The loader splits its list of libraries at these.
+    let places =
+        places.filter(|dir| !dir.as_str().contains([' ', ':'])).map(|dir| dir.join("preload"));
+    let mut places =
+        places.filter(|dir| dir.join(&name).is_file() || std::fs::create_dir_all(dir).is_ok());
+    let dir = places.next().context(
+        "the preloaded library needs a writable cache or target folder with no space or colon in its path",
+    )?;
+    let library = dir.join(name);
+    if !library.is_file() {
+        compile(&dir, &library).context("the preloaded library could not be built")?;
+    }
+    Ok(library)
+}
+
+/// Builds in a folder of its own and renames, so that any number of commands can do so at once.
+fn compile(dir: &Utf8Path, library: &Utf8Path) -> Result<()> {
+    let scratch = tempfile::tempdir_in(dir)?;
+    for (name, source) in SOURCES {
+        fs_err::write(scratch.path().join(name), source)?;
+    }
+    let built = scratch.path().join("built.so");
+    let toolchain = Toolchain::current()?;
+    let mut rustc = toolchain.rustc();
+    rustc.args(FLAGS).arg(scratch.path().join("lib.rs")).arg("-o").arg(&built);
+    rustc.args(
+        toolchain
+            .config
+            .linker(toolchain.host())?
+            .map(|linker| format!("-Clinker={}", linker.display())),
+    );
+    Job::new(rustc).output()?;
+    fs_err::File::open(&built)?.sync_all()?;
+    Ok(fs_err::rename(built, library)?)
+}

@@ -1,0 +1,97 @@
+//! The library that is preloaded into a test. It stands between the test and the C library,
+//! records what the test does, and applies the levers that the plan asks for.
+//!
+//! It is not a module of the crate: the binary carries this source and builds it with the user's
+//! `rustc`, so it has no dependencies and avoids recent language features.
+//!
+//! Every hook has the contract of the C function that it replaces, and hands its caller's pointers
+//! on. No hook allocates or locks, and our own calls go to `real`, so none can re-enter itself;
+//! `backtrace` is the exception, and `stall` guards it.
+#![no_std]
+#![allow(clippy::manual_c_str_literals, clippy::unnecessary_map_or)]
+
+#[macro_use]
+mod sys;
+
+mod clock;
+mod machine;
+mod resources;
+mod sheet;
+mod stall;
+mod threads;
+mod waits;
+
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+
+type Sheet = sheet::Sheet<AtomicU64>;
+
+static SHEET: AtomicPtr<Sheet> = AtomicPtr::new(null_mut());
+
+/// The sheet, in the test's process and in every process around or below it.
+fn shared() -> Option<&'static Sheet> {
+    // SAFETY: the pointer is null or a mapping of a whole sheet that is never unmapped.
+    unsafe { SHEET.load(Relaxed).as_ref() }
+}
+
+fn map_sheet() -> Option<&'static Sheet> {
+    // SAFETY: the strings end in NUL, and `cargo flaky` made the file as long as a sheet.
+    unsafe {
+        let path = sys::getenv(sheet::VARIABLE.as_ptr());
+        if path.is_null() {
+            return None;
+        }
+        let file = resources::open64::real(path, sys::O_RDWR, 0);
+        let size = core::mem::size_of::<Sheet>();
+        let address = sys::mmap(0, size, sys::PROT_READ_WRITE, sys::MAP_SHARED, file, 0);
+        resources::close::real(file);
+        if address == usize::MAX {
+            return None;
+        }
+        SHEET.store(address as *mut Sheet, Relaxed);
+    }
+    shared()
+}
+
+extern "C" fn load() {
+    let Some(sheet) = sys::keeping_errno(map_sheet) else { return };
+    // SAFETY: the kernel gives every process the path that it was started by.
+    let path = unsafe { sys::bytes(sys::getauxval(sys::AT_EXECFN) as *const u8) };
+    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or(path);
+    // A test may start its own binary again; only the first is the test.
+    if sheet::digest(name) == sheet.plan.program && sheet.status.loaded.swap(1, Relaxed) == 0 {
+        threads::adopt_main(sheet);
+        machine::confine(sheet);
+    } else if sheet.status.loaded.load(Relaxed) != 0 {
+        sheet.status.other_processes.fetch_add(1, Relaxed);
+    }
+}
+
+extern "C" fn unload() {
+    if let Some(sheet) = shared() {
+        sheet.status.cpu.fetch_add(clock::read(sys::CLOCK_PROCESS_CPUTIME), Relaxed);
+    }
+}
+
+#[used]
+#[link_section = ".init_array"]
+static LOAD: extern "C" fn() = load;
+
+#[used]
+#[link_section = ".fini_array"]
+static UNLOAD: extern "C" fn() = unload;
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // SAFETY: `abort` has no preconditions.
+    unsafe { sys::abort() }
+}
+
+// `core` names the unwinder's entry point although nothing here unwinds. Ours is hidden, so that
+// it cannot replace the one in a test that links the standard library dynamically.
+core::arch::global_asm!(
+    ".weak rust_eh_personality",
+    ".hidden rust_eh_personality",
+    "rust_eh_personality:",
+    "ret"
+);

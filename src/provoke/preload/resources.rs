@@ -1,0 +1,169 @@
+//! Files and sockets: the paths and ports that a test uses, and so may share with another.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::sheet::{Access, Call, EVERY};
+use crate::sys::{self, AT_FDCWD, Word};
+use crate::{machine, shared, stall, threads};
+
+/// No test changes what is in these.
+const SYSTEM: [&[u8]; 6] = [b"/proc/", b"/sys/", b"/dev/", b"/usr/", b"/lib", b"/etc/"];
+
+fn record(access: Access, call: Call, port: u16, path: &[u8]) {
+    let Some(sheet) = shared().filter(|sheet| sheet.status.loaded.load(Relaxed) != 0) else {
+        return;
+    };
+    let thread = threads::current();
+    // Reads are many, and those of the harness and of other programs would crowd out the rest.
+    if access == Access::Read && thread.map_or(true, |thread| thread.id() == 0) {
+        return;
+    }
+    let place = sheet.status.touches.fetch_add(1, Relaxed) as usize;
+    let Some(touch) = sheet.touches.get(place) else { return };
+    touch.thread.store(thread.map_or(EVERY, |thread| thread.id()), Relaxed);
+    touch.nth.store(thread.map_or(0, |thread| thread.count(call).saturating_sub(1)), Relaxed);
+    touch.port.store(port.into(), Relaxed);
+    sys::store(&touch.path, path);
+    touch.access.store(access as u64, Relaxed);
+}
+
+/// A run that is no longer wanted ends before its first change, and otherwise runs to its end: a
+/// lock file that it left behind would fail the next run.
+fn before_change() {
+    let Some(sheet) = shared() else { return };
+    if sheet.status.dirty.swap(1, Relaxed) == 0 && sheet.status.stop.load(Relaxed) != 0 {
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { sys::_exit(1) }
+    }
+}
+
+unsafe fn file(access: Access, folder: i32, path: *const u8, work: impl FnOnce() -> i32) -> i32 {
+    stall::around(Call::File, || {
+        note_path(access, folder, sys::bytes(path));
+        work()
+    })
+}
+
+fn note_path(access: Access, folder: i32, path: &[u8]) {
+    let system =
+        SYSTEM.iter().any(|start| path.starts_with(start)) && !path.starts_with(b"/dev/shm/");
+    if system && (access == Access::Read || path.starts_with(b"/dev/")) || path.is_empty() {
+        return;
+    }
+    if access == Access::Write {
+        before_change();
+    }
+    if folder == AT_FDCWD || path.starts_with(b"/") {
+        record(access, Call::File, 0, path);
+    }
+}
+
+pub unsafe fn look(folder: i32, path: *const u8, work: impl FnOnce() -> i32) -> i32 {
+    file(Access::Read, folder, path, work)
+}
+
+unsafe fn change(path: *const u8, work: impl FnOnce() -> i32) -> i32 {
+    file(Access::Write, AT_FDCWD, path, work)
+}
+
+unsafe fn opening(folder: i32, path: *const u8, flags: i32, work: impl FnOnce() -> i32) -> i32 {
+    // A container's quota would cap the number of cores that we claim.
+    if machine::claimed_cores().is_some() && sys::bytes(path) == b"/proc/self/cgroup" {
+        return sys::fail(sys::ENOENT);
+    }
+    file(if flags & sys::O_CHANGES == 0 { Access::Read } else { Access::Write }, folder, path, work)
+}
+
+unsafe fn socket(access: Access, address: *const u8, size: u32, work: impl FnOnce() -> i32) -> i32 {
+    const UNIX: u8 = 1;
+    const INET: u8 = 2;
+    const INET6: u8 = 10;
+    stall::around(Call::Net, || {
+        let bytes = if address.is_null() {
+            &[]
+        } else {
+            core::slice::from_raw_parts(address, size as usize)
+        };
+        match bytes {
+            // Port 0 asks for any free one.
+            [INET | INET6, 0, 0, 0, ..] => {}
+            [INET | INET6, 0, high, low, ..] => {
+                record(access, Call::Net, u16::from_be_bytes([*high, *low]), &[])
+            }
+            [UNIX, 0, 0, name @ ..] => record(access, Call::Net, 0, name),
+            [UNIX, 0, path @ ..] if !path.is_empty() && !path.starts_with(b"/var/run/nscd/") => {
+                if access == Access::Bind {
+                    before_change();
+                }
+                record(access, Call::Net, 0, path);
+            }
+            _ => {}
+        }
+        work()
+    })
+}
+
+hooks! {
+    fn open(path: *const u8, flags: i32, mode: u32) -> i32 {
+        opening(AT_FDCWD, path, flags, || real(path, flags, mode))
+    }
+
+    fn open64(path: *const u8, flags: i32, mode: u32) -> i32 {
+        opening(AT_FDCWD, path, flags, || real(path, flags, mode))
+    }
+
+    fn openat(folder: i32, path: *const u8, flags: i32, mode: u32) -> i32 {
+        opening(folder, path, flags, || real(folder, path, flags, mode))
+    }
+
+    fn openat64(folder: i32, path: *const u8, flags: i32, mode: u32) -> i32 {
+        opening(folder, path, flags, || real(folder, path, flags, mode))
+    }
+
+    fn unlinkat(folder: i32, path: *const u8, flags: i32) -> i32 {
+        file(Access::Write, folder, path, || real(folder, path, flags))
+    }
+
+    fn linkat(from_folder: i32, from: Word, folder: i32, to: *const u8, flags: i32) -> i32 {
+        file(Access::Write, folder, to, || real(from_folder, from, folder, to, flags))
+    }
+
+    fn mkdir(path: *const u8, mode: u32) -> i32 { change(path, || real(path, mode)) }
+    fn rmdir(path: *const u8) -> i32 { change(path, || real(path)) }
+    fn unlink(path: *const u8) -> i32 { change(path, || real(path)) }
+    fn rename(from: Word, to: *const u8) -> i32 { change(to, || real(from, to)) }
+    fn symlink(from: Word, to: *const u8) -> i32 { change(to, || real(from, to)) }
+
+    fn opendir(path: *const u8) -> Word {
+        let mut folder = 0;
+        look(AT_FDCWD, path, || {
+            folder = real(path);
+            0
+        });
+        folder
+    }
+
+    fn bind(file: i32, address: *const u8, size: u32) -> i32 {
+        socket(Access::Bind, address, size, || real(file, address, size))
+    }
+
+    fn connect(file: i32, address: *const u8, size: u32) -> i32 {
+        socket(Access::Connect, address, size, || real(file, address, size))
+    }
+}
+
+points! { Call::Net =>
+    fn listen(file: i32, backlog: i32) -> i32;
+    fn accept4(file: i32, address: Word, size: Word, flags: i32) -> i32;
+}
+
+points! { Call::Io =>
+    fn read(file: i32, buffer: Word, size: usize) -> isize;
+    fn write(file: i32, buffer: Word, size: usize) -> isize;
+    fn writev(file: i32, buffers: Word, count: i32) -> isize;
+    fn close(file: i32) -> i32;
+    fn send(file: i32, buffer: Word, size: usize, flags: i32) -> isize;
+    fn recv(file: i32, buffer: Word, size: usize, flags: i32) -> isize;
+    fn sendto(file: i32, buffer: Word, size: usize, flags: i32, to: Word, length: u32) -> isize;
+    fn recvfrom(file: i32, buffer: Word, size: usize, flags: i32, from: Word, length: Word) -> isize;
+}

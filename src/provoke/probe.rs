@@ -1,0 +1,251 @@
+//! Our side of the sheet that we share with the preloaded library: a plan in, a trace out.
+
+use std::fmt;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::mem::offset_of;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use camino::{Utf8Path, Utf8PathBuf};
+use tempfile::NamedTempFile;
+
+use super::case::Point;
+use super::sheet::{self, Access, Call, Plan};
+
+type Sheet = sheet::Sheet<u64>;
+type Status = sheet::Status<u64>;
+
+/// What the library saw of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub threads: Vec<Thread>,
+    pub touches: Vec<Touch>,
+    /// There were more touches than the sheet holds.
+    pub overflowed: bool,
+    pub paused: bool,
+    pub cpu: Duration,
+    pub slept: Duration,
+    pub starts_processes: bool,
+    pub draws_random: bool,
+    pub counts_cores: bool,
+    pub pins_threads: bool,
+    /// For each read of the wall clock, the time since the test first saw the time.
+    pub wall_reads: Vec<Duration>,
+    /// Where the first pause was and where its thread was started, innermost first.
+    pub paused_stack: Vec<u64>,
+    pub spawn_stack: Vec<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    pub id: u64,
+    pub name: String,
+    pub calls: [u64; sheet::CALLS],
+    pub longest_sleep: Duration,
+    pub longest_timeout: Duration,
+    pub shortest_deadline: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Resource {
+    Port(u16),
+    Path(Utf8PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct Touch {
+    pub resource: Resource,
+    /// Another user of the resource would notice.
+    pub claims: bool,
+    /// Just before it; `None` if another process did it.
+    pub point: Option<Point>,
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Port(port) => write!(f, "port {port}"),
+            Self::Path(path) => write!(f, "the path {path}"),
+        }
+    }
+}
+
+impl Trace {
+    /// Whether the run took hold of anything outside its process.
+    pub fn claims(&self) -> bool {
+        self.overflowed || self.touches.iter().any(|touch| touch.claims)
+    }
+
+    /// What both runs used and at least one of them claimed, sorted.
+    pub fn shared_with(&self, other: &Self) -> Vec<Resource> {
+        let contested = |ours: &&Touch| {
+            let mut theirs = other.touches.iter();
+            theirs.any(|theirs| (ours.claims || theirs.claims) && ours.resource == theirs.resource)
+        };
+        let mut shared: Vec<_> =
+            self.touches.iter().filter(contested).map(|touch| touch.resource.clone()).collect();
+        shared.sort();
+        shared.dedup();
+        shared
+    }
+}
+
+pub struct Probe(Mutex<NamedTempFile>);
+
+impl Probe {
+    /// Makes `command` load the library and follow `plan`.
+    pub fn attach(command: &mut Command, library: &Utf8Path, plan: &Plan) -> Result<Self> {
+        let mut file =
+            NamedTempFile::with_prefix("cargo-flaky-").context("cannot make a temporary file")?;
+        // SAFETY: a plan is made of `u64`s, with no padding.
+        let bytes = unsafe {
+            std::slice::from_raw_parts(std::ptr::from_ref(plan).cast(), size_of::<Plan>())
+        };
+        file.write_all(bytes)?;
+        file.as_file().set_len(size_of::<Sheet>() as u64)?;
+        let mut preload = library.as_os_str().to_owned();
+        // Ours comes first, so that it also stands before an allocator that the user preloads.
+        preload.extend(
+            std::env::var_os("LD_PRELOAD")
+                .iter()
+                .flat_map(|theirs| [":".as_ref(), theirs.as_os_str()]),
+        );
+        command.env("LD_PRELOAD", preload).env(sheet::VARIABLE.trim_end_matches('\0'), file.path());
+        Ok(Self(Mutex::new(file)))
+    }
+
+    /// Reads `count` values at `offset`. A test may have done anything to the file; what is
+    /// missing reads as zeroes.
+    ///
+    /// # Safety
+    /// `T` is made of `u64`s alone.
+    unsafe fn read<T>(&self, offset: usize, count: usize) -> Vec<T> {
+        let mut bytes = vec![0; size_of::<T>() * count];
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let _ = file.seek(SeekFrom::Start(offset as u64)).and_then(|_| file.read(&mut bytes));
+        // SAFETY: each chunk is as long as a `T`, for which any bits are valid.
+        let value = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() };
+        bytes.chunks_exact(size_of::<T>()).map(value).collect()
+    }
+
+    fn status(&self) -> Status {
+        // SAFETY: it is made of `u64`s.
+        unsafe { self.read(offset_of!(Sheet, status), 1) }.remove(0)
+    }
+
+    fn threads(&self, status: &Status) -> Vec<sheet::Thread<u64>> {
+        // SAFETY: they are made of `u64`s.
+        unsafe {
+            self.read(offset_of!(Sheet, threads), sheet::THREADS.min(status.threads as usize))
+        }
+    }
+
+    fn raise(&self, flag: usize) {
+        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Should this fail, a pause only runs to its end.
+        let _ = file
+            .seek(SeekFrom::Start(flag as u64))
+            .and_then(|_| file.write_all(&1_u64.to_ne_bytes()));
+    }
+
+    pub fn release(&self) {
+        self.raise(offset_of!(Sheet, status.release));
+    }
+
+    /// Keeps the test from starting to change files. Returns whether it can be killed now without
+    /// leaving any half done.
+    pub fn wind_down(&self) -> bool {
+        self.raise(offset_of!(Sheet, status.stop));
+        self.release();
+        self.status().dirty == 0
+    }
+
+    pub fn has_paused(&self) -> bool {
+        self.status().pauses > 0
+    }
+
+    /// If every thread waits with no end in sight and nothing outside can wake one, a number that
+    /// changes when any of them stirs.
+    pub fn standstill(&self) -> Option<u64> {
+        let status = self.status();
+        let threads = self.threads(&status);
+        let calls =
+            |thread: &sheet::Thread<u64>| thread.calls.into_iter().fold(0, u64::wrapping_add);
+        let still = |thread: &sheet::Thread<u64>| {
+            thread.at_rest != 0 && thread.calls[Call::Net as usize] == 0
+        };
+        let closed = status.loaded != 0
+            && status.other_processes == 0
+            && status.threads == threads.len() as u64;
+        (closed && threads.iter().all(still))
+            .then(|| threads.iter().map(calls).fold(0, u64::wrapping_add))
+    }
+
+    /// `None` if the test never loaded the library. `dir` is the test's working folder.
+    pub fn trace(&self, dir: &Utf8Path) -> Option<Trace> {
+        let status = Some(self.status()).filter(|status| status.loaded != 0)?;
+        let kept = sheet::TOUCHES.min(status.touches as usize);
+        // SAFETY: they are made of `u64`s.
+        let touches: Vec<sheet::Touch<u64>> =
+            unsafe { self.read(offset_of!(Sheet, touches), kept) };
+        let stack = |frames: &[u64]| frames.iter().copied().filter(|frame| *frame != 0).collect();
+        let wall_reads = status.wall_read_times.into_iter().take(status.wall_reads as usize);
+        Some(Trace {
+            threads: self.threads(&status).iter().map(thread).collect(),
+            touches: touches
+                .iter()
+                .filter(|raw| raw.access != 0)
+                .map(|raw| touch(raw, dir))
+                .collect(),
+            overflowed: status.touches > kept as u64,
+            paused: status.pauses > 0,
+            cpu: Duration::from_nanos(status.cpu),
+            slept: Duration::from_nanos(status.slept),
+            starts_processes: status.other_processes > 0,
+            draws_random: status.random_reads > 0,
+            counts_cores: status.core_queries > 0,
+            pins_threads: status.pins_threads > 0,
+            wall_reads: wall_reads.map(Duration::from_nanos).collect(),
+            paused_stack: stack(&status.paused_stack),
+            spawn_stack: stack(&status.spawn_stack),
+        })
+    }
+}
+
+fn text(words: &[u64]) -> String {
+    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+}
+
+fn thread(raw: &sheet::Thread<u64>) -> Thread {
+    Thread {
+        id: raw.id,
+        name: text(&raw.name),
+        calls: raw.calls,
+        longest_sleep: Duration::from_nanos(raw.longest_sleep),
+        longest_timeout: Duration::from_nanos(raw.longest_timeout),
+        shortest_deadline: (raw.shortest_deadline != 0)
+            .then(|| Duration::from_nanos(raw.shortest_deadline)),
+    }
+}
+
+fn touch(raw: &sheet::Touch<u64>, dir: &Utf8Path) -> Touch {
+    let on_socket = raw.access >= Access::Bind as u64;
+    let call = if on_socket { Call::Net } else { Call::File };
+    Touch {
+        resource: match raw.port {
+            0 => Resource::Path(dir.join(text(&raw.path)).components().collect()),
+            port => Resource::Port(port as u16),
+        },
+        // Behind a socket that it connects to may be a database, which every client changes.
+        claims: raw.access != Access::Read as u64,
+        point: (raw.thread != sheet::EVERY).then_some(Point {
+            thread: raw.thread,
+            call,
+            after: false,
+            nth: Some(raw.nth),
+        }),
+    }
+}

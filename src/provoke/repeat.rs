@@ -1,0 +1,192 @@
+//! Running one case of a test many times.
+
+use std::iter::repeat_n;
+use std::ops::ControlFlow;
+
+use anyhow::Result;
+
+use super::case::{Case, Company};
+use super::execute::Run;
+use super::leads::by_chance;
+use super::meter::Meter;
+use super::subject::{Subject, hints_at_clash};
+use super::{Budget, Lab};
+use crate::model::finding::Reproduction;
+use crate::model::trial::{Provoked, Trial};
+use crate::model::{Outcome, Problem, Tally, TestId};
+
+/// Enough lone runs to tell a clash from a test that fails as often by itself, at the least.
+const LONE_RUNS: usize = 30;
+
+/// When to stop before the budget is spent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Until {
+    /// Never.
+    Spent,
+    /// The test has failed.
+    Failure,
+    /// It has both failed and passed.
+    Flaky,
+}
+
+impl Until {
+    fn is_met(self, tally: Tally) -> bool {
+        match self {
+            Self::Spent => false,
+            Self::Failure => tally.failures > 0,
+            Self::Flaky => tally.failures > 0 && tally.passes > 0,
+        }
+    }
+}
+
+/// Runs `case` as often as the budget allows: plain runs for the default case. A failure that only
+/// comes while copies of the test overlap is ours, and does not count.
+pub fn repeat(
+    lab: &Lab,
+    test: &TestId,
+    case: &Case,
+    budget: Budget,
+    until: Until,
+) -> Result<Trial> {
+    let (subject, first) = Subject::study(lab, test, budget)?;
+    let mut series = Series {
+        subject: &subject,
+        case,
+        budget,
+        until,
+        meter: Meter::new("Repeating", budget.runs),
+        trial: Trial { serial: subject.serial.clone(), ..Trial::new(test.clone()) },
+        tally: Tally::default(),
+    };
+    match (case.lever(), subject.lacks_library()) {
+        (None, _) => first.iter().for_each(|run| series.count(run)),
+        (Some(_), Some(why)) if case.needs_library() => {
+            return Err(Problem::cannot_start(format!(
+                "this case needs the preloaded library: {why}"
+            ))
+            .into());
+        }
+        (Some(_), _) => series.add(1, 1)?,
+    }
+    series.fill()?;
+    if let Some(lever) = case.lever() {
+        series.trial.provoked = Some(Provoked {
+            levers: [(lever, series.tally)].into(),
+            control: first.iter().map(|run| run.outcome).collect(),
+            longest_pause: case.pause(),
+            ..Provoked::default()
+        });
+    }
+    Ok(series.trial)
+}
+
+/// Like [`repeat`], for the case that a seed stands for. A failure comes with its reproduction.
+pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until) -> Result<Trial> {
+    let case = lab.case(test, seed)?;
+    let mut trial = repeat(lab, test, &case, budget, until)?;
+    let replayed = trial.tally();
+    let provoked =
+        trial.provoked.get_or_insert_with(|| Provoked { control: replayed, ..Provoked::default() });
+    provoked.how = case.describe();
+    provoked.reproduction = trial.failure.as_ref().map(|failure| Reproduction {
+        lever: case.lever(),
+        seed: case.to_string(),
+        replay: lab.replay_command(
+            test,
+            &case,
+            budget.runs.filter(|runs| *runs != super::REPLAY_RUNS),
+        ),
+        replayed,
+        control: provoked.control,
+        message: failure.message.clone(),
+        matches_history: None,
+    });
+    Ok(trial)
+}
+
+impl Case {
+    /// The test in one process with all the others of its binary that may run beside it, at once.
+    /// `None` if there are none.
+    pub fn among_siblings(lab: &Lab, test: &TestId) -> Option<Self> {
+        let mut others = lab.siblings(test);
+        others.retain(|other| lab.direct.may_overlap(test, other));
+        others.truncate(super::levers::company::AT_ONCE);
+        (!others.is_empty())
+            .then(|| Self::in_company(Company::Shared { others, variant: 0, at_once: true }))
+    }
+}
+
+struct Series<'a> {
+    subject: &'a Subject<'a>,
+    case: &'a Case,
+    budget: Budget,
+    until: Until,
+    meter: Meter,
+    trial: Trial,
+    tally: Tally,
+}
+
+impl Series<'_> {
+    fn count(&mut self, run: &Run) {
+        if run.outcome != Outcome::Skip {
+            self.trial.add(run.failure.as_ref());
+            self.tally.add(run.outcome);
+            self.meter.show(&self.trial.test, self.tally);
+        }
+    }
+
+    /// Makes up to `most` more runs.
+    fn add(&mut self, most: usize, lanes: usize) -> Result<()> {
+        let (subject, until) = (self.subject, self.until);
+        let runs = if until.is_met(self.tally) {
+            0
+        } else {
+            self.budget.runs_left(self.trial.outcomes.len())
+        };
+        subject.run_all(repeat_n(self.case.clone(), runs.min(most)), lanes, self.budget, |run| {
+            self.count(&run);
+            if until.is_met(self.tally) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        let lanes = self.subject.lanes(self.case);
+        let (alone, lone_tally) = (self.trial.clone(), self.tally);
+        self.add(usize::MAX, lanes)?;
+        let overlapped = Tally {
+            passes: self.tally.passes - lone_tally.passes,
+            failures: self.tally.failures - lone_tally.failures,
+        };
+        let hinted = self.trial.failure.as_ref().is_some_and(hints_at_clash);
+        // What fails now and then and touches nothing is flaky. But there are ways to clash that
+        // leave no trace, and those fail often.
+        let suspect = hinted || self.subject.could_clash() || overlapped.rate() > 0.25;
+        if lanes == 1 || overlapped.failures == 0 || lone_tally.failures > 0 || !suspect {
+            return Ok(());
+        }
+        let most =
+            LONE_RUNS.max(self.trial.outcomes.len()).min((10.0 / overlapped.rate()) as usize);
+        let mut lone = Vec::new();
+        // After Ctrl-C there are none, and only the hint is left to go by.
+        self.subject.run_all(repeat_n(self.case.clone(), most), 1, self.budget, |run| {
+            let failed = run.failed();
+            lone.push(run);
+            if failed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        let check: Tally =
+            alone.outcomes.iter().copied().chain(lone.iter().map(|run| run.outcome)).collect();
+        if check.failures > 0 || !(hinted || by_chance(overlapped, check) < 0.02) {
+            return Ok(());
+        }
+        let serial = Some("it failed only while copies of it overlapped".into());
+        (self.trial, self.tally) =
+            (Trial { serial, set_aside: overlapped.failures, ..alone }, lone_tally);
+        let wanted = self.budget.runs_left(self.trial.outcomes.len());
+        lone.iter().take(wanted).for_each(|run| self.count(run));
+        self.add(usize::MAX, 1)
+    }
+}

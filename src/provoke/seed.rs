@@ -1,0 +1,194 @@
+//! A case as one word, the value of `--seed`: parts joined by `+`, fields by `:`.
+//!
+//! `stall:1.2:after-wake:0:40`, `clock:midnight:0:0`, `random:77+cores:8`, `after:0:5f0a19c2`.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::case::{self, Boundary, Case, Company, Crossing, Point, Stall};
+use super::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use crate::model::{Problem, TestId};
+
+const WILDCARDS: [(u64, &str); 4] =
+    [(0, "main"), (EACH_WORKER, "each"), (ANY_WORKER, "any"), (OTHER_TESTS, "others")];
+const BOUNDARIES: [Boundary; 8] = {
+    use Boundary::{Hour, LocalMidnight, Midnight, Minute, Month, Second, Sham, Year};
+    [Sham, Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
+};
+pub(super) const CALLS: [Call; sheet::CALLS] = {
+    use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
+    [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc]
+};
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const MOST_CORES: u64 = 1024;
+
+fn word(value: impl fmt::Debug) -> String {
+    format!("{value:?}").to_lowercase()
+}
+
+/// Stands for a test, whose name may be long and hold any character.
+fn tag(test: &TestId) -> String {
+    format!("{:08x}", sheet::digest(test.to_string().as_bytes()) >> 32)
+}
+
+fn stall_fields(Stall { point, pause }: &Stall) -> String {
+    let thread = match WILDCARDS.iter().find(|(id, _)| *id == point.thread) {
+        Some((_, name)) => (*name).to_owned(),
+        None => case::lineage(point.thread).iter().map(u8::to_string).collect::<Vec<_>>().join("."),
+    };
+    let side = if point.after { "after" } else { "before" };
+    let nth = point.nth.map_or("all".into(), |nth| nth.to_string());
+    format!("{thread}:{side}-{}:{nth}:{}", word(point.call), pause.as_millis())
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let company = self.company.as_ref().map(|company| match company {
+            Company::Shared { others, variant, at_once } => {
+                let tags: Vec<_> = others.iter().map(tag).collect();
+                format!("{}:{variant}:{}", if *at_once { "with" } else { "after" }, tags.join("."))
+            }
+            Company::Beside { other, stall: None } => format!("beside:{}", tag(other)),
+            Company::Beside { other, stall: Some(stall) } => {
+                format!("beside:{}:{}", tag(other), stall_fields(stall))
+            }
+        });
+        let clock = self.clock.map(|Crossing { boundary, last_read, lead }| match last_read {
+            Some(read) => format!("clock:{}:{read}:{}", word(boundary), lead.as_millis()),
+            None => format!("clock:{}", word(boundary)),
+        });
+        let parts = company
+            .into_iter()
+            .chain(clock)
+            .chain(self.random.map(|seed| format!("random:{seed}")))
+            .chain(self.cores.map(|cores| format!("cores:{cores}")))
+            .chain(self.load.then(|| "load".into()))
+            .chain(self.stalls.iter().map(|stall| format!("stall:{}", stall_fields(stall))));
+        f.write_str(&parts.reduce(|all, part| format!("{all}+{part}")).unwrap_or("plain".into()))
+    }
+}
+
+fn millis(text: &str) -> Option<Duration> {
+    text.parse().ok().map(Duration::from_millis).filter(|time| *time <= LONGEST_PAUSE)
+}
+
+fn stall(fields: &[&str]) -> Option<Stall> {
+    let [thread, place, nth, pause] = fields else { return None };
+    let thread = match WILDCARDS.iter().find(|(_, name)| name == thread) {
+        Some((id, _)) => *id,
+        None => thread
+            .split('.')
+            .try_fold(0, |id, nth| Some(sheet::child_id(id, nth.parse::<u8>().ok()?.into())))?,
+    };
+    let (side, call) = place.split_once('-')?;
+    let point = Point {
+        thread,
+        call: CALLS.into_iter().find(|known| word(known) == call)?,
+        after: ["before", "after"].iter().position(|known| *known == side)? == 1,
+        nth: if *nth == "all" { None } else { Some(nth.parse().ok()?) },
+    };
+    Some(Stall { point, pause: millis(pause).filter(|pause| !pause.is_zero())? })
+}
+
+fn crossing(fields: &[&str]) -> Option<Crossing> {
+    let (boundary, rest) = fields.split_first()?;
+    let boundary = BOUNDARIES.into_iter().find(|known| word(known) == *boundary)?;
+    match rest {
+        [] => Some(Crossing { boundary, last_read: None, lead: Duration::ZERO }),
+        [read, lead] => {
+            Some(Crossing { boundary, last_read: Some(read.parse().ok()?), lead: millis(lead)? })
+        }
+        _ => None,
+    }
+}
+
+impl Case {
+    /// `allowed` are the tests that the case may run besides its own.
+    pub(super) fn parse(seed: &str, allowed: &[TestId]) -> Result<Self, Problem> {
+        let unreadable = || {
+            Problem::usage(format!("`{seed}` is not a seed"))
+                .help("give a number, or the seed from a replay command")
+        };
+        let known: foldhash::HashMap<_, _> = allowed.iter().map(|test| (tag(test), test)).collect();
+        let test = |wanted: &str| {
+            known.get(wanted).map(|test| (*test).clone()).ok_or_else(|| {
+                Problem::usage("the seed runs another test, which is gone, not built, or not allowed beside this one")
+                    .help("check `--with` and the choice of targets, or search afresh without `--seed`")
+            })
+        };
+        let mut case = Self::default();
+        for part in seed.split('+') {
+            match &part.split(':').collect::<Vec<_>>()[..] {
+                ["plain"] => {}
+                ["load"] => case.load = true,
+                ["cores", cores] => {
+                    let cores = cores.parse().ok().filter(|cores| (1..=MOST_CORES).contains(cores));
+                    case.cores = Some(cores.ok_or_else(unreadable)?);
+                }
+                ["random", seed] => {
+                    case.random =
+                        Some(seed.parse().ok().filter(|seed| *seed != 0).ok_or_else(unreadable)?)
+                }
+                ["clock", fields @ ..] => {
+                    case.clock = Some(crossing(fields).ok_or_else(unreadable)?)
+                }
+                ["stall", fields @ ..] if case.stalls.len() < sheet::RULES => {
+                    case.stalls.push(stall(fields).ok_or_else(unreadable)?);
+                }
+                [how @ ("after" | "with"), variant, tags] => {
+                    let variant = variant.parse::<u16>().map_err(|_| unreadable())?.into();
+                    let mut others = tags.split('.').map(test).collect::<Result<Vec<_>, _>>()?;
+                    others.sort();
+                    others.dedup();
+                    case.company =
+                        Some(Company::Shared { others, variant, at_once: *how == "with" });
+                }
+                ["beside", other, fields @ ..] => {
+                    let held = (!fields.is_empty()).then(|| stall(fields).ok_or_else(unreadable));
+                    case.company =
+                        Some(Company::Beside { other: test(other)?, stall: held.transpose()? });
+                }
+                _ => return Err(unreadable()),
+            }
+        }
+        Ok(case)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_reads_back_as_the_same_case_and_needs_no_quotes() {
+        let other = TestId::new("shop", "odd name, $(with) signs");
+        let tag = tag(&other);
+        for seed in [
+            "plain".to_owned(),
+            "random:7+cores:8+load".into(),
+            "clock:localmidnight:3:25".into(),
+            "clock:year".into(),
+            "stall:1.2.10:after-wake:0:40+stall:each:before-alloc:all:5".into(),
+            format!("with:9:{tag}+stall:others:before-sleep:0:20"),
+            format!("beside:{tag}:1:after-net:0:300"),
+        ] {
+            assert_eq!(Case::parse(&seed, std::slice::from_ref(&other)).unwrap().to_string(), seed);
+            assert_eq!(crate::model::text::shell_line([&seed]), seed);
+        }
+    }
+
+    #[test]
+    fn a_seed_that_is_damaged_or_names_a_stranger_is_refused() {
+        for seed in [
+            "",
+            "stall",
+            "stall:1:by-wake:0:4",
+            "stall:1:after-wake:0:0",
+            "cores:0",
+            "clock:x",
+            "after:0:00000000",
+        ] {
+            assert!(Case::parse(seed, &[]).is_err(), "{seed}");
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The test under study: how it behaves undisturbed, and running many cases of it at once.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::case::{Case, Company, TEST_THREAD};
+use super::execute::{ALLOWANCE, Conditions, Run, execute};
+use super::probe::{Thread, Trace};
+use super::{Budget, Lab};
+use crate::model::{Failure, Outcome, TestId};
+use crate::runner::direct::cores;
+
+/// After how long a test that was never seen to end counts as hung, unless the user says.
+const FIRST_LIMIT: Duration = Duration::from_secs(120);
+const MOST_LANES: usize = 64;
+
+/// What systems say to the second comer.
+const CLASH_MARKS: [&str; 7] = [
+    "AddrInUse",
+    "already in use",
+    "AlreadyExists",
+    "File exists",
+    "DirectoryNotEmpty",
+    "is locked",
+    "ResourceBusy",
+];
+
+pub fn hints_at_clash(failure: &Failure) -> bool {
+    CLASH_MARKS.iter().any(|mark| failure.message.contains(mark))
+}
+
+pub struct Subject<'a> {
+    pub lab: &'a Lab,
+    pub test: TestId,
+    /// Of a plain run; `None` where the library does not work.
+    pub trace: Option<Trace>,
+    /// The longest of its first plain runs.
+    pub duration: Duration,
+    /// Why its copies must not overlap.
+    pub serial: Option<String>,
+    /// Whether runs keep the stacks of their first pause.
+    pub locate: bool,
+}
+
+impl<'a> Subject<'a> {
+    /// Watches one plain run, and a second if that is needed to tell fixed paths and ports from
+    /// fresh ones. The first is made whatever the budget: without it nothing could be said.
+    pub fn study(lab: &'a Lab, test: &TestId, budget: Budget) -> Result<(Self, Vec<Run>)> {
+        let mut subject = Self {
+            lab,
+            test: test.clone(),
+            trace: None,
+            duration: Duration::ZERO,
+            serial: None,
+            locate: false,
+        };
+        let watch = |traced| {
+            let conditions = Conditions {
+                traced,
+                limit: subject.limit(FIRST_LIMIT),
+                ..subject.conditions(&Case::default(), 0, &|| false)
+            };
+            execute(lab, test, &Case::default(), conditions)
+        };
+        let mut first = watch(true)?;
+        // A sanitizer refuses to start behind a preloaded library.
+        let refused = |failure: &Failure| !failure.output.contains("running 1 test");
+        if first.trace.is_none()
+            && lab.library().is_ok()
+            && first.failure.as_ref().is_some_and(refused)
+        {
+            first = watch(false)?;
+        }
+        let mut runs = vec![first];
+        let mut serial = None;
+        if let Some(trace) = runs[0].trace.as_ref().filter(|trace| trace.claims())
+            && !budget.is_over()
+            && budget.runs_left(1) > 0
+        {
+            let second = watch(true)?;
+            let shared =
+                second.trace.as_ref().map(|again| trace.shared_with(again)).unwrap_or_default();
+            serial = shared.first().map(|resource| format!("every run uses {resource}"));
+            runs.push(second);
+        }
+        subject.serial = serial;
+        subject.duration = runs.iter().map(|run| run.duration).max().unwrap_or_default();
+        // A run that passed went all the way.
+        let fullest = runs.iter().max_by_key(|run| run.outcome == Outcome::Pass);
+        subject.trace = fullest.and_then(|run| run.trace.clone());
+        if let Some(trace) = &subject.trace {
+            lab.keep_footprint(test, trace.clone(), subject.duration);
+        }
+        runs.retain(|run| run.outcome != Outcome::Skip);
+        Ok((subject, runs))
+    }
+
+    /// Why the preloaded library does not work for it, if so.
+    pub fn lacks_library(&self) -> Option<&str> {
+        let unloaded = "its binary does not load libraries: it is linked statically, sanitized, or built for another machine";
+        self.lab.library().err().or(self.trace.is_none().then_some(unloaded))
+    }
+
+    /// Its threads, less the main one where that only runs the harness.
+    pub fn threads(&self) -> Vec<&Thread> {
+        let all = self.trace.iter().flat_map(|trace| &trace.threads);
+        let runs_test = |thread: &Thread| {
+            thread.id == TEST_THREAD
+                && !thread.name.is_empty()
+                && self.test.name.starts_with(&thread.name)
+        };
+        let harness = all.clone().any(runs_test);
+        all.filter(|thread| thread.id != 0 || !harness).collect()
+    }
+
+    /// Whether its copies could get in each other's way, for all that we saw.
+    pub fn could_clash(&self) -> bool {
+        self.trace.as_ref().is_none_or(|trace| trace.claims() || trace.starts_processes)
+    }
+
+    /// How many runs like this one to make at a time: enough to fill the cores, however much of
+    /// its time each run spends asleep.
+    pub fn lanes(&self, case: &Case) -> usize {
+        // With one seed or one time of day, copies would pick the same "unique" names.
+        let same_names = self.could_clash() && (case.random.is_some() || case.clock.is_some());
+        if self.serial.is_some() || case.company.is_some() || case.load || same_names {
+            return 1;
+        }
+        let per_core = self.trace.as_ref().map_or(2.0, |trace| {
+            let cpu = trace.cpu.max(Duration::from_millis(1));
+            let idle = trace.slept.min(self.duration.saturating_sub(cpu)) + case.pause();
+            1.0 + idle.div_duration_f64(cpu)
+        });
+        let lanes = (cores() as f64 * per_core.min(16.0)) as usize + 1;
+        lanes.min(MOST_LANES.max(cores())).min(self.lab.direct.most_copies(&self.test))
+    }
+
+    fn limit(&self, otherwise: Duration) -> Duration {
+        self.lab.timeout.or(self.lab.direct.timeout(&self.test)).unwrap_or(otherwise)
+    }
+
+    fn conditions<'c>(
+        &self,
+        case: &Case,
+        slot: usize,
+        called_off: &'c (dyn Fn() -> bool + Sync),
+    ) -> Conditions<'c> {
+        let usual = self.duration.saturating_mul(20);
+        let deadline = self.threads().iter().filter_map(|thread| thread.shortest_deadline).max();
+        let (limit, patience) = match (&case.company, case.lever()) {
+            // Nobody knows how long the others take; the search calls such a run off.
+            (Some(Company::Shared { .. }), _) => (FIRST_LIMIT.max(usual), Duration::from_secs(1)),
+            (_, None) => (self.limit(Duration::from_secs(30).max(usual)), Duration::from_secs(5)),
+            (_, Some(_)) => {
+                let own = Duration::from_secs(5) + usual + deadline.unwrap_or_default();
+                (self.limit(own) + ALLOWANCE + case.pause(), Duration::from_millis(400))
+            }
+        };
+        let traced = self.trace.is_some() && case.lever().is_some();
+        let leaves_files = traced || self.could_clash();
+        Conditions {
+            slot,
+            traced,
+            locate: self.locate,
+            limit,
+            patience: patience + self.duration.saturating_mul(2),
+            called_off,
+            grace: if leaves_files {
+                Duration::from_secs(2) + self.duration.saturating_mul(2)
+            } else {
+                Duration::ZERO
+            },
+        }
+    }
+
+    /// Runs `cases`, up to `lanes` at a time, until `each` has seen enough or the budget is over.
+    pub fn run_all(
+        &self,
+        cases: impl Iterator<Item = Case> + Send,
+        lanes: usize,
+        budget: Budget,
+        each: impl FnMut(Run) -> ControlFlow<()> + Send,
+    ) -> Result<()> {
+        let lanes = lanes.min(cases.size_hint().1.unwrap_or(lanes));
+        let (cases, each, enough) = (Mutex::new(cases), Mutex::new(each), AtomicBool::new(false));
+        let called_off = || enough.load(Relaxed) || budget.is_late();
+        let lane = |slot| {
+            while !enough.load(Relaxed) && !budget.is_over() {
+                let Some(case) = cases.lock().unwrap_or_else(PoisonError::into_inner).next() else {
+                    break;
+                };
+                let run =
+                    execute(self.lab, &self.test, &case, self.conditions(&case, slot, &called_off));
+                let run = run.inspect_err(|_| enough.store(true, Relaxed))?;
+                if each.lock().unwrap_or_else(PoisonError::into_inner)(run).is_break() {
+                    enough.store(true, Relaxed);
+                }
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let others: Vec<_> = (1..lanes).map(|slot| scope.spawn(move || lane(slot))).collect();
+            let joined = |other: std::thread::ScopedJoinHandle<_>| {
+                other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            [lane(0)]
+                .into_iter()
+                .chain(others.into_iter().map(joined))
+                .collect::<Vec<Result<()>>>()
+                .into_iter()
+                .collect()
+        })
+    }
+
+    /// Runs another test once, to see what it touches. It is called off when the budget is over.
+    pub fn survey(&self, other: &TestId, budget: Budget) -> Result<()> {
+        let (plain, called_off) = (Case::default(), || budget.is_late());
+        let conditions = Conditions {
+            traced: true,
+            limit: FIRST_LIMIT,
+            grace: FIRST_LIMIT / 10,
+            ..self.conditions(&plain, 0, &called_off)
+        };
+        let run = execute(self.lab, other, &plain, conditions)?;
+        self.lab.keep_footprint(other, run.trace.unwrap_or_default(), run.duration);
+        Ok(())
+    }
+}

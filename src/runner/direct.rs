@@ -1,1 +1,0 @@
-//! Executing test binaries ourselves, as their runner would.

@@ -1,0 +1,169 @@
+//! Starting test binaries ourselves, on the terms that the user's runner would give them. That
+//! costs a fraction of a runner's start, and lets copies of one test run side by side.
+
+mod launches;
+mod scripts;
+mod terms;
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use camino::Utf8PathBuf;
+
+use super::libtest::Launch;
+use super::{Built, Engine, Listed, Selection};
+use crate::model::{Fingerprint, Problem, TestId};
+use crate::workspace::Workspace;
+use scripts::Scripts;
+use terms::Terms;
+
+pub struct Direct {
+    /// Every test of the built binaries, sorted.
+    pub tests: Vec<Listed>,
+    pub fingerprint: Option<Fingerprint>,
+    pub root: Utf8PathBuf,
+    engine: Engine,
+    launches: BTreeMap<String, Launch>,
+    terms: Terms,
+    scripts: Scripts,
+    runs_ignored: bool,
+}
+
+/// How many threads this machine can run at once.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl Direct {
+    pub fn new(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
+        let tests = built.tests()?;
+        let ids: Vec<_> = tests.iter().map(|test| test.id.clone()).collect();
+        let (launches, terms, scripts) = match &built.engine {
+            Engine::Libtest(libtest) => {
+                (libtest.launches.clone(), Terms::default(), Scripts::default())
+            }
+            Engine::Nextest(nextest) => (
+                launches::as_nextest(nextest, workspace)?,
+                Terms::of(nextest, &ids)?,
+                Scripts::of(nextest, workspace)?,
+            ),
+        };
+        Ok(Self {
+            tests,
+            fingerprint: built.fingerprint,
+            root: workspace.root.clone(),
+            engine: built.engine,
+            launches,
+            terms,
+            scripts,
+            runs_ignored: selection.run_ignored.is_some(),
+        })
+    }
+
+    pub fn listed(&self, test: &TestId) -> Option<&Listed> {
+        self.tests.binary_search_by(|listed| listed.id.cmp(test)).ok().map(|at| &self.tests[at])
+    }
+
+    /// The tests that a nextest filterset matches.
+    pub fn matching(&self, filter: &str) -> Result<Vec<TestId>> {
+        match &self.engine {
+            Engine::Nextest(nextest) => nextest.matching(filter),
+            Engine::Libtest(_) => Err(Problem::usage("a filterset needs nextest")
+                .help(super::nextest::INSTALL)
+                .into()),
+        }
+    }
+
+    /// The tests that an ordinary run would have. `-E` and `--partition` only choose among these.
+    pub fn ordinary_tests(&self, selection: &Selection) -> Result<Vec<TestId>> {
+        let narrowed = !selection.filterset.is_empty() || selection.partition.is_some();
+        let mut tests: Vec<_> = match &self.engine {
+            Engine::Nextest(nextest) if narrowed => nextest.unfiltered()?,
+            _ => {
+                self.tests.iter().filter(|test| test.selected).map(|test| test.id.clone()).collect()
+            }
+        };
+        tests.sort();
+        Ok(tests)
+    }
+
+    pub fn launch(&self, test: &TestId) -> Result<&Launch, Problem> {
+        self.listed(test).and_then(|_| self.launches.get(&*test.suite)).ok_or_else(|| {
+            Problem::usage(format!("`{test}` is not among the tests that were built"))
+                .help("choose its package, target and features as for `cargo test`")
+        })
+    }
+
+    /// The command that runs `test`, in one process with `others` of its binary. The setup scripts
+    /// that they need are run first, once. Commands that run at one time need different slots.
+    pub fn command(&self, test: &TestId, others: &[TestId], slot: usize) -> Result<Command> {
+        let launch = self.launch(test)?;
+        let mut command = self.scripts.wrapped(test, launch);
+        let all = || others.iter().chain([test]);
+        for test in all() {
+            command.envs(self.scripts.exports(test, launch)?);
+        }
+        if matches!(self.engine, Engine::Nextest(_)) {
+            let group = self.terms.group(test);
+            let run =
+                launch.env.get(std::ffi::OsStr::new("NEXTEST_RUN_ID")).cloned().unwrap_or_default();
+            command
+                .env("NEXTEST_TEST_NAME", &*test.name)
+                .env(
+                    "NEXTEST_ATTEMPT_ID",
+                    format!(
+                        "{}:{}@stress-{}${}",
+                        run.display(),
+                        test.suite,
+                        fastrand::u32(..),
+                        test.name
+                    ),
+                )
+                .env("NEXTEST_TEST_GLOBAL_SLOT", slot.to_string())
+                .env("NEXTEST_TEST_GROUP", group.unwrap_or(nextest_metadata::GLOBAL_TEST_GROUP))
+                .env("NEXTEST_TEST_GROUP_SLOT", group.map_or("none".into(), |_| slot.to_string()));
+            if !others.is_empty() {
+                // Tests that must have a process to themselves look at this.
+                command.env_remove("NEXTEST_EXECUTION_MODE");
+            }
+        }
+        command.arg("--exact").args(all().map(|test| &*test.name));
+        // In a shared process, only libtest's capture tells whose output is whose.
+        command.args(others.is_empty().then_some("--nocapture"));
+        let passed_over = |test| self.listed(test).is_none_or(|listed| !listed.selected);
+        command.args((self.runs_ignored || all().any(passed_over)).then_some("--include-ignored"));
+        command.args(self.terms.extra_args(test));
+        Ok(command)
+    }
+
+    /// When the user's settings end the test.
+    pub fn timeout(&self, test: &TestId) -> Option<Duration> {
+        self.terms.timeout(test)
+    }
+
+    /// Whether those settings count such an end as a pass.
+    pub fn timeout_passes(&self, test: &TestId) -> bool {
+        self.terms.timeout_passes(test)
+    }
+
+    /// The most copies of the test that the user's settings would run at one time.
+    pub fn most_copies(&self, test: &TestId) -> usize {
+        self.terms.most_copies(test)
+    }
+
+    /// Whether those settings would ever run the two at one time.
+    pub fn may_overlap(&self, a: &TestId, b: &TestId) -> bool {
+        self.terms.may_overlap(a, b)
+    }
+
+    /// Whether `other` could run in the process of `test`, on its own terms.
+    pub fn may_share_process(&self, test: &TestId, other: &TestId) -> bool {
+        test.suite == other.suite
+            && self.launches.get(&*test.suite).is_some_and(|launch| launch.harness)
+            && self.scripts.wrapper(test) == self.scripts.wrapper(other)
+            && self.terms.extra_args(test).is_empty()
+            && self.terms.extra_args(other).is_empty()
+    }
+}
