@@ -1,13 +1,53 @@
-//! `diagnose`.
+//! `diagnose`: finds the cause of a flaky test by experiment, and saves it.
+
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Common;
-use crate::report::Message;
+use super::{Common, stress};
+use crate::model::finding::Finding;
+use crate::process::interrupt;
+use crate::provoke::{self, Budget, parse_time};
+use crate::report::diagnosis::Diagnosed;
+use crate::runner::Selection;
+use crate::workspace::markers;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+const TIME: Duration = Duration::from_secs(25);
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+#[derive(Debug, Default, clap::Args)]
+#[command(after_help = "Examples:\n  cargo flaky diagnose adds_item\n  \
+    cargo flaky diagnose adds_item --time 2m --with 'test(/^cart::/)'")]
+pub struct Args {
+    /// Its id, its name or a part of it
+    #[arg(value_name = "TEST")]
+    pub name: String,
+    /// At most this long, after the build [default: 25s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
+    /// The only other tests that may run, as a nextest filterset
+    #[arg(long, value_name = "FILTERSET")]
+    pub with: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
+    let (context, mut lab) = stress::open(&args.selection, args.with.as_deref(), common)?;
+    lab.timeout = args.timeout;
+    let history = context.history();
+    let test = stress::resolve(&args.name, &lab, &history)?;
+    let budget = Budget::new(args.time.or(Some(TIME)), None);
+    let (mut diagnosis, mut trial) = provoke::diagnose(&lab, &test, budget)?;
+    interrupt::check()?;
+
+    stress::compare(&mut trial, &history);
+    diagnosis.reproduction = trial.reproduction().cloned();
+    if diagnosis.reproduction.is_some() && diagnosis.location.is_none() {
+        diagnosis.location = markers::locate(&context.workspace, &test);
+    }
+    context.note(&test, Finding::Diagnosed(Box::new(diagnosis.clone())));
+    Ok(Diagnosed { test, diagnosis, failed_at: trial.failure.and_then(|failure| failure.location) })
 }

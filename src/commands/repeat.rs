@@ -27,7 +27,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 pub struct Args {
     /// Each by its id, its name or a part of it [default: all that are selected]
     #[arg(value_name = "TEST")]
-    pub tests: Vec<String>,
+    pub names: Vec<String>,
     /// How many runs of each [default: 100, or 10 of a command]
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub runs: Option<u64>,
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub timeout: Option<Duration>,
     /// Repeat this test command instead. There is no shell; quotes keep words whole
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["tests", "filterset", "package"])]
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["names", "filterset", "package"])]
     pub command: Option<String>,
     #[command(flatten)]
     pub selection: Selection,
@@ -60,9 +60,9 @@ impl Args {
 fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
     let (context, mut lab) = stress::open(&args.selection, None, common)?;
     lab.timeout = args.timeout;
-    let tests = match &args.tests[..] {
+    let tests = match &args.names[..] {
         [] => stress::unskipped(&context, lab.selected()),
-        names => stress::named(names, &lab)?,
+        names => stress::named(names, &lab, &context.history())?,
     };
     if tests.is_empty() {
         return Err(stress::none_selected().into());

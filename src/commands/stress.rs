@@ -1,6 +1,6 @@
 //! `stress`: provokes tests until each has a failure that can be replayed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -29,12 +29,12 @@ const LONGEST_TIME: Duration = Duration::from_secs(60);
 pub struct Args {
     /// Each by its id, its name or a part of it [default: those marked `// TIMING:`]
     #[arg(value_name = "TEST")]
-    pub tests: Vec<String>,
+    pub names: Vec<String>,
     /// The tests that are in quarantine
-    #[arg(long, conflicts_with_all = ["tests", "all"])]
+    #[arg(long, conflicts_with_all = ["names", "all"])]
     pub quarantined: bool,
     /// Every test
-    #[arg(long, conflicts_with = "tests")]
+    #[arg(long, conflicts_with = "names")]
     pub all: bool,
     /// At most this many runs of each, besides those that confirm a failure
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
@@ -61,9 +61,9 @@ pub struct Args {
 pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let (context, mut lab) = open(&args.selection, args.with.as_deref(), common)?;
     lab.timeout = args.timeout;
-    let history = std::cell::LazyCell::new(|| context.history());
-    let tests = if !args.tests.is_empty() {
-        named(&args.tests, &lab)?
+    let history = context.history();
+    let tests = if !args.names.is_empty() {
+        named(&args.names, &lab, &history)?
     } else if args.quarantined {
         let standings = context.judge(&history).standings().into_iter();
         let kept = standings
@@ -136,19 +136,24 @@ pub(super) fn compare(trial: &mut Trial, history: &History) {
     found.message = text::clip(&found.message, STORED_MESSAGE_BYTES).into_owned();
 }
 
-/// The built tests that the user names. Those that the filters choose come first.
-pub(super) fn named(names: &[String], lab: &Lab) -> Result<Vec<TestId>> {
-    let mut tests = Vec::new();
-    for name in names {
-        let exact = lab.tests().any(|test| *test.name == **name);
-        let selected =
-            select::among(name, lab.selected().filter(|test| !exact || *test.name == **name))?;
-        let test = selected.map_or_else(|| select::one_of(name, lab.tests()), Ok)?;
-        if !tests.contains(&test) {
-            tests.push(test);
-        }
-    }
-    Ok(tests)
+/// The built test that `name` means. Where it fits several, the filters or history may settle it.
+pub(super) fn resolve(name: &str, lab: &Lab, history: &History) -> Result<TestId, Problem> {
+    select::one_of(name, lab.tests()).or_else(|problem| {
+        let only = |found: Result<Option<TestId>, Problem>| found.ok().flatten();
+        let known = lab.tests().filter(|test| history.names.contains(*test));
+        only(select::among(name, lab.selected()))
+            .or_else(|| only(select::among(name, known)))
+            .ok_or(problem)
+    })
+}
+
+pub(super) fn named(
+    names: &[String],
+    lab: &Lab,
+    history: &History,
+) -> Result<Vec<TestId>, Problem> {
+    let tests = names.iter().map(|name| resolve(name, lab, history));
+    Ok(Vec::from_iter(tests.collect::<Result<BTreeSet<_>, _>>()?))
 }
 
 pub(super) fn unskipped<'a>(

@@ -87,6 +87,20 @@ impl Provoked {
     pub fn runs(&self) -> u64 {
         self.levers.values().map(|tally| tally.runs()).sum()
     }
+
+    /// The failures by lever: "stall 11 of 23, control 0 of 5".
+    pub fn counts(&self) -> String {
+        let levers =
+            self.levers.iter().map(|(lever, tally)| format!("{lever} {}, ", tally.failed()));
+        format!("{}control {}", levers.collect::<String>(), self.control.failed())
+    }
+
+    /// The levers that could not work, and why.
+    pub fn lacking(&self) -> Option<String> {
+        let (levers, why) = self.unavailable.as_ref()?;
+        let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
+        Some(format!("{} ({why})", names.join(", ")))
+    }
 }
 
 impl Tally {

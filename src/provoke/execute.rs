@@ -147,6 +147,13 @@ impl<'a> Process<'a> {
             }
             _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
         };
+        if case.lever().is_some()
+            && let Some(wanted) = std::env::var_os("RUST_BACKTRACE")
+        {
+            // Printing a panic's backtrace takes longer than a hundred runs of a small test.
+            let captured = std::env::var_os("RUST_LIB_BACKTRACE").unwrap_or(wanted);
+            command.env_remove("RUST_BACKTRACE").env("RUST_LIB_BACKTRACE", captured);
+        }
         let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
         let probe = match conditions.traced.then(|| lab.library().ok()).flatten() {
             Some(library) => {

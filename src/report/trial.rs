@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Show;
 use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, field, inert, paint};
-use crate::model::finding::{Lever, Reproduction};
+use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Exit, Failure, Mark, Outcome, Verdict, text};
 
@@ -83,14 +83,9 @@ impl Show for Trials {
             );
             blocks.push([heading].into_iter().chain(output(first)).collect::<Vec<_>>().join("\n"));
         }
-        let gaps: BTreeSet<_> = self
-            .trials
-            .iter()
-            .filter_map(|trial| trial.provoked.as_ref()?.unavailable.as_ref())
-            .collect();
-        blocks.extend(
-            gaps.into_iter().map(|(levers, why)| field("not tried", unavailable(levers, why))),
-        );
+        let gaps: BTreeSet<_> =
+            self.trials.iter().filter_map(|trial| trial.provoked.as_ref()?.lacking()).collect();
+        blocks.extend(gaps.into_iter().map(|gap| field("not tried", inert(&gap))));
         blocks.push(self.summary());
         format!("{}\n", blocks.join("\n\n"))
     }
@@ -194,8 +189,6 @@ fn block(trial: &Trial) -> Vec<String> {
 }
 
 fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
-    let levers = provoked.levers.iter().map(|(lever, tally)| format!("{lever} {}", tally.failed()));
-    let counts: Vec<_> = levers.chain([format!("control {}", provoked.control.failed())]).collect();
     let headline = match trial.reproduction() {
         Some(Reproduction { lever: Some(lever), .. }) => {
             field("lever", format_args!("{lever}: it fails {}", inert(&provoked.how)))
@@ -209,7 +202,7 @@ fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
             format_args!("not reproduced in {}", text::count(trial.outcomes.len(), "run")),
         ),
     };
-    vec![headline, field("failed", counts.join(", "))]
+    vec![headline, field("failed", provoked.counts())]
 }
 
 /// Whether a provoked failure is the one that people see, and how to see it again.
@@ -228,11 +221,6 @@ pub fn reproduction(found: &Reproduction) -> Vec<String> {
         field("replay", paint(COMMAND, inert(&text::shell_line(&found.replay)))),
         field("", rate),
     ]
-}
-
-pub fn unavailable(levers: &[Lever], why: &str) -> String {
-    let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
-    format!("{}: {}", names.join(", "), inert(why))
 }
 
 /// A long series is drawn in bins, each of which is red if any of its runs failed.

@@ -11,6 +11,7 @@ use crate::model::TestId;
 use crate::provoke::Budget;
 use crate::provoke::case::{Case, Company, Point, Stall};
 use crate::provoke::probe::{Resource, Trace};
+use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
 
 /// How long another test is watched for what it touches.
@@ -79,7 +80,15 @@ fn points(trace: &Trace, shared: &[Resource]) -> Vec<Point> {
     if uses.len() > 12 {
         uses.drain(8..uses.len() - 4);
     }
-    uses.into_iter().flat_map(|before| [Point { after: true, ..before }, before]).collect()
+    let around = |before: Point| {
+        let after = Point { after: true, ..before };
+        match before.call {
+            // A TCP port is taken only by the `listen` that follows the `bind`.
+            Call::Net => [Point { nth: before.nth.map(|nth| nth + 1), ..after }, after],
+            _ => [after, before],
+        }
+    };
+    uses.into_iter().flat_map(around).collect()
 }
 
 impl Source for Neighbours {

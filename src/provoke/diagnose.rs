@@ -1,0 +1,312 @@
+//! From a lead to a cause: further experiments, and what to tell a person about them.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::case::{self, Case, Company, Crossing, Point, Stall};
+use super::leads::{Lead, by_chance};
+use super::probe::Resource;
+use super::search::{Options, Search};
+use super::{Budget, Lab, locate};
+use crate::model::finding::{Cause, Diagnosis};
+use crate::model::trial::Trial;
+use crate::model::{Location, Tally, TestId, text};
+use crate::runner::nextest::filterset;
+
+/// With fewer runs than this, never passing may be bad luck or a lack of time.
+const BROKEN_RUNS: u64 = 100;
+
+/// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
+pub fn diagnose(lab: &Lab, test: &TestId, budget: Budget) -> Result<(Diagnosis, Trial)> {
+    // The rest of the time is for shrinking what the search finds.
+    let left = budget.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let searching = left.map_or(budget, |left| budget.within(left.mul_f64(0.8)));
+    let mut search =
+        Search::new(lab, test, &Options { thorough: true, ..Options::default() }, searching)?;
+    search.try_order_first()?;
+    search.finish()?;
+    search.budget = budget;
+
+    let trial = search.trial();
+    let mut diagnosis = match search.evidence.best().cloned() {
+        Some(lead) => explain(&mut search, &lead)?,
+        None => without_lead(&mut search, &trial)?,
+    };
+    let failed_at = trial.failure.as_ref().and_then(|failure| failure.location.clone());
+    let own = |place: &Location| camino::Utf8Path::new(&place.file).is_relative();
+    diagnosis.location = diagnosis.location.or(failed_at.filter(own));
+    diagnosis.evidence.extend(tried(&trial));
+    Ok((diagnosis, trial))
+}
+
+fn finding(cause: Cause, summary: String, cure: impl Into<String>) -> Diagnosis {
+    Diagnosis {
+        cause,
+        certain: false,
+        summary,
+        location: None,
+        culprits: Vec::new(),
+        evidence: Vec::new(),
+        cure: Some(cure.into()),
+        reproduction: None,
+    }
+}
+
+fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
+    let evidence = &search.evidence;
+    // A test that fails by itself as well gives chance more room to play along with a lever.
+    let natural = lead.contrast.lever().is_none() && evidence.plain().failures > 0;
+    let certain = evidence.is_credited(lead) && (!natural || evidence.chance(lead) < 1e-4);
+    let counts = [&lead.case, &lead.contrast].map(|case| {
+        format!("It failed {} runs {}.", evidence.tally(case).failed(), case.describe())
+    });
+
+    let (case, needed) = (lead.provocation(), lead.case.lever().is_none());
+    let mut diagnosis = match (&case.company, case.clock, case.random) {
+        (Some(company), ..) => by_company(search, case, company, needed)?,
+        (_, Some(crossing), _) => by_clock(crossing, needed),
+        (_, _, Some(_)) => by_seed(search, lead)?,
+        _ if needed => finding(
+            Cause::Timing,
+            format!("It fails unless it runs {}.", case.describe()),
+            WAIT_FOR_THE_EVENT,
+        ),
+        _ if case.stalls.is_empty() => by_machine(case),
+        _ => by_pause(search, case)?,
+    };
+    // What passes only with a pause or at midnight may simply be wrong.
+    diagnosis.certain = certain && !case.load && (!needed || diagnosis.cause == Cause::Order);
+    diagnosis.evidence.splice(..0, counts);
+    Ok(diagnosis)
+}
+
+const WAIT_FOR_THE_EVENT: &str = "Wait for the event itself (join the thread, receive from a channel, or poll with a \
+    deadline of seconds) instead of counting on how long it takes. A longer sleep only widens the margin.";
+
+fn by_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
+    let case = single_pause(search, case)?;
+    search.subject.locate = true;
+    let located = search.run_once(&case)?.and_then(|run| run.trace);
+    search.subject.locate = false;
+    let trace = located.unwrap_or_default();
+    let direct = &search.subject.lab.direct;
+    let binary = &direct.launch(&search.subject.test)?.binary;
+    let [paused, spawned] =
+        locate::own_lines(binary, &direct.root, [&trace.paused_stack, &trace.spawn_stack]);
+
+    let shortest = search.shortest_pause(&case)?;
+    let lines = if paused.is_empty() { &spawned } else { &paused };
+    let place = match lines.first() {
+        Some(line) if paused.is_empty() => format!(" (that thread is started at {line})"),
+        Some(line) => format!(", at {line}"),
+        None => String::new(),
+    };
+    let summary = format!("It fails {}{place}.", case.with_pause(shortest).describe());
+    let mut diagnosis = finding(Cause::Timing, summary, WAIT_FOR_THE_EVENT);
+    diagnosis.evidence.push(format!(
+        "The shortest pause that was seen to break it is {}.",
+        text::duration(shortest)
+    ));
+    diagnosis.evidence.extend(match &lines[..] {
+        [] => Some("No line of the workspace is on that thread's stack, or the build has no debug information; the place given is that of the failure.".into()),
+        [_] => None,
+        [_, callers @ ..] => {
+            let callers: Vec<_> = callers.iter().take(4).map(Location::to_string).collect();
+            Some(format!("That line is reached from {}.", callers.join(", from ")))
+        }
+    });
+    diagnosis.location = lines.first().cloned();
+    Ok(diagnosis)
+}
+
+/// A pause at every call of a kind has no one place. Mostly a long one at one of them does as well.
+fn single_pause(search: &mut Search, case: &Case) -> Result<Case> {
+    let [Stall { point: point @ Point { nth: None, .. }, .. }] = case.stalls[..] else {
+        return Ok(case.clone());
+    };
+    let threads = search.subject.threads();
+    let calls = threads.iter().map(|thread| thread.calls[point.call as usize]).max().unwrap_or(0);
+    let single = |nth| Case {
+        stalls: vec![Stall {
+            point: Point { nth: Some(nth), ..point },
+            pause: Duration::from_millis(125),
+        }],
+        ..case.clone()
+    };
+    let budget = search.budget.within(Duration::from_secs(2));
+    let runs = search
+        .run_all((0..calls.min(256)).rev().map(single).collect(), budget, |run| run.failed())?;
+    let Some(hit) = runs.into_iter().find(|run| run.failed()) else { return Ok(case.clone()) };
+    Ok(if tally(search, &hit.case, 4)?.passes == 0 { hit.case } else { case.clone() })
+}
+
+fn tally(search: &mut Search, case: &Case, runs: usize) -> Result<Tally> {
+    let runs = search.run_all(vec![case.clone(); runs], search.budget, |_| false)?;
+    Ok(runs.iter().map(|run| run.outcome).collect())
+}
+
+fn by_machine(case: &Case) -> Diagnosis {
+    let cure = match case.cores {
+        Some(_) => {
+            "Give the thread pool a fixed size in the test, or assert only what holds for any number of threads."
+        }
+        None => WAIT_FOR_THE_EVENT,
+    };
+    finding(Cause::Timing, format!("It fails {}.", case.describe()), cure)
+}
+
+fn by_clock(crossing: Crossing, needed: bool) -> Diagnosis {
+    let summary = format!("It {} when {crossing}.", if needed { "passes only" } else { "fails" });
+    finding(
+        Cause::Clock,
+        summary,
+        "Read the clock once and pass that time on, or give the code a clock that the test controls.",
+    )
+}
+
+fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
+    let mut passing = lead.contrast.random;
+    for seed in (1..=20).filter(|_| lead.contrast.random.is_none()) {
+        let tried = tally(search, &Case { random: Some(seed), ..Case::default() }, 2)?;
+        if tried.passes == 2 {
+            passing = Some(seed);
+            break;
+        }
+    }
+    let with =
+        |verb, seed: Option<u64>| seed.map(|seed| format!("{verb} with `--seed random:{seed}`"));
+    let outcomes: Vec<_> =
+        with("fails", lead.case.random).into_iter().chain(with("passes", passing)).collect();
+    let summary = format!(
+        "It depends on random numbers, such as the order of a `HashMap`: it {}.",
+        outcomes.join(" and ")
+    );
+    let cure = "Sort before comparing or use a `BTreeMap`, and seed any generator in the test. If the failing \
+        input is a valid one, the fault is in the code.";
+    Ok(finding(Cause::Randomness, summary, cure))
+}
+
+fn by_company(
+    search: &mut Search,
+    case: &Case,
+    company: &Company,
+    needed: bool,
+) -> Result<Diagnosis> {
+    let (subject, culprits) = (&search.subject, case.others());
+    let mut shared = Vec::new();
+    // Tests that meet at a port or a path would do so from two processes as well.
+    let overlap = !matches!(company, Company::Shared { at_once: false, .. });
+    if let (Some(ours), [other], true) = (&subject.trace, culprits, overlap) {
+        if subject.lab.footprint(other).is_none() && !ours.touches.is_empty() {
+            subject.survey(other, search.budget)?;
+        }
+        shared = subject
+            .lab
+            .footprint(other)
+            .map(|(theirs, _)| ours.shared_with(&theirs))
+            .unwrap_or_default();
+    }
+    let diagnosis = if needed {
+        let summary = format!("It passes only {}, and fails alone.", case.describe());
+        finding(
+            Cause::Order,
+            summary,
+            format!("Make it set up for itself what it now gets from {}.", case::names(culprits)),
+        )
+    } else if matches!(company, Company::Beside { .. }) || !shared.is_empty() {
+        by_neighbour(&subject.test, culprits, &shared, &subject.lab.direct.root)
+    } else {
+        let cure = "They share state of the process: a static, an environment variable or the working folder. Give \
+            each test its own, or have each take one lock and restore what it changes. nextest hides the fault, since \
+            it gives each test a process.";
+        finding(Cause::Order, format!("It fails {}.", case.describe()), cure)
+    };
+    Ok(Diagnosis { culprits: culprits.to_vec(), ..diagnosis })
+}
+
+fn by_neighbour(
+    test: &TestId,
+    culprits: &[TestId],
+    shared: &[Resource],
+    root: &camino::Utf8Path,
+) -> Diagnosis {
+    let short = |resource: &Resource| match resource {
+        Resource::Path(path) => {
+            Resource::Path(path.strip_prefix(root).unwrap_or(path).into()).to_string()
+        }
+        port => port.to_string(),
+    };
+    let used: Vec<_> = shared.iter().rev().take(3).map(short).collect();
+    let used =
+        if used.is_empty() { String::new() } else { format!(": both use {}", used.join(" and ")) };
+    let names = [test].into_iter().chain(culprits).map(|test| &*test.name);
+    let filter = toml::Value::from(filterset::names(names, " | "));
+    let cure = format!(
+        "Give each test its own: bind port 0, and work in a fresh temporary folder. Or part them in .config/nextest.toml:\n\
+        [test-groups]\n\
+        one-at-a-time = {{ max-threads = 1 }}\n\
+        [[profile.default.overrides]]\n\
+        filter = {filter}\n\
+        test-group = \"one-at-a-time\""
+    );
+    finding(
+        Cause::Neighbour,
+        format!("It fails while {} runs beside it{used}.", case::names(culprits)),
+        cure,
+    )
+}
+
+fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
+    let all = trial.tally();
+    let unknown =
+        |summary: String| Diagnosis { cure: None, ..finding(Cause::Unknown, summary, "") };
+    if all.failures == 0 {
+        let cure = "Give it longer with --time, or run it where it fails: the cause may be a service, a setting or a machine.";
+        return Ok(finding(
+            Cause::Unknown,
+            format!("It was not reproduced in {}.", text::count(all.runs(), "run")),
+            cure,
+        ));
+    }
+    if all.passes == 0 || trial.counterexample {
+        let summary = match all.passes {
+            0 => format!(
+                "It failed all of {}, whatever was changed.",
+                text::count(all.runs(), "run")
+            ),
+            _ => "A property test found an input that breaks it.".into(),
+        };
+        let certain = trial.counterexample
+            || (all.runs() >= BROKEN_RUNS
+                && !search.subject.trace.as_ref().is_none_or(|trace| trace.draws_random));
+        return Ok(Diagnosis {
+            certain,
+            ..finding(Cause::Broken, summary, "Fix the test or the code; no retry will help.")
+        });
+    }
+    let plain = search.evidence.plain();
+    if plain.failures >= 3 && search.subject.threads().len() > 1 {
+        // Threads on one core never run at the same moment, which most tight races need.
+        let runs = ((12.0 / plain.rate()) as usize).min(400);
+        let one_core = tally(search, &Case { cores: Some(1), ..Case::default() }, runs)?;
+        if by_chance(plain, one_core) < 0.001 {
+            let summary = "Its threads race: it fails far less on one core, though no pause was found that decides it.";
+            let cure = "Look for a read and a write of shared data that no one lock or atomic operation covers.";
+            let mut diagnosis = finding(Cause::Timing, summary.into(), cure);
+            diagnosis.evidence.push(format!("It failed {} runs on one core.", one_core.failed()));
+            return Ok(diagnosis);
+        }
+    }
+    Ok(unknown(format!("It failed {} runs, but no lever was proven to decide it.", all.failed())))
+}
+
+/// A sentence on all the runs of the search, and one on the levers that it lacked.
+fn tried(trial: &Trial) -> Vec<String> {
+    let Some(provoked) = &trial.provoked else { return Vec::new() };
+    let lacking = provoked.lacking().map(|lacking| format!("Not tried: {lacking}."));
+    [format!("Failures in the whole search: {}.", provoked.counts())]
+        .into_iter()
+        .chain(lacking)
+        .collect()
+}
