@@ -24,3 +24,8 @@ pub mod git;
 pub mod process;
 
 pub mod model;
+
+/// Large result files make many small strings, and the system's allocator spends as long on page
+/// faults as the readers do on reading.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

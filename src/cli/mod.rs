@@ -8,9 +8,9 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
+use self::output::show;
 use crate::commands::{self, Common};
 use crate::model::{Exit, Problem, Secrets};
-use crate::report::Show;
 
 /// Tells flaky test failures from real ones, and makes flaky tests fail on demand
 #[derive(Debug, Parser)]
@@ -97,29 +97,31 @@ pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
 }
 
 fn execute(command: &Command, common: &Common) -> Result<Exit> {
-    let show = |value: &dyn Show| output::show(value, common);
     match command {
-        Command::Run(args) => show(&commands::run::execute(args, common)?),
-        Command::Gate(args) => show(&commands::gate::execute(args, common)?),
-        Command::Status(args) => show(&commands::status::execute(args, common)?),
-        Command::Report(args) => show(&commands::report::execute(args, common)?),
-        Command::Repeat(args) => show(&commands::repeat::execute(args, common)?),
-        Command::Stress(args) => show(&commands::stress::execute(args, common)?),
-        Command::Diagnose(args) => show(&commands::diagnose::execute(args, common)?),
-        Command::Verify(args) => show(&commands::verify::execute(args, common)?),
-        Command::Bisect(args) => show(&commands::bisect::execute(args, common)?),
-        Command::Fix(args) => show(&commands::fix::execute(args, common)?),
-        Command::Pin(args) => show(&commands::pin::execute(args, common)?),
-        Command::Unpin(args) => show(&commands::pin::unpin(args, common)?),
-        Command::Profile(args) => show(&commands::profile::execute(args, common)?),
-        Command::History(args) => show(&commands::history::execute(args, common)?),
+        Command::Run(args) => show(common, commands::run::execute(args, common)?),
+        Command::Gate(args) => show(common, commands::gate::execute(args, common)?),
+        Command::Status(args) => show(common, commands::status::execute(args, common)?),
+        Command::Report(args) => show(common, commands::report::execute(args, common)?),
+        Command::Repeat(args) => show(common, commands::repeat::execute(args, common)?),
+        Command::Stress(args) => show(common, commands::stress::execute(args, common)?),
+        Command::Diagnose(args) => show(common, commands::diagnose::execute(args, common)?),
+        Command::Verify(args) => show(common, commands::verify::execute(args, common)?),
+        Command::Bisect(args) => show(common, commands::bisect::execute(args, common)?),
+        Command::Fix(args) => show(common, commands::fix::execute(args, common)?),
+        Command::Pin(args) => show(common, commands::pin::execute(args, common)?),
+        Command::Unpin(args) => show(common, commands::pin::unpin(args, common)?),
+        Command::Profile(args) => show(common, commands::profile::execute(args, common)?),
+        Command::History(args) => show(common, commands::history::execute(args, common)?),
         #[cfg(feature = "mcp")]
         Command::Mcp => crate::mcp::serve(common).map(|()| Exit::Green),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "cargo-flaky", &mut script);
             let script = String::from_utf8(script)?;
-            show(&crate::report::Message::new(&script, serde_json::json!({ "script": script })))
+            show(
+                common,
+                crate::report::Message::new(&script, serde_json::json!({ "script": script })),
+            )
         }
     }
 }

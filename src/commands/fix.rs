@@ -11,6 +11,7 @@ use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
 use crate::report::prompt::Prompt;
 use crate::runner::{Selection, template};
+use crate::workspace::markers;
 
 const PLACEHOLDER: &str = "{prompt}";
 
@@ -36,7 +37,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let test = select::test(&args.test, &context, &history, &args.selection)?;
     let prompt = Prompt {
         record: &context.judge(&history).record(&test),
-        location: None,
+        location: markers::locate(&context.workspace, &test),
         notes: history.notes_on(&test).collect(),
         is_rust: context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(&test)),
         flags: args.selection.for_replay(),

@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Context;
 use crate::model::{History, Problem, TestId, text};
 use crate::report::style;
-use crate::runner::{Extra, Selection, Setup};
+use crate::runner::nextest::config::DEFAULT;
+use crate::runner::{Extra, RunnerKind, Selection, Setup};
 
 const SHOWN_CANDIDATES: usize = 12;
 
@@ -91,7 +92,16 @@ pub fn listed(context: &Context, selection: &Selection) -> Result<Vec<TestId>> {
     if context.workspace.cargo.is_none() {
         return Ok(Vec::new());
     }
-    let selection = Selection { workspace: selection.package.is_empty(), ..selection.clone() };
+    // The user's nextest settings could hide whole binaries, so an empty file stands in for them.
+    let no_settings = tempfile::NamedTempFile::new()?;
+    let selection = Selection {
+        workspace: selection.package.is_empty() && selection.archive_file.is_none(),
+        config_file: Some(no_settings.path().to_owned().try_into()?),
+        profile: Some(DEFAULT.into())
+            .filter(|_| selection.runner_kind() == RunnerKind::Nextest)
+            .or(selection.profile.clone()),
+        ..selection.clone()
+    };
     let (workspace, setup) =
         Setup::new(&selection, Extra::default(), context.common.manifest_path.as_deref())?;
     Ok(setup.build(&workspace)?.tests()?.into_iter().map(|test| test.id).collect())

@@ -106,12 +106,7 @@ impl Setup {
         extra: Extra,
         manifest: Option<&Utf8Path>,
     ) -> Result<(Workspace, Self)> {
-        let installed = process::find(nextest::PROGRAM).is_some();
-        let kind = selection.runner.unwrap_or(if installed {
-            RunnerKind::Nextest
-        } else {
-            RunnerKind::Libtest
-        });
+        let (kind, installed) = (selection.runner_kind(), nextest::is_installed());
         match (kind, selection.needs_nextest()) {
             (RunnerKind::Nextest, _) if !installed => {
                 return Err(Problem::cannot_start("nextest is not installed")

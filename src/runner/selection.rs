@@ -2,6 +2,8 @@
 
 use camino::Utf8PathBuf;
 
+use super::nextest;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum RunnerKind {
     Nextest,
@@ -153,6 +155,15 @@ impl Flags {
 }
 
 impl Selection {
+    /// The runner asked for, or else the better one that is installed.
+    pub fn runner_kind(&self) -> RunnerKind {
+        self.runner.unwrap_or(if nextest::is_installed() {
+            RunnerKind::Nextest
+        } else {
+            RunnerKind::Libtest
+        })
+    }
+
     /// The first argument given that only nextest understands.
     pub(super) fn needs_nextest(&self) -> Option<&'static str> {
         let given = [
@@ -160,7 +171,6 @@ impl Selection {
             ("--partition", self.partition.is_some()),
             ("--archive-file", self.archive_file.is_some()),
             ("--binaries-metadata", self.binaries_metadata.is_some()),
-            ("--config-file", self.config_file.is_some()),
         ];
         given.into_iter().find_map(|(flag, given)| given.then_some(flag))
     }

@@ -75,7 +75,11 @@ flaky-result = "pass"
 fn a_name_that_two_binaries_share_is_never_skipped_there() {
     let project = Project::cargo("#[test] fn works() { attempt(\"lib\"); }");
     project.source("tests/api.rs", "#[test] fn works() { attempt(\"api\"); }");
+    // Another profile may run the binary that this one leaves out.
+    project.write(NEXTEST, "[profile.default]\ndefault-filter = 'not kind(lib)'\n");
     project.flaky(&["pin", "shop::api works", "--skip"]).exits(0).says("retried, not skipped");
+    project.write(NEXTEST, "");
+    project.flaky(&["profile"]).exits(0);
     plain_nextest(&project).exits(0);
     project.flaky(&["run"]).exits(0);
     assert_eq!((project.attempts("lib"), project.attempts("api")), (2, 1));

@@ -109,6 +109,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     }
     judging::warn_of_expired_pins(&context);
     judging::hand_over(&context, &args.options, &judgement)?;
+    // Freeing a large history takes a tenth of the whole command, and the process ends next.
+    std::mem::forget(history);
     Ok(Summary { judgement, ran_here: false })
 }
 

@@ -46,6 +46,10 @@ pub struct Nextest {
     _cleanup: TempDir,
 }
 
+pub fn is_installed() -> bool {
+    crate::process::find(PROGRAM).is_some()
+}
+
 fn scratch_dir() -> Result<(TempDir, Utf8PathBuf)> {
     let dir = TempDir::with_prefix("cargo-flaky-").context("cannot make a temporary folder")?;
     let path = dir.path().to_owned().try_into()?;
