@@ -48,5 +48,5 @@ fn place(checkout: &Checkout, test: &Judged) -> Option<Location> {
     let mut places = failed_at.chain(result.location.as_deref());
     places
         .find_map(|place| checkout.locate(place, &result.id))
-        .or_else(|| Some(Location { file: checkout.suite_file(&result.id)?, line: None }))
+        .or_else(|| checkout.definition(&result.id))
 }

@@ -77,9 +77,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Written> {
 fn file_of(standing: &Standing, checkout: &Checkout) -> Option<String> {
     let Standing { test, record, .. } = standing;
     let mut places = record.failures.iter().filter_map(|failure| failure.location.as_ref());
-    checkout
-        .suite_file(test)
-        .or_else(|| Some(places.find_map(|at| checkout.locate(at, test))?.file))
+    let place =
+        checkout.definition(test).or_else(|| places.find_map(|at| checkout.locate(at, test)));
+    place.map(|place| place.file)
 }
 
 impl Show for Written {

@@ -1,32 +1,43 @@
 //! Finding the files that test runners mention, under the paths by which a code host knows them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashMap;
 
 use crate::model::{Location, TestId};
+use crate::workspace::markers::Functions;
 use crate::workspace::{Workspace, current_dir, files};
 
 /// The search for a file by its name gives up on the rest of a larger tree.
 const MOST_FILES: usize = 200_000;
 
-pub struct Checkout {
+pub struct Checkout<'a> {
+    workspace: &'a Workspace,
     /// The top of the repository.
     pub root: Utf8PathBuf,
     /// The folders that a runner's paths may start from, the likeliest first.
     bases: Vec<Utf8PathBuf>,
     /// Paths from the root, by file name without its extension.
     by_stem: OnceCell<HashMap<String, Vec<String>>>,
+    /// By suite, so that each Rust target is parsed once.
+    functions: RefCell<HashMap<Arc<str>, Functions>>,
 }
 
-impl Checkout {
-    pub fn of(workspace: &Workspace) -> Self {
+impl<'a> Checkout<'a> {
+    pub fn of(workspace: &'a Workspace) -> Self {
         let root = workspace.repo.as_ref().map_or(&workspace.root, |repo| &repo.root).clone();
         // Rust's paths start from the workspace, and other runners' from where they were started.
         let cargo_root = workspace.cargo.as_ref().map(|_| workspace.root.clone());
         let bases = [cargo_root, current_dir().ok(), Some(root.clone())];
-        Self { root, bases: bases.into_iter().flatten().collect(), by_stem: OnceCell::new() }
+        Self {
+            workspace,
+            root,
+            bases: bases.into_iter().flatten().collect(),
+            by_stem: OnceCell::new(),
+            functions: RefCell::default(),
+        }
     }
 
     /// `place` with its path from the root. `None` for a file that is not in the repository, such
@@ -44,16 +55,27 @@ impl Checkout {
         Some(Location { file: file?, line: place.line })
     }
 
+    /// Where `test` is defined, as far as its name tells.
+    pub fn definition(&self, test: &TestId) -> Option<Location> {
+        let mut suites = self.functions.borrow_mut();
+        let parse = || Functions::of_suite(self.workspace, &test.suite);
+        match suites.entry(test.suite.clone()).or_insert_with(parse).find(&test.name) {
+            Some(found) => {
+                Some(Location { file: self.existing(&found.file)?, line: Some(found.line) })
+            }
+            None => Some(Location { file: self.suite_file(test)?, line: None }),
+        }
+    }
+
     /// The file that a test's suite stands for: a path, a Python module or a class.
-    pub fn suite_file(&self, test: &TestId) -> Option<String> {
+    fn suite_file(&self, test: &TestId) -> Option<String> {
         let dotted = || {
             if test.suite.contains(['/', ':']) || !test.suite.contains('.') {
                 return None;
             }
             // The last word may be a class within the module, and `$` starts a nested class.
-            let words = test.suite.split('$').next()?.rsplit('.').take(2);
+            let mut words = test.suite.split('$').next()?.rsplit('.').take(2);
             words
-                .into_iter()
                 .find_map(|stem| self.search(stem, test, |found| shared_folders(found, test).0 > 0))
         };
         self.existing(Utf8Path::new(&*test.suite)).or_else(dotted)
