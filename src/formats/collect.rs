@@ -10,7 +10,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::input::Input;
-use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, NAME_BYTES, Stop};
+use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, MENTIONS, NAME_BYTES, Stop};
 use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text};
 
 /// Past this much, failures keep their messages but not their output.
@@ -50,7 +50,8 @@ pub struct Collector<'a> {
     occasions: Vec<Occasion>,
     last_suite: Arc<str>,
     attempts: usize,
-    name_bytes: usize,
+    name_bytes: Cell<usize>,
+    mentions: Cell<usize>,
     output_bytes: usize,
     failures: usize,
     stop: &'a Stop,
@@ -66,7 +67,8 @@ impl<'a> Collector<'a> {
             occasions: Vec::new(),
             last_suite: "".into(),
             attempts: 0,
-            name_bytes: 0,
+            name_bytes: Cell::new(0),
+            mentions: Cell::new(0),
             output_bytes: 0,
             failures: 0,
             stop: input.stop,
@@ -159,14 +161,10 @@ impl<'a> Collector<'a> {
 
     fn admit(&mut self, test: &mut TestResult) -> bool {
         self.attempts += test.attempts.len();
-        self.name_bytes += test.id.name.len();
-        if self.allows(&test.id.name)
-            && self.allows(&test.id.suite)
-            && self.name_bytes > ALL_NAMES_BYTES
-        {
-            self.stop.refuse(&format!("its names take over {} MiB", ALL_NAMES_BYTES >> 20));
+        if self.attempts > ATTEMPTS {
+            self.too_many();
         }
-        self.expect(0);
+        self.check_name(test.id.name.len().max(test.id.suite.len()), test.id.name.len());
         for attempt in &mut test.attempts {
             if let Some(failure) = &mut attempt.failure {
                 self.failures += 1;
@@ -176,24 +174,38 @@ impl<'a> Collector<'a> {
         !self.stop.is_set()
     }
 
-    /// Refuses the file if the name is too long.
+    /// Refuses the file if a name is too long, or if with `added` more bytes all names are.
     #[inline]
-    pub fn allows(&self, name: &str) -> bool {
-        if name.len() > NAME_BYTES {
+    fn check_name(&self, length: usize, added: usize) {
+        self.name_bytes.update(|bytes| bytes + added);
+        if length > NAME_BYTES {
             self.stop.refuse(&format!("a test's name is longer than {} KiB", NAME_BYTES >> 10));
+        } else if self.name_bytes.get() > ALL_NAMES_BYTES {
+            self.stop.refuse(&format!("its names take over {} MiB", ALL_NAMES_BYTES >> 20));
         }
-        !self.stop.is_set()
+    }
+
+    fn too_many(&self) {
+        self.stop.refuse(&format!("it holds more than {}", text::count(ATTEMPTS, "attempt")));
     }
 
     pub fn too_deep(&self) {
         self.stop.too_deep();
     }
 
-    /// Refuses the file if `held` more attempts, which a reader has yet to add, are too many.
-    pub fn expect(&self, held: usize) {
-        if self.attempts + held > ATTEMPTS {
-            self.stop.refuse(&format!("it holds more than {}", text::count(ATTEMPTS, "attempt")));
+    /// A reader holds back an entry with this name. The limits apply from now, not only once it is added.
+    pub fn expect(&self, name: &str) {
+        self.mentions.update(|mentions| mentions + 1);
+        if self.mentions.get() > MENTIONS {
+            self.too_many();
         }
+        self.check_name(name.len(), name.len());
+    }
+
+    /// Whether a name that is held back may grow by `title`.
+    pub fn expect_longer(&self, name: &str, title: &str) -> bool {
+        self.check_name(name.len() + title.len(), title.len());
+        !self.stop.is_set()
     }
 
     /// Drops a failure's output once too much is kept. Readers ask for those they hold back.

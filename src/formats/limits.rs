@@ -9,6 +9,8 @@ pub const NESTING: usize = 128;
 pub const NAME_BYTES: usize = 32 << 10;
 pub const ALL_NAMES_BYTES: usize = 512 << 20;
 pub const ATTEMPTS: usize = 2_000_000;
+/// Of the entries that readers hold back. A format may name each attempt more than once.
+pub const MENTIONS: usize = 2 * ATTEMPTS;
 
 /// The first reason to stop reading. Once there is one, the input acts as if it had ended, so
 /// readers need no error path of their own.

@@ -85,7 +85,7 @@ impl Run {
 
     fn package(&mut self, name: &str, out: &Collector) -> &mut Package {
         let index = self.open.get_index_of(name).unwrap_or_else(|| {
-            out.expect(self.open.len());
+            out.expect(name);
             self.open.insert_full(name.to_owned(), Package::default()).0
         });
         &mut self.open[index]

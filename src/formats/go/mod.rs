@@ -57,7 +57,7 @@ impl Package {
         let (name, index) = (Arc::<str>::from(name), self.executions.len());
         self.latest.insert(name.clone(), index);
         self.executions.push(Execution { name, parent, ..Execution::default() });
-        out.expect(index);
+        out.expect(&self.executions[index].name);
         index
     }
 
@@ -208,7 +208,7 @@ impl Package {
 
 /// The names that may be a subtest's parent, nearest first. A `/` can also be part of one name.
 pub fn ancestors(name: &str) -> impl Iterator<Item = &str> {
-    name.rmatch_indices('/').map(|(at, _)| &name[..at]).take(super::limits::NESTING)
+    memchr::memrchr_iter(b'/', name.as_bytes()).map(|at| &name[..at]).take(super::limits::NESTING)
 }
 
 /// The line on which the runtime says why it died.

@@ -128,12 +128,12 @@ pub(super) struct Verdict<'a> {
 /// `--- FAIL: TestCart (0.01s)`.
 pub(super) fn verdict(line: &str) -> Option<Verdict<'_>> {
     let (rest, duration) = scan::timed(line, " (", ")")?;
-    let (rest, name) = rest.rsplit_once(' ')?;
-    let (before, word) = rest.split_at_checked(rest.len().checked_sub("--- PASS:".len())?)?;
+    let (rest, name) = rest.split_at(memchr::memrchr(b' ', rest.as_bytes())? + 1);
+    let (before, word) = rest.split_at_checked(rest.len().checked_sub("--- PASS: ".len())?)?;
     let outcome = match word {
-        "--- PASS:" => Outcome::Pass,
-        "--- FAIL:" => Outcome::Fail,
-        "--- SKIP:" => Outcome::Skip,
+        "--- PASS: " => Outcome::Pass,
+        "--- FAIL: " => Outcome::Fail,
+        "--- SKIP: " => Outcome::Skip,
         _ => return None,
     };
     Some(Verdict { before, name, outcome, duration })

@@ -63,7 +63,7 @@ impl Tag {
             Ok(text) => text.into(),
             Err(_) => self.encoding.decode_without_bom_handling(raw).0,
         };
-        if memchr::memchr(b'&', raw).is_some() { unescape(&text).into() } else { text }
+        if position(raw, *b"&").is_some() { unescape(&text).into() } else { text }
     }
 
     /// Reads the next tag, and gathers the text before it in `text`. `None` if the input ends first.
@@ -144,18 +144,49 @@ impl Tag {
         let mut at = start + bytes[start..].iter().position(ends_name)?;
         self.name = start..at;
         loop {
-            let quote = at + memchr::memchr3(b'"', b'\'', b'>', &bytes[at..])?;
+            let quote = at + position(&bytes[at..], *b"\"'>")?;
             if bytes[quote] == b'>' {
                 return Some(quote);
             }
-            let end = quote + 1 + memchr::memchr(bytes[quote], &bytes[quote + 1..])?;
-            let key = bytes[at..quote].trim_ascii_start();
-            let key_start = quote - key.len();
-            let key = key.trim_ascii_end().strip_suffix(b"=").unwrap_or(key).trim_ascii_end();
-            self.attributes.push((key_start..key_start + key.len(), quote + 1..end));
+            let end = quote + 1 + position(&bytes[quote + 1..], [bytes[quote]])?;
+            let key = match &bytes[at..quote] {
+                [b' ', b'a'..=b'z', .., b'a'..=b'z', b'='] => at + 1..quote - 1,
+                spaced => {
+                    let key = spaced.trim_ascii_start();
+                    let start = quote - key.len();
+                    start
+                        ..start
+                            + key
+                                .trim_ascii_end()
+                                .strip_suffix(b"=")
+                                .unwrap_or(key)
+                                .trim_ascii_end()
+                                .len()
+                }
+            };
+            self.attributes.push((key, quote + 1..end));
             at = end + 1;
         }
     }
+}
+
+/// Where the first of `wanted` is. A tag's parts are so short that a call to `memchr` would cost more
+/// than the search, so this looks at eight bytes at a time in place.
+#[inline]
+fn position<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let (words, rest) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        // The lowest byte of `same` that is zero is the lowest whose top bit this sets.
+        let zeros = |same: u64| same.wrapping_sub(ONES) & !same & (ONES << 7);
+        let word = u64::from_le_bytes(*word);
+        let found =
+            wanted.iter().fold(0, |found, &byte| found | zeros(word ^ (ONES * u64::from(byte))));
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    rest.iter().position(|byte| wanted.contains(byte)).map(|at| words.len() * 8 + at)
 }
 
 /// A tag that reaches past the bytes at hand, with its values shortened.

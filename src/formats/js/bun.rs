@@ -78,7 +78,7 @@ impl Run {
         let failed = test.retries as usize + usize::from(outcome == Outcome::Fail);
         test.failures = self.errors.split_off(self.errors.len().saturating_sub(failed));
         self.errors.clear();
-        out.expect(self.tests.len());
+        out.expect(title);
         self.tests.push((self.files.len(), marks, test));
     }
 
@@ -102,6 +102,7 @@ impl Run {
                 out.incomplete("Bun stopped at its limit of failures")
             }
             _ if let Some(file) = heading(line) => {
+                out.expect(file);
                 self.files.push(file.replace('\\', "/"));
                 (self.error, self.errors) = (None, Vec::new());
             }

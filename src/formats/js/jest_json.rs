@@ -58,7 +58,7 @@ fn file(json: &mut Json, named: &mut Totals, out: &mut Collector) -> Walked {
         "status" => json.set(&mut status),
         "message" => json.set(&mut message),
         "assertionResults" | "testResults" => json.each(|assertion: Assertion| {
-            out.expect(tests.len());
+            out.expect(assertion.full_name.as_ref().unwrap_or(&assertion.title));
             tests.push(assertion.into_test(out));
         }),
         _ => json.skip(),

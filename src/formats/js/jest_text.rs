@@ -131,7 +131,7 @@ impl Run {
         };
         let timed = scan::timed(title, " (", ")").filter(|_| outcome != Outcome::Skip);
         let name = self.outline.name(depth, " ", timed.map_or(title, |(title, _)| title));
-        out.expect(self.file.tests.len());
+        out.expect(&name);
         self.file.tests.push(Pending::new(name, outcome, timed.map(|(_, duration)| duration)));
     }
 
@@ -140,7 +140,7 @@ impl Run {
             self.error.take().filter(|(.., text)| !text.is_empty())
         {
             let errors = if retried { &mut self.retries } else { &mut self.file.errors };
-            out.expect(errors.len());
+            out.expect(&title);
             errors.entry(title).or_default().push(out.hold(trace::failure(&text.text())));
         }
     }
@@ -162,7 +162,7 @@ impl Run {
             test.failures = retries.swap_remove(&test.name).unwrap_or_default();
             test.retries = test.failures.len() as u64;
             if test.outcome == Outcome::Fail {
-                let errors = errors.get(&test.name).into_iter().flatten().cloned();
+                let errors = errors.get(&test.name).into_iter().flatten().take(8).cloned();
                 test.failures.push(trace::together(errors).unwrap_or_default());
             }
             test.add(&name, &mut self.named, out);

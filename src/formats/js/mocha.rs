@@ -41,14 +41,14 @@ pub(super) fn document(input: &mut Input, spec: Option<&str>, out: &mut Collecto
     let walked = Json::new(input).object(|json, key| {
         let list = match key {
             "stats" => return json.set(&mut stats),
-            "passes" if tests.is_empty() => &mut passes,
+            "passes" => &mut passes,
             "tests" => &mut tests,
             "failures" => &mut failures,
             "pending" => &mut pending,
             _ => return json.skip(),
         };
         json.each(|entry: Entry| {
-            out.expect(list.len());
+            out.expect(&entry.full_title);
             list.push(entry.into_test(out));
         })
     });
@@ -57,6 +57,13 @@ pub(super) fn document(input: &mut Input, spec: Option<&str>, out: &mut Collecto
     }
     if tests.is_empty() {
         tests = passes;
+    } else if walked.is_ok() && (!passes.is_empty() || stats.passes == 0) {
+        // Not every test without an error has passed: a hook may have kept it from running.
+        let passed: foldhash::HashSet<_> =
+            passes.iter().map(|(file, test)| (file, &test.name)).collect();
+        tests.retain(|(file, test)| {
+            test.outcome == Outcome::Fail || passed.contains(&(file, &test.name))
+        });
     }
     mark(&mut tests, failures, Outcome::Fail);
     mark(&mut tests, pending, Outcome::Skip);

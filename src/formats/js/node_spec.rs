@@ -170,12 +170,9 @@ impl Run {
             listed.into_iter().for_each(|tests| tests.push(self.tests.len()));
             self.error = Some((self.tests.len(), Excerpt::default()));
         }
-        out.expect(self.tests.len());
-        self.tests.push(Pending::new(
-            self.outline.name(entry.depth, " > ", entry.title),
-            outcome,
-            entry.duration,
-        ));
+        let name = self.outline.name(entry.depth, " > ", entry.title);
+        out.expect(&name);
+        self.tests.push(Pending::new(name, outcome, entry.duration));
     }
 
     fn end_error(&mut self, out: &mut Collector) {

@@ -83,7 +83,7 @@ fn suite(json: &mut Json, is_file: bool, tests: &mut Vec<Test>, out: &mut Collec
             } else {
                 title.replace('\\', "/")
             };
-        } else if !title.is_empty() && out.allows(&test.name) {
+        } else if !title.is_empty() && out.expect_longer(&test.name, &title) {
             test.name = format!("{title} › {}", test.name);
         }
     }
@@ -98,12 +98,12 @@ fn spec(json: &mut Json, tests: &mut Vec<Test>, out: &mut Collector) -> Walked {
         "file" => json.set(&mut file),
         "line" => json.set(&mut line),
         "tests" => json.array(|json| {
-            out.expect(tests.len());
+            out.expect("");
             Test::read(json, out).map(|test| tests.push(test))
         }),
         _ => json.skip(),
     });
-    for test in &mut tests[first..] {
+    for test in tests[first..].iter_mut().filter(|_| out.expect_longer("", &title)) {
         (test.name, test.file, test.line) = (title.clone(), file.clone(), line);
     }
     walked
@@ -117,7 +117,7 @@ impl Test {
             "status" => json.set(&mut test.status),
             "expectedStatus" => json.set(&mut test.expected),
             "results" => json.array(|json| {
-                out.expect(test.runs.len());
+                out.expect("");
                 Run::read(json, out).map(|run| test.runs.push(run))
             }),
             _ => json.skip(),

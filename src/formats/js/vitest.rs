@@ -131,6 +131,7 @@ impl Run {
             self.leaf = None;
             self.outline.titles.clear();
             let Some((file, name)) = scan::split(&test.name, " > ") else {
+                out.expect(&test.name);
                 return self.enter_file(without_count(&test.name));
             };
             self.enter_file(file);
@@ -154,7 +155,7 @@ impl Run {
             test.name = self.outline.name(depth - 1, " > ", &title);
             self.leaf = whole.then_some((depth, title));
         }
-        out.expect(self.tests.len());
+        out.expect(&test.name);
         self.tests.push((self.files.len() - 1, test));
     }
 
@@ -186,7 +187,7 @@ impl Run {
             (Some(at), _) => unexplained.remove(at),
             (None, Some(index)) => *index,
             (None, None) => {
-                out.expect(self.tests.len());
+                out.expect(name);
                 self.tests.push((file, Pending::new(String::new(), Outcome::Fail, None)));
                 self.tests.len() - 1
             }

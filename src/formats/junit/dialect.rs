@@ -98,7 +98,7 @@ impl Suite {
                     *failure = out.hold(std::mem::take(failure));
                 }
                 self.held.push(test);
-                out.expect(self.held.len());
+                out.expect(&case.name);
             }
             _ => out.add_with(test, || self.repeat(case)),
         }

@@ -19,7 +19,8 @@ pub fn opens(line: &str, input: &mut Input) -> bool {
     }
     let mut rest = input.peek(8192);
     rest = &rest[..rest.len().min(8192)];
-    loop {
+    // Past the declaration, a stylesheet and a few comments.
+    for _ in 0..8 {
         rest = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest).trim_ascii_start();
         let end: &[u8] = match rest {
             [b'<', b'!', b'-', b'-', ..] => b"-->",

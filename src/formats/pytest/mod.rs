@@ -38,7 +38,7 @@ impl Session {
         failure: Failure,
         out: &mut Collector,
     ) -> &mut TestResult {
-        out.expect(self.tests.len());
+        out.expect(node);
         let outcome = if let Report::Final(outcome) = report { outcome } else { Outcome::Fail };
         let this = attempt(outcome, duration, || out.hold(failure));
         let id = id(node, out);
@@ -54,7 +54,6 @@ impl Session {
                         _ => {}
                     },
                 }
-                out.expect(known.0.attempts.len());
                 known
             }
         };

@@ -69,7 +69,7 @@ impl Run {
         let report = match (&*record.outcome, record.when.as_deref()) {
             ("passed", Some("setup")) => {
                 self.running.insert(record.nodeid.to_string());
-                return out.expect(self.running.len());
+                return out.expect(&record.nodeid);
             }
             ("passed", Some("teardown")) => {
                 self.running.remove(&*record.nodeid);

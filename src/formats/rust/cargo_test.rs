@@ -215,7 +215,7 @@ impl Block {
             && let Some(name) = line.strip_prefix("    ")
         {
             self.list.push(name.into());
-            out.expect(self.list.len());
+            out.expect(name);
         } else {
             self.listing &= line.is_empty() && !self.list.is_empty();
             if self.speaker.is_some() {
@@ -236,7 +236,7 @@ impl Block {
     }
 
     fn index_of(&mut self, name: &str, out: &Collector) -> usize {
-        out.expect(self.tests.len());
+        out.expect(name);
         let entry = self.tests.entry(name.into());
         let index = entry.index();
         entry.or_default();

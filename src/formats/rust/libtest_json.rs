@@ -119,7 +119,7 @@ impl Scope {
             out.add(self.binary.test((*event.name).into(), attempt), Repeat::Namesake);
         } else if event.event == "started" {
             self.running.insert(event.name.to_string());
-            out.expect(self.running.len());
+            out.expect(&event.name);
         }
     }
 

@@ -120,7 +120,7 @@ impl Run {
 
     fn binary(&mut self, key: &str, out: &Collector) -> &mut Binary {
         self.latest = self.binaries.get_index_of(key).unwrap_or_else(|| {
-            out.expect(self.binaries.len());
+            out.expect(key);
             let (package, name) = key.split_once("::").unwrap_or((key, key));
             let binary = Binary { id: binary_id(package, name, None), ..Binary::default() };
             self.binaries.insert_full(key.to_owned(), binary).0
@@ -147,7 +147,7 @@ impl Binary {
     fn test(&mut self, name: &str, event: &Event, stress: bool, out: &mut Collector) {
         let Some(mut last) = event.attempt() else {
             self.started.insert(name.to_owned());
-            return out.expect(self.started.len());
+            return out.expect(name);
         };
         // A name that was started as it stands has a `#` of its own.
         let counted =
@@ -157,7 +157,7 @@ impl Binary {
         self.started.remove(name);
         if last.outcome == Outcome::Skip {
             self.skipped.insert(name.to_owned());
-            return out.expect(self.skipped.len());
+            return out.expect(name);
         }
         if event.reason == "flaky test treated as failure" {
             last = Attempt::pass(event.duration());

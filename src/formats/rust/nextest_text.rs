@@ -117,7 +117,7 @@ impl Run {
             out.incomplete(format!("a setup script failed: {}", status.test));
         }
         let (Some((outcome, kind)), Some((binary, name))) =
-            (status.outcome(), status.test.split_once(' '))
+            (status.outcome(), scan::split(status.test, " "))
         else {
             return;
         };
@@ -129,10 +129,10 @@ impl Run {
         let id = out.id(binary, name.trim());
         if self.interrupted && matches!(status.word, "SIGINT" | "SIGTERM" | "INT" | "TERM") {
             out.results.unrun.extend(self.summary.is_none().then_some(id));
-            return out.expect(out.results.unrun.len());
+            return out.expect(name);
         }
         self.failed_for_flaking += u64::from(status.word == "FLKY-FL");
-        out.expect(self.tests.len());
+        out.expect(status.test);
         let entry = self.tests.entry((id.clone(), status.iteration));
         let index = entry.index();
         let fresh =
@@ -234,7 +234,7 @@ impl<'a> Status<'a> {
     fn of(line: &'a str) -> Option<Self> {
         let bracket = line.bytes().take(32).position(|byte| byte == b'[')?;
         let label = line[..bracket].strip_suffix(' ')?;
-        let (time, mut test) = line[bracket + 1..].split_once(']')?;
+        let (time, mut test) = scan::split(&line[bracket + 1..], "]")?;
         let duration = scan::duration(time.trim_start_matches(['>', ' ']));
         let mut word = label.trim_ascii_start();
         if duration.is_none() && !time.trim_ascii().is_empty()
@@ -248,17 +248,17 @@ impl<'a> Status<'a> {
             word.strip_prefix("TRY ").and_then(|rest| rest.split_once(' '))
         {
             (attempt, word) = (scan::number(number)?, rest);
-        } else if let Some((name @ ("FLAKY" | "FLKY-FL"), tries)) = word.split_once(' ') {
+        } else if let Some((name @ ("FLAKY" | "FLKY-FL"), tries)) = scan::split(word, " ") {
             (attempt, word) = (scan::number(tries.split('/').next()?)?, name);
         }
-        let mut enclosed = |open: &str, close: char| {
-            let (inner, rest) = test.strip_prefix(open)?.split_once(close)?;
+        let mut enclosed = |open: &str, close: &str| {
+            let (inner, rest) = scan::split(test.strip_prefix(open)?, close)?;
             test = rest;
             Some(inner)
         };
         let iteration =
-            enclosed(" [", ']').and_then(|inner| scan::number(inner.split('/').next()?.trim()));
-        let numbered = enclosed(" (", ')').is_some();
+            enclosed(" [", "]").and_then(|inner| scan::number(inner.split('/').next()?.trim()));
+        let numbered = enclosed(" (", ")").is_some();
         let aligned = label.len() == STATUS_WIDTH || !label.starts_with(' ');
         let (iteration, test) = (iteration.unwrap_or(0), test.trim_ascii());
         Some(Self { word, attempt, iteration, duration, test, aligned, numbered })

@@ -78,7 +78,7 @@ impl Run {
             what.strip_prefix("with ").and_then(|rest| rest.splitn(4, ' ').nth(3)).unwrap_or(what);
         let outcome = match what.split([' ', '.', ':']).next() {
             Some("started") if !what.contains("(repetition ") => {
-                out.expect(self.running.len());
+                out.expect(name);
                 return self.running.entry(name.to_owned()).or_default().count += 1;
             }
             Some("recorded") if what.starts_with("recorded an issue") => {

@@ -88,7 +88,7 @@ impl Run {
             .and_then(|rest| rest.split_once(" of "))
             .map_or(device, |(_, device)| device);
         if test.contains(":)") {
-            out.expect(self.functions.len());
+            out.expect(test);
             let known = self
                 .functions
                 .entry((test.to_owned(), device.to_owned()))

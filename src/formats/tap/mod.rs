@@ -131,6 +131,7 @@ impl Stream {
             return;
         }
         self.commit(out);
+        out.expect(&point.name);
         point.indent = indent;
         let level = self.level(indent, out);
         level.points += 1;
@@ -175,7 +176,7 @@ impl Stream {
             let title = title.unwrap_or(&self.nested.last().unwrap_or(&self.top).announced);
             for (name, _) in self.tests[level.first..]
                 .iter_mut()
-                .filter(|(name, _)| !title.is_empty() && out.allows(name))
+                .filter(|(name, _)| !title.is_empty() && out.expect_longer(name, title))
             {
                 *name = format!("{title} > {name}");
             }
@@ -205,7 +206,6 @@ impl Stream {
             Outcome::Pass | Outcome::Skip if subtests.is_some() || point.is_suite => {}
             _ => self.tests.push(point.into_test(out)),
         }
-        out.expect(self.tests.len());
     }
 
     fn finish(mut self, out: &mut Collector) {

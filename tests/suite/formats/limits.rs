@@ -1,5 +1,7 @@
 //! Huge output is shortened, and what is past a limit is refused.
 
+use std::io::Read;
+
 use cargo_flaky::formats;
 
 use super::{read, sample};
@@ -48,6 +50,20 @@ fn what_is_past_a_limit_is_refused_by_name() {
     ] {
         let error = formats::read(text.as_bytes(), None).unwrap_err().to_string();
         assert!(error.contains("past a limit") && error.contains(excess), "{error}");
+    }
+}
+
+#[test]
+fn a_refusal_does_not_wait_for_the_end_of_the_input() {
+    let name = "n".repeat(40_000);
+    for start in [
+        format!("running 9 tests\ntest {name} ... ok\n"),
+        format!("=== RUN   {name}\n"),
+        format!("1..9\nok 1 {name}\n"),
+    ] {
+        let mut rest = std::io::repeat(b'\n').take(1 << 30);
+        assert!(formats::read(start.as_bytes().chain(&mut rest), None).is_err());
+        assert!(rest.limit() > 1 << 29);
     }
 }
 

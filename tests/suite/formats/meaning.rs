@@ -281,7 +281,7 @@ fn equal_names_without_a_file_are_different_tests() {
         ✘ Test run with 2 tests failed after 0.2 seconds with 1 issue.\n";
     let spec = |error| {
         format!(
-            "{{\"stats\":{{\"tests\":1,\"passes\":0}},\"tests\":[{{\"fullTitle\":\"Codable\",\"file\":null,\"err\":{error}}}]}}\n"
+            "{{\"stats\":{{\"tests\":1,\"passes\":1}},\"tests\":[{{\"fullTitle\":\"Codable\",\"file\":null,\"err\":{error}}}]}}\n"
         )
     };
     for log in [

@@ -152,7 +152,7 @@ impl Run {
                 None if rest.starts_with("SUB") => {}
                 None => {
                     self.running.insert(node.to_owned());
-                    out.expect(self.running.len());
+                    out.expect(node);
                     self.tentative = line::glued_verdict(rest);
                 }
             }
@@ -215,7 +215,7 @@ impl Run {
         }
         if let Some((title, traceback)) = self.traceback.take() {
             let failure = out.hold(super::failure(&traceback.text(), ""));
-            out.expect(self.tracebacks.len());
+            out.expect(&title);
             self.tracebacks.entry(title).or_default().push_back(failure);
         }
     }
