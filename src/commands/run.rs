@@ -6,6 +6,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::judging::{self, Options};
+use super::vet::{self, Vetting};
 use super::{Common, Context};
 use crate::judge::{Facts, Judge};
 use crate::model::{PinMode, Results, RunInfo, RunKind, TestId, TestResult};
@@ -28,6 +29,8 @@ pub struct Args {
     doc: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    vetting: vet::Options,
     #[command(flatten)]
     selection: Selection,
     #[arg(last = true, hide = true)]
@@ -66,13 +69,18 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         stdout: if common.json { Stream::Err } else { Stream::Out },
     };
     let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
-    let results = test(built.runner(), doctests.as_ref(), &plan, judge, &info, &mut facts)?;
+    let (mut results, red) =
+        test(built.runner(), doctests.as_ref(), &plan, judge, &info, &mut facts)?;
 
     judging::doubt_changes(&context, before.as_ref(), outputs, &results, &mut facts);
     let flaky: Vec<_> = judging::failed_and_passed(&results).map(|test| test.id.clone()).collect();
     facts.denied.extend(built.runner().denies(&flaky)?);
     judging::warn_of_expired_pins(&context);
     warn_of_gone_pins(&context, &built, &results);
+    let vetting = Vetting { options: &args.vetting, context: &context, selection: &args.selection };
+    if vetting.is_on() && !red {
+        vetting.vet(judge.to_vet(&results, &info), built, &mut results, &mut facts)?;
+    }
     interrupt::check()?;
 
     let (judgement, run) = judge.judge(results, info, &facts);
@@ -83,7 +91,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     Ok(Summary { judgement, ran_here: true })
 }
 
-/// The main pass and its retries.
+/// The main pass and its retries, and whether they leave the run red for certain.
 fn test(
     runner: &mut dyn Runner,
     doctests: Option<&Doctests>,
@@ -91,7 +99,7 @@ fn test(
     judge: Judge,
     info: &RunInfo,
     facts: &mut Facts,
-) -> Result<Results> {
+) -> Result<(Results, bool)> {
     let started = Instant::now();
     let mut results = runner.run(plan)?;
     if let Some(doctests) = doctests {
@@ -103,11 +111,11 @@ fn test(
             judge.retries(results, info, started.elapsed(), |test| runner.shares_process(test));
         judging::confirm(retries, &both, results, facts)
     };
-    let red = confirm(runner, &mut results)?;
+    let mut red = confirm(runner, &mut results)?;
     if !red && !results.unrun.is_empty() {
         console::progress("Resuming", "the tests that a flaky failure cancelled");
         let mut rest = runner.resume(plan, std::mem::take(&mut results.unrun))?;
-        confirm(runner, &mut rest)?;
+        red = confirm(runner, &mut rest)?;
         results.append(rest);
     }
     if results.unnamed_passes == 0 && !results.tests.iter().any(TestResult::ran) {
@@ -115,7 +123,7 @@ fn test(
             "no test ran; check the filters, and add --workspace or --doc if the tests are there";
         results.incomplete.get_or_insert(why.into());
     }
-    Ok(results)
+    Ok((results, red))
 }
 
 /// Sends each retry to the runner that can make it.

@@ -8,6 +8,7 @@ mod record;
 pub mod retry;
 mod unrun;
 mod verdict;
+pub mod vet;
 
 pub use combine::combine;
 pub use record::runs_to_show;

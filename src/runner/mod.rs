@@ -46,6 +46,9 @@ pub trait Runner: Rerun {
         Ok(Results { unrun, ..Results::default() })
     }
 
+    /// Runs tests of one suite side by side, as the main pass did, with no retries.
+    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
+
     /// Those of `flaky` for which the runner's own settings say that a flaky result fails.
     fn denies(&self, _flaky: &[TestId]) -> Result<Vec<TestId>> {
         Ok(Vec::new())

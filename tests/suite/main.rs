@@ -12,6 +12,7 @@ mod formats;
 mod gate;
 mod history;
 mod import;
+mod layers;
 mod libtest;
 #[cfg(feature = "mcp")]
 mod mcp;

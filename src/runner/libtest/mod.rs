@@ -261,6 +261,10 @@ impl Runner for Libtest {
         }
         Ok(all)
     }
+
+    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        tests.first().map_or(Ok(Vec::new()), |test| self.shared(&test.suite))
+    }
 }
 
 impl Rerun for Libtest {

@@ -83,6 +83,16 @@ impl Nextest {
         Ok((finished, results))
     }
 
+    /// One attempt of each test, with nothing shown.
+    fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
+        let mut command = self.command("run", &self.reporting_config())?;
+        command
+            .args(["--retries=0", "--no-fail-fast"])
+            .args(threads.map(|n| format!("--test-threads={n}")));
+        command.args(reaching(filterset::exactly(tests)));
+        Ok(self.pass(Job::new(command).graceful())?.1.tests)
+    }
+
     /// Only a limit on the command line cancels the run: the profile's would let a flaky failure
     /// do it.
     fn stop_flag(&self) -> String {
@@ -147,6 +157,15 @@ impl Runner for Nextest {
         Ok(results)
     }
 
+    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let serial =
+            (self.extra.has("--no-capture") || self.extra.has("--nocapture")).then_some("1");
+        self.quietly(
+            tests,
+            serial.or(self.extra.value("-j")).or(self.extra.value("--test-threads")),
+        )
+    }
+
     fn denies(&self, flaky: &[TestId]) -> Result<Vec<TestId>> {
         let given = self.extra.value("--flaky-result").map(str::to_owned);
         Ok(match given.or_else(|| std::env::var("NEXTEST_FLAKY_RESULT").ok()) {
@@ -164,9 +183,6 @@ impl Runner for Nextest {
 
 impl Rerun for Nextest {
     fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        let mut command = self.command("run", &self.reporting_config())?;
-        command.args(["--test-threads=1", "--retries=0", "--no-fail-fast"]);
-        command.args(reaching(filterset::exactly(tests)));
-        Ok(self.pass(Job::new(command).graceful())?.1.tests)
+        self.quietly(tests, Some("1"))
     }
 }

@@ -1,0 +1,94 @@
+//! Which tests a change may have made flaky, and whether it did.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::Judge;
+use crate::model::{Outcome, Results, RunInfo, RunKind, Tally, TestId, TestResult};
+
+/// How unlikely the old record must be, at the new rate, to blame the change.
+const CHANCE: f64 = 0.05;
+const FAR_ABOVE: f64 = 2.0;
+
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub test: TestId,
+    /// Its clean and its flaky runs; `None` for a new test.
+    pub record: Option<Tally>,
+    /// It failed and then passed in this run.
+    pub flaked: bool,
+}
+
+impl Judge<'_> {
+    /// Those that have flaked already come first. A pinned test is a person's business.
+    pub fn to_vet(&self, results: &Results, run: &RunInfo) -> Vec<Candidate> {
+        let past = || {
+            self.history.runs.iter().map(|run| &run.info).filter(|run| run.kind != RunKind::Repeat)
+        };
+        if past().all(|run| run.incomplete) || self.history.damaged {
+            return Vec::new();
+        }
+        // Code that history has seen brought nothing, even if only some of its tests ran then.
+        let mut changed = BTreeMap::new();
+        let moved = self.flaky_and_gone(results);
+        let mut candidate = |result: &TestResult| {
+            let (test, flaked) = (&result.id, result.has(Outcome::Fail));
+            let is_new = !self.history.names.contains(test);
+            let worth_it = (is_new || flaked)
+                && self.pins.get(test).is_none()
+                && !(is_new && moved.contains(last_part(test)));
+            let unseen = || !past().any(|earlier| earlier.code.is_same_for(test, &run.code));
+            (worth_it && *changed.entry(test.suite.clone()).or_insert_with(unseen)).then(|| {
+                let record = self.record(test);
+                let failures = record.flaky_runs;
+                let record = (!is_new).then_some(Tally {
+                    failures,
+                    passes: record.runs() - record.failed_runs - failures,
+                });
+                Candidate { test: test.clone(), record, flaked }
+            })
+        };
+        let passed = results.tests.iter().filter(|test| test.has(Outcome::Pass));
+        let mut candidates: Vec<_> = passed.filter_map(&mut candidate).collect();
+        candidates.sort_by(|a, b| (!a.flaked, &a.test).cmp(&(!b.flaked, &b.test)));
+        candidates
+    }
+
+    /// A flaky test that moved to another module or binary is no new one.
+    fn flaky_and_gone(&self, results: &Results) -> HashSet<&str> {
+        let present: HashSet<_> = results.tests.iter().map(|test| &test.id).collect();
+        let gone = self.history.troubled().into_iter().filter(|test| !present.contains(test));
+        gone.filter(|test| self.record(test).flaky).map(last_part).collect()
+    }
+}
+
+fn last_part(test: &TestId) -> &str {
+    test.name.rsplit("::").next().unwrap_or_default()
+}
+
+impl Candidate {
+    /// Why the change is to blame, given how the test fared in unprovoked repeats, alone and in
+    /// company.
+    pub fn blame(&self, repeats: [Tally; 2]) -> Option<String> {
+        let worst = repeats.into_iter().max_by(|a, b| a.rate().total_cmp(&b.rate()))?;
+        let worse = |record: Tally| {
+            repeats.into_iter().find(|now| {
+                now.rate() >= FAR_ABOVE * record.rate() && now.by_chance(record) < CHANCE
+            })
+        };
+        match self.record {
+            None if worst.failures > 0 => {
+                Some(format!("it is new in this change, and failed {} repeats", worst.failed()))
+            }
+            None => self.flaked.then(|| "it is new in this change".into()),
+            Some(record) => worse(record).map(|now| {
+                format!(
+                    "it failed {} repeats after this change, and {} runs before it",
+                    now.failed(),
+                    record.failed()
+                )
+            }),
+        }
+    }
+}
