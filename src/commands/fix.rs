@@ -50,7 +50,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let Some(agent) = agent else { return Ok(told(&prompt, false)) };
 
     console::print(format_args!("{prompt}\nSend this to `{}`? [y/N] ", agent[0]));
-    if !["y", "yes"].contains(&interrupt::read_line()?.trim().to_lowercase().as_str()) {
+    let answer = interrupt::abruptly(|| std::io::stdin().lines().next()).transpose()?;
+ if !["y", "yes"].contains(&answer.unwrap_or_default().trim().to_lowercase().as_str()) {
         return Ok(told("Nothing was sent.", false));
     }
     let mut command = Command::new(&agent[0]);

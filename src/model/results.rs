@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{TestId, TestResult};
+use super::{Failure, FailureKind, Outcome, TestId, TestResult};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Results {
@@ -25,6 +25,18 @@ pub struct Results {
 }
 
 impl Results {
+    /// A test that was killed from outside, by one of these signals, did not fail: it never
+    /// finished.
+    pub fn set_aside_killed(&mut self, signals: &[&str]) {
+        let killed = |failure: &Failure| {
+            failure.kind == FailureKind::Crash && signals.iter().any(|signal| failure.message.contains(signal))
+        };
+        for test in self.tests.extract_if(.., |test| test.failures().any(killed) && !test.has(Outcome::Pass)) {
+            self.incomplete.get_or_insert_with(|| "the run was interrupted".into());
+            self.unrun.push(test.id);
+        }
+    }
+
     /// Adds the results of other tests.
     pub fn append(&mut self, other: Self) {
         if self.tests.is_empty() {

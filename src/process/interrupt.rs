@@ -1,10 +1,11 @@
 //! Noticing Ctrl-C and requests to terminate.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use crate::model::Problem;
+use crate::model::{Exit, Problem};
 
 static COUNT: AtomicU32 = AtomicU32::new(0);
+static ABRUPT: AtomicBool = AtomicBool::new(false);
 
 /// From here on a signal is only counted, and the work in hand decides how to stop. Commands that
 /// start no long-running process leave the default, since history survives a kill at any moment.
@@ -14,10 +15,11 @@ pub fn watch() {
         for &signal in super::platform::STOP_SIGNALS {
             // Asked to terminate, we have no later chance: that weighs as a second Ctrl-C.
             let weight = if signal == signal_hook::consts::SIGINT { 1 } else { 2 };
-            // SAFETY: the handler only adds to an atomic, which is async-signal-safe.
+            // SAFETY: the handler only uses atomics and `_exit`, which are async-signal-safe.
             let registered = unsafe {
                 signal_hook::low_level::register(signal, move || {
                     COUNT.fetch_add(weight, Ordering::SeqCst);
+ if ABRUPT.load(Ordering::SeqCst) { signal_hook::low_level::exit(Exit::Interrupted as i32); }
                 })
             };
             registered.expect("the stop signals can be handled");
@@ -38,14 +40,11 @@ pub fn check() -> Result<(), Problem> {
     if requested() { Err(Problem::interrupted()) } else { Ok(()) }
 }
 
-/// A line from standard input, unless the user asks us to stop first.
-pub fn read_line() -> Result<String, Problem> {
-    let (sender, line) = std::sync::mpsc::channel();
-    std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
-    loop {
-        check()?;
-        if let Ok(line) = line.recv_timeout(std::time::Duration::from_millis(50)) {
-            return Ok(line.and_then(Result::ok).unwrap_or_default());
-        }
-    }
+/// Does `work`, which may wait for input and has nothing to clean up. A signal ends us at once.
+pub fn abruptly<T>(work: impl FnOnce() -> T) -> T {
+    watch();
+    ABRUPT.store(true, Ordering::SeqCst);
+    let done = work();
+    ABRUPT.store(false, Ordering::SeqCst);
+    done
 }

@@ -14,6 +14,8 @@ use crate::model::{Code, Fingerprint, TestId};
 const MOST_LOOSE_FILES: usize = 50_000;
 /// A larger file is data, and its size and time stand for its contents.
 const LARGEST_HASHED: u64 = 4 << 20;
+/// The same goes for all further files once this much has been read.
+const MOST_HASHED: u64 = 128 << 20;
 
 // What builds and test runs leave behind. Only files that git does not track are held to these.
 const OUTPUT_FOLDERS: [&str; 13] = [
@@ -73,6 +75,7 @@ pub struct Snapshot {
     base: Utf8PathBuf,
     /// The id of each file's contents, by path. Empty when they could not be read.
     files: BTreeMap<String, String>,
+    hashed_bytes: u64,
 }
 
 impl Snapshot {
@@ -129,7 +132,9 @@ impl Snapshot {
 
     fn add(&mut self, file: &Utf8Path) {
         let Some((key, found)) = self.key(file).zip(file.symlink_metadata().ok()) else { return };
-        let hashed = (found.is_file() && found.len() <= LARGEST_HASHED).then(|| git::blob_id(file));
+        let small = found.len() <= LARGEST_HASHED && self.hashed_bytes < MOST_HASHED;
+ self.hashed_bytes += if small { found.len() } else { 0 };
+ let hashed = (found.is_file() && small).then(|| git::blob_id(file));
         let stamp = || format!("{} {:?}", found.len(), found.modified().ok());
         self.files.insert(key, hashed.and_then(Result::ok).unwrap_or_else(stamp));
     }

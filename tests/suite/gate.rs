@@ -261,3 +261,26 @@ fn the_judged_junit_report_reaches_our_verdict() {
     project.flaky(&["gate", "cut.xml", "--junit", "../judged.xml", "--env", "cut"]).exits(1);
     project.flaky(&["gate", "../judged.xml", "--env", "third"]).exits(1);
 }
+
+#[test]
+fn a_test_killed_by_ctrl_c_did_not_fail() {
+    let project = Project::empty();
+    project.write(
+        "r.xml",
+        r#"<testsuites name="nextest-run"><testsuite name="shop"><testcase classname="shop" name="t">
+        <failure type="test abort" message="process aborted with signal 2 (SIGINT)"/>
+        </testcase></testsuite></testsuites>"#,
+    );
+    assert_eq!(verdict(&project.json(&["gate", "r.xml"], 1)), "unrun");
+}
+
+#[test]
+fn ctrl_c_ends_a_gate_that_waits_for_input() {
+    let project = Project::cargo("");
+    let mut gate = project.flaky_command(&["gate", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+    // More than a pipe holds, so the gate is reading by the time that this returns.
+    let mut input = gate.stdin.take().unwrap();
+    input.write_all("noise\n".repeat(100_000).as_bytes()).unwrap();
+    crate::support::signal("INT", gate.id());
+    assert_eq!(gate.wait().unwrap().code(), Some(130));
+}

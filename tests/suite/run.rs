@@ -301,3 +301,21 @@ fn the_demo_is_green_with_one_flaky_test() {
     let run = project.json(&["run", "-p", "shop"], 0);
     assert_eq!(entry(&run, "reaches_the_payment_service")["verdict"], "flaky");
 }
+
+#[test]
+fn a_nextest_that_is_stopped_leaves_the_run_incomplete_and_blames_no_test() {
+    let project = Project::cargo(
+        r#"#[test] fn a() {}
+        #[test] fn b() {
+            if attempt("b") == 1 {
+                let stop = format!("kill -TERM {}", std::os::unix::process::parent_id());
+                std::process::Command::new("sh").args(["-c", &stop]).status().unwrap();
+                loop { std::thread::park() }
+            }
+        }
+        #[test] fn c() {}"#,
+    );
+    let run = project.json(&["run", "-j1"], 1);
+    assert_eq!((&run["incomplete"], &run["counts"]["unrun"]), (&json!(true), &json!(2)));
+    assert_eq!(project.json(&["status"], 0)["tests"], json!([]));
+}

@@ -14,7 +14,7 @@ use super::{Common, Context};
 use crate::formats::Format;
 use crate::judge::{self, Facts};
 use crate::model::{Fingerprint, History, Results, RunInfo, RunKind, TestId};
-use crate::process::console;
+use crate::process::{console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::template::Template;
 use crate::workspace::{Snapshot, Workspace};
@@ -62,7 +62,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     };
     let (sources, around) = std::thread::scope(|scope| {
         let looking = scope.spawn(look_around);
-        (inputs::read(&inputs, args.format), looking.join().expect("reading does not panic"))
+        (interrupt::abruptly(|| inputs::read(&inputs, args.format)), looking.join().expect("reading does not panic"))
     });
     let (mut sources, (context, here, mut history)) = (sources?, around?);
     sources.iter_mut().for_each(|source| identify(&mut source.results, &context.workspace));
@@ -93,6 +93,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         judging::doubt_changes(&context, here.as_ref(), &outputs, &results, &mut facts);
     }
 
+    interrupt::check()?;
     let (judgement, mut run) = judge.judge(results, info, &facts);
     if let Some(fresh) = &repeats.fresh {
         run.tests.retain(|test| fresh.contains(test));
@@ -131,8 +132,8 @@ pub(super) fn identify(results: &mut Results, workspace: &Workspace) {
 pub(super) fn combine(sources: Vec<Source>) -> Results {
     let several = sources.len() > 1;
     judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
-        results.incomplete =
-            results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
+        results.set_aside_killed(&["SIGINT"]);
+ results.incomplete = results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
         results
     }))
 }

@@ -16,8 +16,9 @@ use crate::runner::selection::words;
 use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
 use crate::workspace::files;
 
+const NEVER_STOP: &str = "--no-fail-fast";
 const FAIL_FAST_OPTIONS: [&str; 5] =
-    ["--fail-fast", "--ff", "--no-fail-fast", "--nff", "--max-fail"];
+    ["--fail-fast", "--ff", NEVER_STOP, "--nff", "--max-fail"];
 
 impl Nextest {
     fn report_path(&self) -> Utf8PathBuf {
@@ -87,7 +88,7 @@ impl Nextest {
     fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
         let mut command = self.command("run", &self.reporting_config())?;
         command
-            .args(["--retries=0", "--no-fail-fast"])
+            .args(["--retries=0", NEVER_STOP])
             .args(threads.map(|n| format!("--test-threads={n}")));
         command.args(reaching(filterset::exactly(tests)));
         Ok(self.pass(Job::new(command).graceful())?.1.tests)
@@ -100,14 +101,14 @@ impl Nextest {
             // Tests killed in flight would look like failures.
             Some(most) => format!("--max-fail={}", most.trim_end_matches(":immediate")),
             None if self.extra.has("--fail-fast") || self.extra.has("--ff") => "--fail-fast".into(),
-            None => "--no-fail-fast".into(),
+            None => NEVER_STOP.into(),
         }
     }
 }
 
 /// Adds the listed tests that the report lacks, as skipped or as never run.
 fn complete(results: &mut Results, listed: impl IntoIterator<Item = Listed>) {
-    let reported: HashSet<_> = results.tests.iter().map(|test| test.id.clone()).collect();
+    let reported: HashSet<_> = results.tests.iter().map(|test| &test.id).chain(&results.unrun).cloned().collect();
     for Listed { id, selected } in listed.into_iter().filter(|test| !reported.contains(&test.id)) {
         if selected {
             results.unrun.push(id);
@@ -144,12 +145,18 @@ impl Runner for Nextest {
         if let Some(listed) = listed.or_else(|| (!sure).then(list)) {
             complete(&mut results, listed?);
         }
+        // Only a limit on failures is a reason to stop that a retry can take back.
+        if !results.unrun.is_empty() && self.stop_flag() == NEVER_STOP {
+            results.incomplete.get_or_insert_with(|| "nextest was stopped early".into());
+            results.set_aside_killed(&["SIGTERM", "SIGHUP", "SIGQUIT"]);
+        }
+        results.set_aside_killed(&["SIGINT"]);
         Ok(results)
     }
 
     fn resume(&mut self, plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
         let mut command = self.run_command(&self.planned_config(plan))?;
-        command.arg("--no-fail-fast").args(reaching(filterset::exactly(&unrun)));
+        command.arg(NEVER_STOP).args(reaching(filterset::exactly(&unrun)));
         let (_, mut results) =
             self.pass(Job::new(command).foreground().show_stdout(plan.stdout))?;
         results.tests.retain(TestResult::ran);
