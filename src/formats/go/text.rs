@@ -23,6 +23,8 @@ struct Run {
     above: Vec<usize>,
     /// The binary's own last word. Run by itself, it prints no line with the package's name.
     passed: Option<bool>,
+    /// A package has been named, so each must be.
+    under_go: bool,
 }
 
 pub fn read(log: &mut Log, out: &mut Collector) {
@@ -31,7 +33,10 @@ pub fn read(log: &mut Log, out: &mut Collector) {
         run.line(line, out);
     }
     if !run.package.executions.is_empty() {
-        run.finish("", run.passed, out);
+        let by_itself = !run.under_go && !log.cut_within(&["ok  "]);
+        run.finish("", run.passed.filter(|_| by_itself), out);
+    } else if run.passed == Some(false) && out.failures() == 0 {
+        out.incomplete("go test failed, but none of its tests did");
     }
     if log.cut_within(&["=== ", "--- ", "FAIL\t"]) && run.passed != Some(false) {
         out.cut_off("go test");
@@ -54,6 +59,7 @@ impl Run {
         } else if let Some((package, passed)) = package_end(line) {
             report_failed_build(line, out);
             self.finish(package, Some(passed), out);
+            self.under_go = true;
         } else if !verdict(line).is_some_and(|verdict| self.verdict(&verdict, out)) {
             let mut speaker = self.package.speaker;
             if let "PASS" | "FAIL" = line {

@@ -34,6 +34,12 @@ pub fn read(log: &mut Log, out: &mut Collector) {
     {
         out.cut_off("cargo test");
     }
+    let is_whole = |last: &str| {
+        last.ends_with(" filtered out") || last.contains(" finished in ") && last.ends_with('s')
+    };
+    if log.unended().is_some_and(|last| last.starts_with("test result: ") && !is_whole(last)) {
+        out.cut_off("cargo test");
+    }
     if run.cargo_failures > run.failed_blocks {
         out.incomplete("cargo says that a test binary failed, but none of its tests did");
     }

@@ -26,10 +26,10 @@ pub fn read(log: &mut Log, out: &mut Collector) {
         out.incomplete("the runner says that the run failed, but none of its tests did");
     }
     // Parallel xcodebuild prints no summary, so only half a line can show that its log is cut off.
-    if let Some(last) = log.unended()
-        && ("Test case '".starts_with(last)
-            || last.starts_with("Test case '") && !last.ends_with("seconds)"))
-    {
+    let ends = |last: &str| {
+        last.ends_with("seconds)") || last.starts_with("Test suite") && last.ends_with(")'")
+    };
+    if log.cut_within(&["Test case '", "Test suite '"]) && !log.unended().is_some_and(ends) {
         out.cut_off("xcodebuild");
     }
 }

@@ -61,7 +61,7 @@ fn a_refusal_does_not_wait_for_the_end_of_the_input() {
         format!("=== RUN   {name}\n"),
         format!("1..9\nok 1 {name}\n"),
     ] {
-        let mut rest = std::io::repeat(b'\n').take(1 << 30);
+        let mut rest = std::io::repeat(b'x').take(1 << 30);
         assert!(formats::read(start.as_bytes().chain(&mut rest), None).is_err());
         assert!(rest.limit() > 1 << 29);
     }

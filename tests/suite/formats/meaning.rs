@@ -240,6 +240,7 @@ fn a_failure_that_no_test_explains_is_incomplete() {
         &(libtest("aa", true) + "error: test failed, to rerun pass `--test api`\n"),
         "{\"numTotalTests\":1,\"success\":false,\"testResults\":[{\"assertionResults\":[{\"status\":\"passed\"}]}]}",
         "=== test session starts ===\nt.py::test_a PASSED [100%]\n=== 1 passed, 1 error in 0.01s ===\n",
+        "=== RUN   TestA\n--- PASS: TestA (0.00s)\nPASS\nok  \tshop\t0.1s\nFAIL\n",
         "Test case 'A.b()' passed on 'My Mac - xctest (1)' (0.1 seconds)\n** TEST FAILED **\n",
     ] {
         let results = read(text);
