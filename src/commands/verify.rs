@@ -1,13 +1,152 @@
-//! `verify`.
+//! `verify`: checks that a flaky test is fixed, and if so releases it from quarantine.
+
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Common;
-use crate::report::Message;
+use super::{Common, Context, select, stress};
+use crate::model::finding::{Finding, Reproduction};
+use crate::model::verification::{Conclusion, Stage, Verification};
+use crate::model::{History, Mark, Problem, Record, Tally, TestId};
+use crate::process::interrupt;
+use crate::provoke::{self, Budget, Lab, Past, parse_time};
+use crate::report::verify::Verified;
+use crate::runner::Selection;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+const TIME: Duration = Duration::from_secs(60);
+/// A test may have several faults, each with its own reproduction.
+const SAVED_CASES: usize = 3;
 
-pub fn execute(_args: &Args, _common: &Common) -> Result<Message> {
-    anyhow::bail!("not built yet")
+#[derive(Debug, Default, clap::Args)]
+#[command(after_help = "Examples:\n  cargo flaky verify adds_item\n  \
+    cargo flaky verify adds_item --time 10m --with 'test(/^cart::/)'")]
+pub struct Args {
+    /// Its id, its name or a part of it
+    #[arg(value_name = "TEST")]
+    pub name: String,
+    /// At most this long, after the build [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub time: Option<Duration>,
+    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
+    /// The only other tests that may run, as a nextest filterset
+    #[arg(long, value_name = "FILTERSET")]
+    pub with: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
+    let (context, mut lab) = stress::open(&args.selection, args.with.as_deref(), common)?;
+    lab.timeout = args.timeout;
+    let history = context.history();
+    let test = resolve(&args.name, &context, &lab, &history)?;
+    let standing = context.judge(&history).standing(&test);
+    let saved = reproductions(&history, &test);
+    let natural = natural(&history, &test, &standing.record)
+        .or_else(|| saved.iter().map(|saved| saved.control).find(|plain| plain.failures > 0));
+    let unrun = if lab.direct.listed(&test).is_none() {
+        Some(
+            "it is not among the tests that were built: it was deleted or renamed, or needs other flags",
+        )
+    } else if !lab.direct.ordinary_tests(&args.selection)?.contains(&test) {
+        Some(
+            "it is ignored, or the profile's filter leaves it out; to verify it all the same, \
+            pass `--run-ignored all` or `--ignore-default-filter`",
+        )
+    } else {
+        None
+    };
+
+    let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
+    let past = Past { saved, natural, flags: args.selection.for_replay() };
+    let mut found = match unrun {
+        Some(_) => Verification::default(),
+        None => provoke::verify(&lab, &test, &past, Budget::new(Some(time), None))?,
+    };
+    interrupt::check()?;
+    let elapsed = started.elapsed();
+
+    let fixed = found.conclusion() == Conclusion::Fixed;
+    if fixed {
+        context.note(&test, Finding::Verified);
+    }
+    // A pause that outlasts a long sleep could also outlast the deadline of the real fix.
+    let is_new = found.margin.is_none()
+        && found.checks.last().is_some_and(|check| check.stage == Stage::Search);
+    if let Some(trial) = &mut found.failing {
+        stress::compare(trial, &history);
+        if let Some(case) = trial.reproduction().filter(|_| is_new) {
+            context.note(&test, Finding::Provoked(case.clone()));
+        }
+    }
+    Ok(Verified {
+        // Read back, since this invocation may only read history, or fail to write it.
+        released: fixed
+            && standing.record.flaky
+            && !context.judge(&context.store.load().0).record(&test).flaky,
+        unchanged: fixed && is_unchanged(&context, &lab, &history, &test),
+        standing,
+        found,
+        natural,
+        unrun,
+        time,
+        elapsed,
+    })
+}
+
+/// A name that history knows must not come to mean another test once its own is deleted.
+fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Result<TestId, Problem> {
+    let known = history.names.iter().chain(history.notes.iter().map(|note| &note.test));
+    let cargo = context.workspace.require_cargo()?;
+    let (ours, foreign): (Vec<_>, Vec<_>) = known.partition(|test| cargo.is_binary_test(test));
+    if let Ok(Some(test)) = select::among(name, lab.tests().chain(ours)) {
+        return Ok(test);
+    }
+    stress::resolve(name, lab, history).map_err(|problem| match select::among(name, foreign) {
+        Ok(Some(test)) => Problem::usage(format!("`{test}` is not in a Rust test binary"))
+            .help("repeat its own test command with `cargo flaky repeat --command`"),
+        _ => problem,
+    })
+}
+
+/// The latest saved ways to make `test` fail, the newest first.
+pub(super) fn reproductions(history: &History, test: &TestId) -> Vec<Reproduction> {
+    let all = history.notes_on(test).rev().filter_map(|note| match &note.finding {
+        Finding::Provoked(found) => Some(found),
+        Finding::Diagnosed(diagnosis) => diagnosis.reproduction.as_ref(),
+        Finding::Verified => None,
+    });
+    let mut seeds = foldhash::HashSet::default();
+    all.filter(|found| seeds.insert(&found.seed)).take(SAVED_CASES).cloned().collect()
+}
+
+/// How often the test failed by itself, if it ever did. Each run of a `repeat` counts here.
+fn natural(history: &History, test: &TestId, record: &Record) -> Option<Tally> {
+    // Real breaks would make the flake look more frequent, and so easier to rule out.
+    let failing = if record.flaky_runs > 0 { Mark::Flaky } else { Mark::Failed };
+    let mut all = Tally::default();
+    for (sighting, square) in history.sightings(test).iter().zip(&record.squares) {
+        if square.mark == failing {
+            let tally = sighting.exception.and_then(|exception| exception.tally);
+            all.failures += tally.map_or(1, |tally| tally.failures);
+            all.passes += tally.map_or(0, |tally| tally.passes);
+        }
+        all.passes += u64::from(square.mark == Mark::Passed);
+    }
+    (all.failures > 0).then_some(all)
+}
+
+/// Whether the test has failed on the very code that was verified.
+fn is_unchanged(context: &Context, lab: &Lab, history: &History, test: &TestId) -> bool {
+    let sightings = history.sightings(test);
+    sightings.iter().rfind(|sighting| sighting.exception.is_some()).is_some_and(|failed| {
+        context.snapshot(&[]).is_some_and(|files| {
+            failed
+                .run
+                .code
+                .is_same_for(test, &files.code(&context.workspace, lab.direct.fingerprint))
+        })
+    })
 }

@@ -1,5 +1,6 @@
 //! Every type that more than one folder shares. Nothing here touches a clock, file or process.
 
+pub mod bisection;
 mod environment;
 mod error;
 mod exit;
@@ -17,6 +18,7 @@ mod test;
 pub mod text;
 pub mod trial;
 mod verdict;
+pub mod verification;
 
 pub use environment::Environment;
 pub use error::Problem;

@@ -5,6 +5,7 @@
 //! a cause. `levers` proposes the cases, `execute` runs one, and `preload` is the library that
 //! applies them from within the test.
 
+mod bisect;
 mod budget;
 mod case;
 mod command;
@@ -26,7 +27,9 @@ mod seed;
 mod sheet;
 mod shrink;
 mod subject;
+mod verify;
 
+pub use bisect::{Checkout, bisect};
 pub use budget::{Budget, parse_time};
 pub use case::Case;
 pub use command::{Repeated, repeat_command};
@@ -34,6 +37,7 @@ pub use diagnose::diagnose;
 pub use lab::Lab;
 pub use repeat::{Until, repeat, replay};
 pub use search::{Options, Search, stress};
+pub use verify::{Past, verify};
 
 /// How often a replay runs its case before it takes the test to pass, unless it says otherwise.
 pub const REPLAY_RUNS: u64 = 10;

@@ -1,0 +1,81 @@
+//! Telling a longer sleep from a fix: one thread pauses for longer than the others sleep. A test
+//! that waits for the event then waits longer; one that counts on its sleep fails.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::model::Outcome;
+use crate::provoke::Budget;
+use crate::provoke::case::{Case, Point, TEST_THREAD};
+use crate::provoke::execute::Run;
+use crate::provoke::levers::stall;
+use crate::provoke::probe::{Thread, Trace};
+use crate::provoke::sheet::Call;
+use crate::provoke::subject::Subject;
+
+/// Any pause of the search outlasts a shorter sleep.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+const SLACK: Duration = Duration::from_millis(50);
+const POINTS: usize = 12;
+
+fn calls(thread: &Thread, call: Call) -> u64 {
+    thread.calls[call as usize]
+}
+
+/// For how long the thread slept in all, at the most.
+fn asleep(thread: &Thread, trace: &Trace) -> Duration {
+    let naps = calls(thread, Call::Sleep).saturating_add(calls(thread, Call::Wait));
+    thread.longest_sleep.saturating_mul(naps.try_into().unwrap_or(u32::MAX)).min(trace.slept)
+}
+
+/// None if no thread sleeps while another works.
+pub fn cases(subject: &Subject) -> Vec<Case> {
+    let Some(trace) = &subject.trace else { return Vec::new() };
+    let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
+    let outlasting = |point: Point| {
+        let others = threads.iter().filter(|thread| thread.id != point.thread);
+        let sleep = others.map(|thread| asleep(thread, trace)).max()?.min(subject.duration);
+        let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
+        (sleep >= SHORTEST_SLEEP).then(|| Case::stalled(point, pause))
+    };
+    // Anywhere else, a pause of the test's own thread would only use up its deadlines.
+    let races_a_sleep =
+        |point: &Point| point.thread != TEST_THREAD || (point.call == Call::Spawn && point.after);
+    let points = stall::points(&threads).into_iter().filter(|point| point.nth.is_some());
+    points.filter(races_a_sleep).filter_map(outlasting).take(POINTS).collect()
+}
+
+/// How many of the cases the test came through, and those that broke it.
+pub fn try_all(subject: &Subject, cases: &[Case], budget: Budget) -> Result<(u64, Vec<Case>)> {
+    let (mut passed, mut hits) = (0, Vec::new());
+    let lanes = cases.iter().map(|case| subject.lanes(case)).min().unwrap_or(1);
+    subject.run_all(cases.iter().cloned(), lanes, budget, |run| {
+        if run.failed() && !ran_into_deadline(subject, &run) {
+            hits.push(run.case);
+            return ControlFlow::Break(());
+        }
+        passed += u64::from(run.outcome != Outcome::Skip);
+        ControlFlow::Continue(())
+    })?;
+    Ok((passed, hits))
+}
+
+/// Whether the test waited longer than usual before it failed. Then it does watch for the event,
+/// and our pause was more than a correct test has to allow.
+fn ran_into_deadline(subject: &Subject, run: &Run) -> bool {
+    let [Some(usual), Some(now)] = [&subject.trace, &run.trace].map(|trace| {
+        trace.iter().flat_map(|trace| &trace.threads).find(|thread| thread.id == TEST_THREAD)
+    }) else {
+        return false;
+    };
+    // A panic brings a few waits of its own.
+    calls(now, Call::Sleep) > calls(usual, Call::Sleep)
+        || calls(now, Call::Wait) > calls(usual, Call::Wait) + 8
+        || usual.shortest_deadline.is_some_and(|deadline| {
+            now.shortest_deadline.is_none()
+                && now.longest_sleep >= deadline.mul_f64(0.9)
+                && now.longest_sleep > usual.longest_sleep
+        })
+}

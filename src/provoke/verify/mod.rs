@@ -1,0 +1,259 @@
+//! Whether a fix holds: a series of checks, which ends at the first failure.
+
+mod margin;
+pub(super) mod saved;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::case::Case;
+use super::search::{Options, Search};
+use super::subject::Subject;
+use super::{Budget, Lab, REPLAY_RUNS, Until, replay};
+use crate::judge::runs_to_show;
+use crate::model::finding::Reproduction;
+use crate::model::trial::Trial;
+use crate::model::verification::{Check, Margin, Stage, Verification};
+use crate::model::{Tally, TestId, text};
+use saved::Fit;
+
+/// The rate to rule out where nothing at all is known of the test.
+const UNKNOWN_RATE: f64 = 0.01;
+/// A rate from a few runs may be far too high, so there are never fewer plain runs than this.
+const FEWEST_PLAIN: u64 = 100;
+const FEWEST_IN_COMPANY: u64 = 20;
+/// Plain runs beyond the needed ones go on up to this many in all, while they are cheap.
+const AMPLE_PLAIN: u64 = 3_000;
+const EXTRA_TIME: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+/// The runs and the time that a search needs, and those after which it has done plenty.
+const SEARCH_RUNS: [u64; 2] = [120, 600];
+const SEARCH_TIME: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
+const LONGEST_SEARCH: Duration = Duration::from_secs(10);
+
+/// What is known of how the test used to fail.
+pub struct Past {
+    /// The newest first.
+    pub saved: Vec<Reproduction>,
+    /// Its ordinary runs, if any of them failed.
+    pub natural: Option<Tally>,
+    /// The flags that choose what is built now.
+    pub flags: Vec<String>,
+}
+
+pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<Verification> {
+    let (subject, first) = Subject::study(lab, test, budget)?;
+    let mut verifier = Verifier {
+        subject,
+        past,
+        budget,
+        survived: None,
+        company: None,
+        found: Verification::default(),
+    };
+    if first.iter().any(|run| run.failed()) {
+        let mut trial = Trial::new(test.clone());
+        first.iter().for_each(|run| trial.add(run.failure.as_ref()));
+        verifier.add(Stage::Plain, "alone".into(), 1, trial);
+    }
+    let stages =
+        [Verifier::saved, Verifier::margin, Verifier::search, Verifier::company, Verifier::plain];
+    for stage in stages {
+        if verifier.found.failing.is_none() {
+            stage(&mut verifier)?;
+        }
+    }
+    Ok(verifier.found)
+}
+
+struct Verifier<'a> {
+    subject: Subject<'a>,
+    past: &'a Past,
+    budget: Budget,
+    /// The longest pause of a saved case that no longer breaks the test.
+    survived: Option<Duration>,
+    /// The tests that it used to fail with.
+    company: Option<Case>,
+    found: Verification,
+}
+
+impl Verifier<'_> {
+    fn add(&mut self, stage: Stage, how: String, needed: u64, trial: Trial) -> &mut Check {
+        let mut tally = trial.tally();
+        // The plain run that precedes a replay is no part of its tally, but a failure all the same.
+        let control = trial.provoked.as_ref().map_or(0, |provoked| provoked.control.failures);
+        tally.failures = tally.failures.max(control);
+        if tally.failures > 0 {
+            self.found.failing = Some(trial);
+        }
+        self.found.checks.push_mut(Check { stage, how, tally, needed, doubt: None })
+    }
+
+    fn no_runs(&self) -> Trial {
+        Trial::new(self.subject.test.clone())
+    }
+
+    /// Up to `runs` runs, until one fails.
+    fn run(&self, case: &Case, runs: u64, budget: Budget) -> Result<Trial> {
+        if budget.is_over() {
+            return Ok(self.no_runs());
+        }
+        let (lab, test) = (self.subject.lab, &self.subject.test);
+        replay(lab, test, &case.to_string(), Budget { runs: Some(runs), ..budget }, Until::Failure)
+    }
+
+    fn saved(&mut self) -> Result<()> {
+        // What failed in plain runs is left to the last stage.
+        for saved in
+            self.past.saved.iter().filter(|saved| saved.seed != Case::default().to_string())
+        {
+            let same_build = self.past.flags.iter().all(|flag| saved.replay.contains(flag));
+            let (how, doubt) = match saved::fit(self.subject.lab, &self.subject.test, &saved.seed) {
+                Fit::Runs(case) => match self.subject.lacks_library() {
+                    Some(why) if case.needs_library() => {
+                        (case.describe(), Some(format!("the saved case cannot run here: {why}")))
+                    }
+                    _ => {
+                        self.rerun(&case, saved.replayed)?;
+                        if self.found.failing.is_some() {
+                            break;
+                        }
+                        continue;
+                    }
+                },
+                Fit::Parted(case) => {
+                    (format!("{}: your nextest settings now part them", case.describe()), None)
+                }
+                Fit::Forbidden(case) => (
+                    case.describe(),
+                    Some(
+                        "the saved case needs a test that is ignored, skipped or outside --with"
+                            .into(),
+                    ),
+                ),
+                Fit::Gone if same_build => ("with a test that is gone".into(), None),
+                Fit::Gone => (
+                    "with a test that was not built".into(),
+                    Some("the saved case needs a test that these flags may leave out".into()),
+                ),
+            };
+            self.add(Stage::Saved, how, 0, self.no_runs()).doubt = doubt;
+        }
+        Ok(())
+    }
+
+    fn rerun(&mut self, case: &Case, before: Tally) -> Result<()> {
+        // A case that was never seen to fail again is too weak to be worth many runs.
+        let needed = match before.failures {
+            0 => REPLAY_RUNS,
+            _ => (2 * runs_to_show(before.rate())).clamp(REPLAY_RUNS, 30 * REPLAY_RUNS),
+        };
+        let trial = self.run(case, needed, self.budget)?;
+        if trial.tally().passes > 0 && case.others().is_empty() && !case.pause().is_zero() {
+            self.survived = self.survived.max(Some(case.pause()));
+        }
+        self.company = self.company.take().or_else(|| saved::company_of(case));
+        self.add(Stage::Saved, case.describe(), needed, trial);
+        Ok(())
+    }
+
+    fn margin(&mut self) -> Result<()> {
+        let cases = margin::cases(&self.subject);
+        let Some(longest) = cases.iter().map(Case::pause).max() else { return Ok(()) };
+        let (passed, hits) = margin::try_all(&self.subject, &cases, self.budget)?;
+        let how = format!("with pauses that outlast its sleeps, up to {}", text::duration(longest));
+        // Each is tried again with no copy of the test beside it.
+        for hit in &hits {
+            let trial = self.run(hit, 2, self.budget)?;
+            if trial.failure.is_some() {
+                self.found.margin = Some(Margin { pause: hit.pause(), survived: self.survived });
+                self.add(Stage::Margin, how, 1, trial);
+                return Ok(());
+            }
+        }
+        let check = self.add(Stage::Margin, how, cases.len() as u64, self.no_runs());
+        check.tally.passes = passed;
+        if !hits.is_empty() {
+            check.needed = 0;
+            check.doubt =
+                Some("it failed after a long pause, but not when that was tried again".into());
+        }
+        Ok(())
+    }
+
+    /// A fix moves the calls that a seed picks, so the saved case alone proves little.
+    fn search(&mut self) -> Result<()> {
+        let how = "under every lever".to_owned();
+        if self.budget.is_over() {
+            self.add(Stage::Search, how, SEARCH_RUNS[0], self.no_runs());
+            return Ok(());
+        }
+        let (lab, test, started) = (self.subject.lab, &self.subject.test, Instant::now());
+        let left = self.budget.deadline.map(|deadline| deadline.saturating_duration_since(started));
+        let share =
+            self.budget.within(left.map_or(LONGEST_SEARCH, |left| (left / 2).min(LONGEST_SEARCH)));
+        let legs = [
+            Budget { runs: Some(SEARCH_RUNS[1]), ..share },
+            share.within(SEARCH_TIME[1]),
+            Budget { runs: Some(SEARCH_RUNS[0]), ..self.budget },
+        ];
+        let mut search = Search::new(lab, test, &Options::default(), share)?;
+        search.try_order_first()?;
+        for leg in legs {
+            if search.trial().failure.is_none() {
+                search.budget = leg;
+                search.finish()?;
+            }
+        }
+        let trial = search.trial();
+        self.found.lacking = trial.provoked.as_ref().and_then(|provoked| provoked.lacking());
+        let case = trial.reproduction().and_then(|found| lab.case(test, &found.seed).ok());
+        let pause = case.filter(|case| case.others().is_empty()).map(|case| case.pause());
+        self.found.margin = pause
+            .filter(|pause| self.survived.is_some_and(|survived| *pause > survived))
+            .map(|pause| Margin { pause, survived: self.survived });
+
+        let doubt = if trial.failure.is_some() {
+            None
+        } else if trial.set_aside > 0 && trial.serial.is_none() {
+            let failures = text::count(trial.set_aside, "failure");
+            Some(format!("{failures} may have come from a starved machine, or may be real"))
+        } else {
+            // Some faults come at one moment of each second.
+            (started.elapsed() < SEARCH_TIME[0]).then(|| "the search had less than a second".into())
+        };
+        self.add(Stage::Search, how, SEARCH_RUNS[0], trial).doubt = doubt;
+        Ok(())
+    }
+
+    fn runs_for_old_rate(&self) -> Option<u64> {
+        self.past.natural.map(|natural| runs_to_show(natural.rate()))
+    }
+
+    fn company(&mut self) -> Result<()> {
+        let Some(case) = self.company.take() else { return Ok(()) };
+        let needed = self.runs_for_old_rate().unwrap_or(0).max(FEWEST_IN_COMPANY);
+        let trial = self.run(&case, needed, self.budget)?;
+        self.add(Stage::Company, case.describe(), needed, trial);
+        Ok(())
+    }
+
+    fn plain(&mut self) -> Result<()> {
+        let replayed = |check: &Check| check.stage == Stage::Saved && check.tally.passes > 0;
+        let unknown =
+            if self.found.checks.iter().any(replayed) { 0 } else { runs_to_show(UNKNOWN_RATE) };
+        let needed = self.runs_for_old_rate().unwrap_or(unknown).max(FEWEST_PLAIN);
+        let (plain, started) = (Case::default(), Instant::now());
+        let mut trial = self.run(&plain, needed, self.budget)?;
+        if trial.failure.is_none() {
+            // The needed runs still let one unfixed test in twenty through.
+            let time = (2 * started.elapsed()).clamp(EXTRA_TIME[0], EXTRA_TIME[1]);
+            let runs = needed.saturating_mul(3).max(AMPLE_PLAIN) - needed;
+            let mut more = self.run(&plain, runs, self.budget.within(time))?;
+            more.outcomes.splice(..0, trial.outcomes);
+            trial = more;
+        }
+        self.add(Stage::Plain, "alone".into(), needed, trial);
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Fitting a saved seed to tests that have changed since.
+
+use crate::model::TestId;
+use crate::provoke::Lab;
+use crate::provoke::case::{Case, Company};
+
+pub enum Fit {
+    Runs(Case),
+    /// The runner's settings would no longer run its tests at one time.
+    Parted(Case),
+    /// It needs a test that is built, but is not allowed to run.
+    Forbidden(Case),
+    /// It needs a test that is not built.
+    Gone,
+}
+
+pub fn fit(lab: &Lab, test: &TestId, seed: &str) -> Fit {
+    let Ok(case) = lab.case(test, seed) else {
+        let built: Vec<_> = lab.tests().cloned().collect();
+        return Case::parse(seed, &built).map_or(Fit::Gone, Fit::Forbidden);
+    };
+    let in_turn = matches!(case.company, Some(Company::Shared { at_once: false, .. }));
+    if in_turn || case.others().iter().all(|other| lab.direct.may_overlap(test, other)) {
+        Fit::Runs(case)
+    } else {
+        Fit::Parted(case)
+    }
+}
+
+/// The same tests together, as an ordinary run would have them: with no pause.
+pub fn company_of(case: &Case) -> Option<Case> {
+    Some(Case::in_company(match case.company.clone()? {
+        Company::Beside { other, .. } => Company::Beside { other, stall: None },
+        shared => shared,
+    }))
+}
