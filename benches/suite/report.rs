@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use cargo_flaky::history::Store;
-use cargo_flaky::model::{
-    Code, Environment, Exception, Failure, FailureKind, Fingerprint, Location, Outcome,
-    PastAttempt, Run, RunInfo, RunKind, TestId, Verdict,
-};
+use cargo_flaky::model::{Run, RunInfo, TestId};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::faults::samples;
 use crate::measure::{Figures, side_by_side};
 use crate::support::Project;
 
@@ -26,7 +23,7 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
     let tests: Vec<_> =
         (0..TESTS).map(|n| TestId::new(suite(n % SUITES), format!("handles case {n}"))).collect();
     let history = project.outside("history").to_str().unwrap().to_owned();
-    let store = Store::new(history.as_str().into(), Environment::here(None));
+    let store = samples::store(&history, None);
     for batch in (0..RUNS).collect::<Vec<_>>().chunks(20) {
         let runs: Vec<_> = batch.iter().map(|&number| run(number, &tests)).collect();
         store.record(&runs).unwrap();
@@ -46,35 +43,8 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
 /// One test of each suite is flaky, in every 5th to every 24th run.
 fn run(number: usize, tests: &[TestId]) -> Run {
     let flaky = (0..SUITES).filter(|test| (number + test / 20).is_multiple_of(5 + test % 20));
-    let info = RunInfo {
-        id: Fingerprint(number as u64),
-        time: Timestamp::now() - SignedDuration::from_hours(4 * (RUNS - number) as i64),
-        kind: RunKind::Run,
-        branch: Some("main".to_owned()),
-        code: Code::default(),
-        sources: Vec::new(),
-        incomplete: false,
-        ok: true,
-    };
-    Run { info, tests: tests.to_vec(), exceptions: flaky.map(|n| flake(&tests[n], n)).collect() }
-}
-
-fn flake(test: &TestId, number: usize) -> Exception {
-    let place = Location { file: test.suite.to_string(), line: Some(12) };
-    let failure =
-        Failure::new(FailureKind::Assertion, "timed out waiting for a reply", Some(place), "");
-    let duration = Some(Duration::from_millis(number as u64));
-    Exception {
-        test: test.clone(),
-        verdict: Verdict::Flaky,
-        blocking: false,
-        outage: false,
-        attempts: [Outcome::Fail, Outcome::Pass]
-            .map(|outcome| PastAttempt { outcome, duration })
-            .into(),
-        tally: None,
-        signature: failure.signature(),
-        message: failure.message,
-        location: failure.location,
-    }
+    let time = Timestamp::now() - SignedDuration::from_hours(4 * (RUNS - number) as i64);
+    let info = RunInfo { time, ..samples::info(number as u64, 0) };
+    let exceptions = flaky.map(|test| samples::flake(&tests[test])).collect();
+    Run { info, tests: tests.to_vec(), exceptions }
 }

@@ -8,7 +8,7 @@ use super::Context;
 use crate::model::{Judged, Judgement, Location};
 use crate::process::console;
 use crate::report::{github, markdown};
-use crate::workspace::ci::Checkout;
+use crate::workspace::ci::Locator;
 
 /// GitHub drops the whole of a step's summary that is larger.
 const SUMMARY_BYTES: u64 = 1 << 20;
@@ -20,8 +20,8 @@ pub fn to_ci(context: &Context, judgement: &Judgement) {
         console::warn(format_args!("the job summary was not written: {error}"));
     }
 
-    let checkout = Checkout::of(&context.workspace);
-    let annotations = github::annotations(judgement, |test| place(&checkout, test));
+    let locator = Locator::of(&context.workspace);
+    let annotations = github::annotations(judgement, |test| place(&locator, test));
     // The runner reads commands from both streams, so a document keeps standard output to itself.
     let common = &context.common;
     if common.json || common.markdown.as_ref().is_some_and(|path| path == "-") {
@@ -42,11 +42,11 @@ fn add_summary(path: &Utf8Path, judgement: &Judgement) -> std::io::Result<()> {
 }
 
 /// The failing line; where that is not in the repository, the test's own line or file.
-fn place(checkout: &Checkout, test: &Judged) -> Option<Location> {
+fn place(locator: &Locator, test: &Judged) -> Option<Location> {
     let result = &test.result;
     let failed_at = result.failures().filter_map(|failure| failure.location.as_ref());
     let mut places = failed_at.chain(result.location.as_deref());
     places
-        .find_map(|place| checkout.locate(place, &result.id))
-        .or_else(|| checkout.definition(&result.id))
+        .find_map(|place| locator.locate(place, &result.id))
+        .or_else(|| locator.definition(&result.id))
 }

@@ -13,7 +13,7 @@ use crate::model::Standing;
 use crate::process::console;
 use crate::report::html::Report;
 use crate::report::{Show, style};
-use crate::workspace::ci::Checkout;
+use crate::workspace::ci::Locator;
 use crate::workspace::files;
 use crate::workspace::owners::Owners;
 
@@ -37,13 +37,13 @@ pub struct Written {
 
 pub fn execute(args: &Args, common: &Common) -> Result<Written> {
     let context = Context::open(common)?;
-    let checkout = Checkout::of(&context.workspace);
-    let owners = Owners::load(&checkout.root).unwrap_or_else(|error| {
+    let locator = Locator::of(&context.workspace);
+    let owners = Owners::load(&locator.root).unwrap_or_else(|error| {
         console::warn(format_args!("the report names no owners: {error:#}"));
         Owners::default()
     });
     let owners_of = |standing: &Standing| {
-        let file = (!owners.is_empty()).then(|| file_of(standing, &checkout));
+        let file = (!owners.is_empty()).then(|| file_of(standing, &locator));
         file.flatten().map(|file| owners.of(&file)).unwrap_or_default()
     };
 
@@ -74,11 +74,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Written> {
 }
 
 /// The file that defines a test; failing that, the one in which it fails.
-fn file_of(standing: &Standing, checkout: &Checkout) -> Option<String> {
+fn file_of(standing: &Standing, locator: &Locator) -> Option<String> {
     let Standing { test, record, .. } = standing;
     let mut places = record.failures.iter().filter_map(|failure| failure.location.as_ref());
-    let place =
-        checkout.definition(test).or_else(|| places.find_map(|at| checkout.locate(at, test)));
+    let place = locator.definition(test).or_else(|| places.find_map(|at| locator.locate(at, test)));
     place.map(|place| place.file)
 }
 

@@ -28,7 +28,7 @@ pub fn code(text: &str) -> String {
         line
     } else if line.contains(['`', '|', '\\', '<']) || line.contains("](") || line.contains("##[") {
         // Renderers disagree on these within backticks in a table, but all read entities alike.
-        format!("<code>{}</code>", prose(&line))
+        format!("<code>{}</code>", entities(&line))
     } else {
         format!("`{line}`")
     }
@@ -36,20 +36,25 @@ pub fn code(text: &str) -> String {
 
 /// A sentence on one line, which may quote users' text.
 pub fn prose(text: &str) -> String {
+    // Outside code, GitHub finds mentions and references even behind entities. Only a character
+    // that does not show can break them up.
+    entities(&text.replace('@', "@\u{2060}").replace('#', "#\u{2060}"))
+}
+
+/// One line, with an entity for each character that could start markup or a link.
+fn entities(text: &str) -> String {
     let mut escaped = String::new();
     for character in text::one_line(&text::clip(text, 2 * CELL_BYTES)).chars() {
-        let in_word = escaped.ends_with(char::is_alphanumeric);
-        match character {
-            '_' if in_word => escaped.push('_'),
-            // Mentions, references and addresses are found after entities are decoded, so only a
-            // character that does not show can break them up.
-            '@' | '#' => escaped.extend([character, '\u{2060}']),
-            '/' if escaped.ends_with(':') => escaped.push_str("\u{2060}/"),
-            '.' if escaped.ends_with("www") => escaped.push_str("\u{2060}."),
-            '&' | '<' | '>' | '|' | '\\' | '`' | '*' | '_' | '~' | '[' | ']' | '$' => {
-                let _ = write!(escaped, "&#{};", u32::from(character));
-            }
-            _ => escaped.push(character),
+        let is_markup = match character {
+            '_' => !escaped.ends_with(char::is_alphanumeric),
+            '/' => escaped.ends_with(':'),
+            '.' => escaped.ends_with("www"),
+            _ => "&<>|\\`*~[]$".contains(character),
+        };
+        if is_markup {
+            let _ = write!(escaped, "&#{};", u32::from(character));
+        } else {
+            escaped.push(character);
         }
     }
     escaped
@@ -123,7 +128,7 @@ fn details(test: &Judged) -> Option<String> {
     Some(format!(
         "\n<details{}><summary><code>{}</code></summary>\n\n{}\n</details>\n",
         if test.blocking { " open" } else { "" },
-        prose(&test.result.id.to_string()),
+        entities(&test.result.id.to_string()),
         code_block(&format!("{place}{}", failure.message)),
     ))
 }

@@ -1,10 +1,18 @@
-// How quickly a report opens and answers: node tests/browser/measure.js PAGE
+// The processor time that a report takes to open and to answer: node tests/browser/measure.js PAGE
 
 import { pathToFileURL } from "node:url";
 import { launch } from "./browser.js";
 
 const browser = await launch();
 const page = await browser.newPage();
+const session = await page.context().newCDPSession(page);
+await session.send("Performance.enable", { timeDomain: "threadTicks" });
+
+async function busyMillis() {
+  const { metrics } = await session.send("Performance.getMetrics");
+  return 1000 * (metrics.find(({ name }) => name === "TaskDuration")?.value ?? NaN);
+}
+
 /** @type {Record<string, () => Promise<unknown>>} */
 const actions = {
   open: () => page.goto(pathToFileURL(process.argv[2]).href),
@@ -13,9 +21,9 @@ const actions = {
   sort: () => page.dispatchEvent("[data-sort=name]", "click"),
 };
 for (const [name, action] of Object.entries(actions)) {
-  const started = performance.now();
+  const before = await busyMillis();
   await action();
   await page.evaluate(() => new Promise((painted) => requestAnimationFrame(() => setTimeout(painted))));
-  console.log(`${name}: ${Math.round(performance.now() - started)} ms`);
+  console.log(`${name}: ${Math.round((await busyMillis()) - before)} ms`);
 }
 await browser.close();

@@ -67,7 +67,8 @@ fn the_page_loads_nothing_and_users_text_stays_text() {
     assert!(!page.contains("://") && !page.contains("url("));
 
     let short = project.flaky(&["report", "--markdown", "-"]).exits(0).stdout;
-    assert!(["<img", "](x)", "@team"].iter().all(|markup| !short.contains(markup)), "{short}");
+    assert!(!short.contains("<img") && !short.contains("](x)"), "{short}");
+    assert_eq!(short.matches("@team").count(), short.matches("@team</code>").count(), "{short}");
     let bars =
         short.lines().filter(|line| line.contains("onerror")).map(|l| l.matches('|').count());
     assert_eq!(bars.collect::<Vec<_>>(), [7, 6]);

@@ -121,8 +121,7 @@ impl Entry {
             );
         }
         if self.state == State::Suspected {
-            story +=
-                " It has never failed and then passed on the same code, so its failures block.";
+            story += " Nothing proves it flaky, so it is not in quarantine.";
         }
         story
     }

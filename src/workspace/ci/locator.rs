@@ -13,7 +13,7 @@ use crate::workspace::{Workspace, current_dir, files};
 /// The search for a file by its name gives up on the rest of a larger tree.
 const MOST_FILES: usize = 200_000;
 
-pub struct Checkout<'a> {
+pub struct Locator<'a> {
     workspace: &'a Workspace,
     /// The top of the repository.
     pub root: Utf8PathBuf,
@@ -25,7 +25,7 @@ pub struct Checkout<'a> {
     functions: RefCell<HashMap<Arc<str>, Functions>>,
 }
 
-impl<'a> Checkout<'a> {
+impl<'a> Locator<'a> {
     pub fn of(workspace: &'a Workspace) -> Self {
         let root = workspace.repo.as_ref().map_or(&workspace.root, |repo| &repo.root).clone();
         // Rust's paths start from the workspace, and other runners' from where they were started.
