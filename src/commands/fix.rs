@@ -51,7 +51,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
 
     console::print(format_args!("{prompt}\nSend this to `{}`? [y/N] ", agent[0]));
     let answer = interrupt::abruptly(|| std::io::stdin().lines().next()).transpose()?;
- if !["y", "yes"].contains(&answer.unwrap_or_default().trim().to_lowercase().as_str()) {
+    if !["y", "yes"].contains(&answer.unwrap_or_default().trim().to_lowercase().as_str()) {
         return Ok(told("Nothing was sent.", false));
     }
     let mut command = Command::new(&agent[0]);

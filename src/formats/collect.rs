@@ -232,7 +232,7 @@ impl<'a> Collector<'a> {
 
     pub fn cut_off(&mut self, runner: &str) {
         self.incomplete(format!(
-            "{runner}'s report stops early: the run was killed, or the file is cut off"
+            "{runner}'s report stops early: the run was killed, or the file is cut off or damaged"
         ));
     }
 

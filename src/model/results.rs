@@ -29,9 +29,13 @@ impl Results {
     /// finished.
     pub fn set_aside_killed(&mut self, signals: &[&str]) {
         let killed = |failure: &Failure| {
-            failure.kind == FailureKind::Crash && signals.iter().any(|signal| failure.message.contains(signal))
+            failure.kind == FailureKind::Crash
+                && signals.iter().any(|signal| failure.message.contains(signal))
         };
-        for test in self.tests.extract_if(.., |test| test.failures().any(killed) && !test.has(Outcome::Pass)) {
+        for test in self
+            .tests
+            .extract_if(.., |test| test.failures().any(killed) && !test.has(Outcome::Pass))
+        {
             self.incomplete.get_or_insert_with(|| "the run was interrupted".into());
             self.unrun.push(test.id);
         }

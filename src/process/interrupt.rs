@@ -19,7 +19,9 @@ pub fn watch() {
             let registered = unsafe {
                 signal_hook::low_level::register(signal, move || {
                     COUNT.fetch_add(weight, Ordering::SeqCst);
- if ABRUPT.load(Ordering::SeqCst) { signal_hook::low_level::exit(Exit::Interrupted as i32); }
+                    if ABRUPT.load(Ordering::SeqCst) {
+                        signal_hook::low_level::exit(Exit::Interrupted as i32);
+                    }
                 })
             };
             registered.expect("the stop signals can be handled");

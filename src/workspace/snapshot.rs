@@ -133,8 +133,8 @@ impl Snapshot {
     fn add(&mut self, file: &Utf8Path) {
         let Some((key, found)) = self.key(file).zip(file.symlink_metadata().ok()) else { return };
         let small = found.len() <= LARGEST_HASHED && self.hashed_bytes < MOST_HASHED;
- self.hashed_bytes += if small { found.len() } else { 0 };
- let hashed = (found.is_file() && small).then(|| git::blob_id(file));
+        self.hashed_bytes += if small { found.len() } else { 0 };
+        let hashed = (found.is_file() && small).then(|| git::blob_id(file));
         let stamp = || format!("{} {:?}", found.len(), found.modified().ok());
         self.files.insert(key, hashed.and_then(Result::ok).unwrap_or_else(stamp));
     }

@@ -62,7 +62,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     };
     let (sources, around) = std::thread::scope(|scope| {
         let looking = scope.spawn(look_around);
-        (interrupt::abruptly(|| inputs::read(&inputs, args.format)), looking.join().expect("reading does not panic"))
+        (
+            interrupt::abruptly(|| inputs::read(&inputs, args.format)),
+            looking.join().expect("reading does not panic"),
+        )
     });
     let (mut sources, (context, here, mut history)) = (sources?, around?);
     sources.iter_mut().for_each(|source| identify(&mut source.results, &context.workspace));
@@ -133,7 +136,8 @@ pub(super) fn combine(sources: Vec<Source>) -> Results {
     let several = sources.len() > 1;
     judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
         results.set_aside_killed(&["SIGINT"]);
- results.incomplete = results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
+        results.incomplete =
+            results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
         results
     }))
 }

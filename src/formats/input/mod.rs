@@ -199,8 +199,13 @@ fn plain_text(bytes: &[u8], line: &mut String) {
         });
         match code {
             Some(after) => rest = after,
-            None => return line.extend(anstream::adapter::strip_str(&rest[at..])),
+            None => {
+                line.extend(anstream::adapter::strip_str(&rest[at..]));
+                rest = "";
+            }
         }
     }
     line.push_str(rest);
+    // A console's buffer pads its lines.
+    line.truncate(line.trim_ascii_end().len());
 }

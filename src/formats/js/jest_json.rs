@@ -78,7 +78,11 @@ impl Assertion {
         let outcome = match self.status.as_str() {
             "passed" => Outcome::Pass,
             "failed" => Outcome::Fail,
-            _ => Outcome::Skip,
+            "pending" | "todo" | "skipped" | "disabled" => Outcome::Skip,
+            other => {
+                out.incomplete(format!("a test has the unknown status `{other}`"));
+                Outcome::Skip
+            }
         };
         let name = self.full_name.unwrap_or_else(|| {
             self.ancestor_titles.push(self.title);

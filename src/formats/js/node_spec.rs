@@ -18,7 +18,7 @@ pub fn opens(line: &str, input: &mut Input) -> bool {
         let ahead = String::from_utf8_lossy(&ahead[..ahead.len().min(2048)]);
         return crate::model::text::strip_colour(&ahead)
             .lines()
-            .any(|line| line.starts_with("  ") && is_result(line));
+            .any(|line| line.starts_with("  ") && is_result(line.trim_end()));
     }
     !line.starts_with(|c: char| c.is_ascii()) && (is_result(line) || count(line, "tests").is_some())
 }

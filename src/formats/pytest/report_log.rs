@@ -42,7 +42,12 @@ struct Run {
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = Run::default();
     while let Some(line) = log.line(!run.open) {
-        let Some(record) = json::record::<Record>(line) else { continue };
+        let Some(record) = json::record::<Record>(line) else {
+            if line.contains("\"$report_type\"") {
+                out.incomplete("one of pytest's records is damaged");
+            }
+            continue;
+        };
         match (&*record.kind, &*record.outcome) {
             ("SessionStart", _) => {
                 std::mem::replace(&mut run, Run { open: true, ..Run::default() }).finish(out);

@@ -17,8 +17,7 @@ use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
 use crate::workspace::files;
 
 const NEVER_STOP: &str = "--no-fail-fast";
-const FAIL_FAST_OPTIONS: [&str; 5] =
-    ["--fail-fast", "--ff", NEVER_STOP, "--nff", "--max-fail"];
+const FAIL_FAST_OPTIONS: [&str; 5] = ["--fail-fast", "--ff", NEVER_STOP, "--nff", "--max-fail"];
 
 impl Nextest {
     fn report_path(&self) -> Utf8PathBuf {
@@ -108,7 +107,8 @@ impl Nextest {
 
 /// Adds the listed tests that the report lacks, as skipped or as never run.
 fn complete(results: &mut Results, listed: impl IntoIterator<Item = Listed>) {
-    let reported: HashSet<_> = results.tests.iter().map(|test| &test.id).chain(&results.unrun).cloned().collect();
+    let reported: HashSet<_> =
+        results.tests.iter().map(|test| &test.id).chain(&results.unrun).cloned().collect();
     for Listed { id, selected } in listed.into_iter().filter(|test| !reported.contains(&test.id)) {
         if selected {
             results.unrun.push(id);

@@ -83,7 +83,10 @@ fn prefixed(text: &str, prefix: &str) -> Vec<u8> {
 #[test]
 fn how_a_file_was_saved_changes_nothing() {
     type Save = fn(&str) -> Vec<u8>;
-    let ways: [(&str, Save); 11] = [
+    let ways: [(&str, Save); 12] = [
+        ("a console's padded lines", |text| {
+            text.replace('\n', if text.starts_with('<') { "\n" } else { "  \n" }).into()
+        }),
         ("a byte order mark", |text| format!("\u{feff}{text}").into()),
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("no last newline", |text| text.trim_end_matches('\n').into()),
