@@ -99,7 +99,7 @@ fn repeat_command(line: &str, args: &Args, common: &Common) -> Result<Trials> {
     let repeated = provoke::repeat_command(&words, budget, limit, |results| {
         gate::identify(results, &context.workspace)
     })?;
-    if repeated.trials.is_empty() {
+    if repeated.trials.is_empty() && repeated.broken_runs == 0 {
         return Err(Problem::interrupted().into());
     }
     let elapsed = started.elapsed();

@@ -34,6 +34,7 @@ pub fn repeat_command(
     let meter = Meter::new("Repeating", budget.runs);
     let mut repeated = Repeated { trials: Vec::new(), broken_runs: 0, first_break: None };
     let (mut trials, mut runs) = (BTreeMap::<TestId, Trial>::new(), Tally::default());
+    let mut ended_by_us = false;
     // The first run is made whatever the time.
     while runs.runs() == 0 || (budget.runs_left(runs.runs() as usize) > 0 && !budget.is_over()) {
         let mut command = Command::new(words.first().map_or("", String::as_str));
@@ -43,6 +44,7 @@ pub fn repeat_command(
         if finished.ending == Ending::Interrupted {
             break;
         }
+        ended_by_us |= finished.ending != Ending::Exited;
         let mut results = match formats::read(&finished.stdout[..], None) {
             Ok(results) => results,
             Err(ReadError::Empty | ReadError::Unrecognised) => Results::default(),
@@ -59,7 +61,8 @@ pub fn repeat_command(
         runs.add(if failed || !finished.success() { Outcome::Fail } else { Outcome::Pass });
         meter.show(&line, runs);
     }
-    if trials.is_empty() && runs.runs() > 0 {
+    // A command that we had to end may not have got as far as its results.
+    if trials.is_empty() && runs.runs() > 0 && !ended_by_us {
         let last_words = repeated
             .first_break
             .map(|failure| format!("{}\n{}", failure.message, text::clip(&failure.output, 1_000)));

@@ -59,7 +59,8 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let natural = lead.contrast.lever().is_none() && evidence.plain().failures > 0;
     let certain = evidence.is_credited(lead) && (!natural || evidence.chance(lead) < 1e-4);
     let counts = [&lead.case, &lead.contrast].map(|case| {
-        format!("It failed {} runs {}.", evidence.tally(case).failed(), case.describe())
+        let how = if case.lever().is_some() { case.describe() } else { "with no lever".into() };
+        format!("It failed {} runs {how}.", evidence.tally(case).failed())
     });
 
     let (case, needed) = (lead.provocation(), lead.case.lever().is_none());

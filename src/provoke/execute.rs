@@ -51,6 +51,8 @@ pub struct Conditions<'a> {
     pub traced: bool,
     /// Whether to keep the stacks of the first pause.
     pub locate: bool,
+    /// Whether a panic prints its backtrace if the user's environment asks for that.
+    pub backtraces: bool,
     /// After how long it has hung, and after how long if all its threads stand still.
     pub limit: Duration,
     pub patience: Duration,
@@ -147,7 +149,7 @@ impl<'a> Process<'a> {
             }
             _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
         };
-        if case.lever().is_some()
+        if !conditions.backtraces
             && let Some(wanted) = std::env::var_os("RUST_BACKTRACE")
         {
             // Printing a panic's backtrace takes longer than a hundred runs of a small test.

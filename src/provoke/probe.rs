@@ -209,7 +209,12 @@ impl Probe {
             pins_threads: status.pins_threads > 0,
             wall_reads: wall_reads.map(Duration::from_nanos).collect(),
             paused_stack: stack(&status.paused_stack),
-            spawn_stack: stack(&status.spawn_stack),
+            // A test's own thread is started by generated code.
+            spawn_stack: if sheet::is_worker(status.paused_thread) {
+                stack(&status.spawn_stack)
+            } else {
+                Vec::new()
+            },
         })
     }
 }

@@ -9,7 +9,7 @@ use super::case::{Case, Company};
 use super::execute::Run;
 use super::leads::by_chance;
 use super::meter::Meter;
-use super::subject::{Subject, hints_at_clash};
+use super::subject::{Purpose, Subject, hints_at_clash};
 use super::{Budget, Lab};
 use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
@@ -48,7 +48,8 @@ pub fn repeat(
     budget: Budget,
     until: Until,
 ) -> Result<Trial> {
-    let (subject, first) = Subject::study(lab, test, budget)?;
+    let purpose = if case.lever().is_some() { Purpose::Provoking } else { Purpose::Counting };
+    let (subject, first) = Subject::study(lab, test, purpose, budget)?;
     let mut series = Series {
         subject: &subject,
         case,

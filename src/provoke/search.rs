@@ -16,7 +16,7 @@ use super::leads::{Evidence, Lead};
 use super::levers::stall::Stalls;
 use super::levers::{self, Arm, PRELOADED};
 use super::meter::Meter;
-use super::subject::Subject;
+use super::subject::{Purpose, Subject};
 use super::{Budget, Lab, REPLAY_RUNS, sheet, shrink};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
@@ -98,7 +98,7 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(lab: &'a Lab, test: &TestId, options: &Options, budget: Budget) -> Result<Self> {
-        let (subject, first) = Subject::study(lab, test, budget)?;
+        let (subject, first) = Subject::study(lab, test, Purpose::Provoking, budget)?;
         let mut evidence = Evidence::default();
         for run in &first {
             evidence.record(run, false, &subject);
@@ -262,11 +262,12 @@ impl<'a> Search<'a> {
             };
             cases = fresh;
         }
+        // The longer the search has gone on, the slower the tests that it can afford to wait for.
         let limit = turns
             .arm
             .source
             .time_limit()
-            .map(|limit| limit * if self.options.thorough { 3 } else { 1 });
+            .map(|limit| turns.spent.max(limit * if self.options.thorough { 3 } else { 1 }));
         let budget = limit.map_or(self.budget, |limit| self.budget.within(limit));
         let by_seeds = turns.arm.lever == Lever::Random && self.evidence.plain().failures > 0;
         let mut batch = cases.clone();

@@ -33,6 +33,13 @@ pub fn hints_at_clash(failure: &Failure) -> bool {
     CLASH_MARKS.iter().any(|mark| failure.message.contains(mark))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// All its runs are plain, exactly as the user's runner would make them.
+    Counting,
+    Provoking,
+}
+
 pub struct Subject<'a> {
     pub lab: &'a Lab,
     pub test: TestId,
@@ -44,12 +51,18 @@ pub struct Subject<'a> {
     pub serial: Option<String>,
     /// Whether runs keep the stacks of their first pause.
     pub locate: bool,
+    purpose: Purpose,
 }
 
 impl<'a> Subject<'a> {
     /// Watches one plain run, and a second if that is needed to tell fixed paths and ports from
     /// fresh ones. The first is made whatever the budget: without it nothing could be said.
-    pub fn study(lab: &'a Lab, test: &TestId, budget: Budget) -> Result<(Self, Vec<Run>)> {
+    pub fn study(
+        lab: &'a Lab,
+        test: &TestId,
+        purpose: Purpose,
+        budget: Budget,
+    ) -> Result<(Self, Vec<Run>)> {
         let mut subject = Self {
             lab,
             test: test.clone(),
@@ -57,6 +70,7 @@ impl<'a> Subject<'a> {
             duration: Duration::ZERO,
             serial: None,
             locate: false,
+            purpose,
         };
         let watch = |traced| {
             let conditions = Conditions {
@@ -166,6 +180,7 @@ impl<'a> Subject<'a> {
             slot,
             traced,
             locate: self.locate,
+            backtraces: self.purpose == Purpose::Counting,
             limit,
             patience: patience + self.duration.saturating_mul(2),
             called_off,

@@ -233,12 +233,12 @@ fn squares(outcomes: &[Outcome]) -> String {
     style::squares(outcomes.chunks(bin).map(mark)) + &scale
 }
 
-/// The end of what was printed, less the harness's own report.
+/// The end of what was printed, less a backtrace and the harness's own report.
 fn output(failure: &Failure) -> Vec<String> {
-    let own = failure
-        .output
-        .rsplit_once("\nfailures:\n\nfailures:\n")
-        .map_or(&*failure.output, |(own, _)| own);
+    let ends = ["\nfailures:\n\nfailures:\n", "\nstack backtrace:\n"];
+    let own = ends
+        .iter()
+        .fold(&*failure.output, |text, end| text.rsplit_once(end).map_or(text, |(own, _)| own));
     let lines: Vec<_> = own.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().zip(0..);
     last.map(|(line, at)| {

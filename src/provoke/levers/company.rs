@@ -20,7 +20,7 @@ use crate::provoke::subject::Subject;
 pub const AT_ONCE: usize = 15;
 /// More than this, and finding an order with ours last takes long.
 const BEFORE: usize = 1_000;
-const FIRST_LIMIT: Duration = Duration::from_millis(400);
+const FIRST_LIMIT: Duration = Duration::from_millis(250);
 
 /// Goes through groups of tests in rounds. Slow tests would eat the budget, so a run has a time
 /// limit, and a test that it cuts off waits for a round with a longer one.
@@ -54,7 +54,6 @@ impl Rounds {
         if self.queue.is_empty() {
             self.round += 1;
             if !self.slow.is_empty() && self.round % 4 == 1 {
-                self.limit = self.limit.saturating_mul(3);
                 self.queue.extend(self.slow.drain(..).map(|test| vec![test]));
             }
             // One test may undo what another did, so smaller groups get their turn too.

@@ -26,7 +26,7 @@ pub trait Source: Send {
         budget: Budget,
     ) -> Result<Option<Vec<Case>>>;
 
-    /// After how long its latest cases are called off.
+    /// After how long its cases are called off, at first.
     fn time_limit(&self) -> Option<Duration> {
         None
     }

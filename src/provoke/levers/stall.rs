@@ -9,6 +9,7 @@ use fastrand::Rng;
 use super::Source;
 use crate::provoke::Budget;
 use crate::provoke::case::{Case, Point, Stall, TEST_THREAD};
+use crate::provoke::execute::ALLOWANCE;
 use crate::provoke::probe::Thread;
 use crate::provoke::seed::CALLS;
 use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER};
@@ -34,6 +35,8 @@ pub struct Stalls {
     /// The likeliest first.
     points: Vec<Point>,
     threads: Vec<Thread>,
+    /// How long the other threads need to get through all their work.
+    work: Duration,
     patient: bool,
     drawn: usize,
 }
@@ -49,13 +52,28 @@ impl Stalls {
         };
         let starts_processes = subject.trace.as_ref().is_some_and(|trace| trace.starts_processes);
         let promising = threads.len() > 1 || threads.iter().any(timed) || starts_processes;
-        Self { promising, points: points(&threads), threads, patient, drawn: 0 }
+        let cpu = subject.trace.as_ref().map(|trace| trace.cpu).unwrap_or_default();
+        Self {
+            promising,
+            points: points(&threads),
+            threads,
+            work: cpu.min(PAUSES[2]),
+            patient,
+            drawn: 0,
+        }
     }
 
     /// A pause that outlasts the waits which count on this thread, if there are such.
     fn pause(&self, point: Point, level: usize) -> Duration {
         if point.nth.is_none() {
-            return REPEATED_PAUSES[level];
+            // Short enough for the allowance to last to the final call.
+            let named = self
+                .threads
+                .iter()
+                .filter(|thread| thread.id == point.thread || point.thread == EACH_WORKER);
+            let calls = named.map(|thread| thread.calls[point.call as usize]).max().unwrap_or(0);
+            let even = Duration::from_millis(ALLOWANCE.as_millis() as u64 / calls.max(1));
+            return even.clamp(Duration::from_millis(1), REPEATED_PAUSES[level]);
         }
         let waits = self.threads.iter().flat_map(|thread| {
             let gives_time = thread.id == TEST_THREAD && point.thread != TEST_THREAD;
@@ -69,7 +87,9 @@ impl Stalls {
         let deadline = self.threads.iter().filter_map(|thread| thread.shortest_deadline).min();
         let most =
             deadline.filter(|_| !self.patient).map_or(Duration::MAX, |deadline| deadline / 2);
-        Duration::from_millis(outlasting.max(PAUSES[level]).min(most).as_millis() as u64)
+        Duration::from_millis(
+            outlasting.max(PAUSES[level]).max(self.work).min(most).as_millis() as u64
+        )
     }
 
     /// A stall at any point, the likelier ones more often.
@@ -126,8 +146,9 @@ fn remoteness(call: Call, in_worker: bool) -> [u32; 2] {
         (Call::Wait, _) => [6, 4],
         (Call::Yield, _) => [NEVER, 1],
         (Call::Net, _) => [3, 4],
-        (Call::File | Call::Io, _) => [4, 5],
-        (Call::Alloc, _) => [6, NEVER],
+        (Call::File | Call::Io, _) => [2, 5],
+        (Call::Alloc, true) => [5, NEVER],
+        (Call::Alloc, false) => [1, NEVER],
     }
 }
 
@@ -151,24 +172,29 @@ pub fn points(threads: &[Thread]) -> Vec<Point> {
     let wildcards =
         [(EACH_WORKER, combined(u64::max), 1), (ANY_WORKER, combined(u64::saturating_add), 1)];
     let wildcards = wildcards.into_iter().filter(|_| workers.len() > 1);
+    // Many workers are mostly alike, so one or two can stand for all.
+    let step = if workers.len() > 3 { 5 } else { 1 };
     let named = threads
         .iter()
         .take(24)
         .zip(0_u32..)
-        .map(|((id, calls), place)| (*id, *calls, place.saturating_sub(1).min(8)));
+        .map(|((id, calls), place)| (*id, *calls, (place.saturating_sub(1) * step).min(16)));
 
     let mut ranked = Vec::new();
     for (thread, calls, thread_rank) in named.chain(wildcards) {
         for (call, count) in CALLS.into_iter().zip(calls) {
+            // With no other thread to overtake it, an allocation is as good as any other place.
+            let idle_rank = if call == Call::Alloc && workers.is_empty() { 8 } else { 0 };
             let sides = remoteness(call, sheet::is_worker(thread)).into_iter().zip([false, true]);
             for (rank, after) in sides.filter(|(rank, _)| *rank < 100) {
                 let once = spread(count.min(1 << 32))
                     .into_iter()
                     .zip(1_u32..)
-                    .map(|(nth, place)| (Some(nth), 2 * place.ilog2()));
-                let always = (count > 2 && thread != ANY_WORKER).then_some((None, 1));
+                    .map(|(nth, place)| (Some(nth), (place * place).ilog2().saturating_sub(1)));
+                let always =
+                    ((3..=300).contains(&count) && thread != ANY_WORKER).then_some((None, 1));
                 ranked.extend(once.chain(always).map(|(nth, nth_rank)| {
-                    (thread_rank + rank + nth_rank, Point { thread, call, after, nth })
+                    (thread_rank + idle_rank + rank + nth_rank, Point { thread, call, after, nth })
                 }));
             }
         }
