@@ -106,7 +106,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
             context.note(&trial.test, Finding::Provoked(found.clone()));
         }
     }
-    Ok(Trials::new(trials, elapsed, interrupt::requested()))
+    let mut trials = Trials::new(trials, elapsed, interrupt::requested());
+    trials.total = Some(lab.started.elapsed());
+    Ok(trials)
 }
 
 /// Builds the tests for experiments. A test that is pinned to be skipped is nobody's company.

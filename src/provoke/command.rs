@@ -14,6 +14,7 @@ use crate::model::{Failure, FailureKind, Outcome, Problem, Results, Tally, TestI
 use crate::process::{self, Ending, Finished, Job};
 
 const OUTPUT_MEGABYTES: usize = 64;
+const SHOWN_BYTES: usize = 16_000;
 
 pub struct Repeated {
     /// Sorted by test.
@@ -40,11 +41,15 @@ pub fn repeat_command(
         let mut command = Command::new(words.first().map_or("", String::as_str));
         command.args(words.iter().skip(1));
         let job = Job::new(command).merged().outlasts_first_interrupt();
-        let finished = job.timeout(Some(limit)).output_limit(OUTPUT_MEGABYTES << 20).run()?;
+        let mut finished = job.timeout(Some(limit)).output_limit(OUTPUT_MEGABYTES << 20).run()?;
         if finished.ending == Ending::Interrupted {
             break;
         }
         ended_by_us |= finished.ending != Ending::Exited;
+        // A flood holds no results that are worth the time to read it.
+        if finished.ending == Ending::TooMuchOutput {
+            finished.stdout.truncate(SHOWN_BYTES);
+        }
         let mut results = match formats::read(&finished.stdout[..], None) {
             Ok(results) => results,
             Err(ReadError::Empty | ReadError::Unrecognised) => Results::default(),

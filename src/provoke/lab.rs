@@ -21,7 +21,8 @@ pub struct Lab {
     pub direct: Direct,
     /// After how long a run counts as hung, if the user says.
     pub timeout: Option<Duration>,
-    pub(super) started: Instant,
+    /// When the build began.
+    pub started: Instant,
     library: LazyLock<Library, Box<dyn FnOnce() -> Library + Send>>,
     /// The tests that may run besides a chosen one, sorted.
     company: Vec<TestId>,

@@ -20,6 +20,8 @@ pub struct Trials {
     trials: Vec<Trial>,
     elapsed: Duration,
     interrupted: bool,
+    /// With the build; this is the clock that a first failure is timed by.
+    pub total: Option<Duration>,
     /// How many runs of a command failed in a way that no test accounts for, and the first.
     pub broken: Option<(u64, Failure)>,
 }
@@ -33,7 +35,7 @@ impl Trials {
                 .unwrap_or(3)
         };
         trials.sort_by_cached_key(|trial| (rank(trial), trial.test.clone()));
-        Self { trials, elapsed, interrupted, broken: None }
+        Self { trials, elapsed, interrupted, total: None, broken: None }
     }
 
     fn ok(&self) -> bool {
@@ -96,6 +98,7 @@ impl Show for Trials {
             "interrupted": self.interrupted,
             "broken_runs": self.broken.as_ref().map(|(runs, first)| json!({ "runs": runs, "message": first.message })),
             "duration_ms": self.elapsed.as_millis() as u64,
+            "total_ms": self.total.map(|time| time.as_millis() as u64),
             "tests": self.trials.iter().map(entry).collect::<Vec<_>>(),
         })
     }
