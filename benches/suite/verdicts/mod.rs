@@ -1,6 +1,7 @@
 //! How often the verdict is wrong, where the answer is known.
 //!
-//! `verdicts` drives the judge alone; `verdicts binary` drives the built binary.
+//! `verdicts` drives the judge alone. `verdicts harsh` and `verdicts large` change its model, and
+//! `verdicts binary` drives the built binary.
 
 mod binary;
 mod judge;
@@ -10,13 +11,11 @@ mod world;
 use std::collections::BTreeMap;
 
 use self::peers::Peer;
-use self::world::{Day, Trouble, World};
+use self::world::{Day, Model, Trouble, World};
 use crate::measure::Figures;
 
 const RUNS_PER_TEAM: usize = 500;
-const TEAMS: u64 = 200;
-/// In the harsher model, this share of bursts outlasts the whole run.
-const HARSH: f64 = 0.1;
+const USUAL: Model = Model { teams: 200, tests: 200, endless: 0.0 };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -95,27 +94,25 @@ impl Score {
 }
 
 pub fn measure(figures: &mut Figures, args: &[String]) {
-    if args.first().is_some_and(|arg| arg == "binary") {
-        evaluate(figures, 1, 0.0, &|mode| Box::new(binary::Binary::new(mode)));
-    } else {
-        evaluate(figures, TEAMS, 0.0, &|mode| Box::new(judge::Alone::new(mode)));
-        println!("\nThe harsher model, which has no targets:");
-        evaluate(&mut Figures::default(), TEAMS, HARSH, &|mode| Box::new(judge::Alone::new(mode)));
+    let alone = |mode| Box::new(judge::Alone::new(mode)) as _;
+    match args.first().map(String::as_str) {
+        Some("binary") => evaluate(figures, Model { teams: 1, ..USUAL }, &|mode| {
+            Box::new(binary::Binary::new(mode))
+        }),
+        // No retry can pass a failure that outlasts the run, so this model has no targets.
+        Some("harsh") => evaluate(&mut Figures::default(), Model { endless: 0.1, ..USUAL }, &alone),
+        Some("large") => evaluate(figures, Model { teams: 40, tests: 1_000, ..USUAL }, &alone),
+        _ => evaluate(figures, USUAL, &alone),
     }
 }
 
-fn evaluate(
-    figures: &mut Figures,
-    teams: u64,
-    endless: f64,
-    ours: &dyn Fn(Mode) -> Box<dyn Contender>,
-) {
+fn evaluate(figures: &mut Figures, model: Model, ours: &dyn Fn(Mode) -> Box<dyn Contender>) {
     let names =
         ["run", "gate --rerun", "gate", "no retries", "--retries 2", "mute", "mute, --retries 2"];
     let mut scores = names.map(|_| Score::default());
     let mut new_flakes = 0;
-    for seed in 0..teams {
-        let days: Vec<_> = World::new(seed, endless).take(RUNS_PER_TEAM).collect();
+    for seed in 0..model.teams {
+        let days: Vec<_> = World::new(seed, model).take(RUNS_PER_TEAM).collect();
         new_flakes += days.iter().filter(|day| day.brings_flake).count();
         let peers = [(0, false), (2, false), (0, true), (2, true)]
             .map(|(retries, mutes)| Box::new(Peer::new(retries, mutes)) as _);

@@ -8,7 +8,6 @@ const RATES: [f64; 20] = [
     0.0001, 0.0001, 0.0002, 0.0003, 0.0004, 0.0005, 0.001, 0.0043, 0.0057, 0.0065, 0.0076, 0.0145,
     0.0146, 0.0162, 0.0382, 0.2011, 0.2011, 0.5526, 0.554, 0.554,
 ];
-pub const TESTS: usize = 200;
 const FLAKY_TESTS: usize = 5;
 /// The share of flaky failures that outlast every retry in place.
 const BURSTS: f64 = 0.6;
@@ -59,9 +58,18 @@ pub struct Day {
     pub brings_flake: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Model {
+    pub teams: u64,
+    pub tests: usize,
+    /// The share of bursts that outlast the whole run.
+    pub endless: f64,
+}
+
 pub struct World {
     random: Rng,
-    /// The share of bursts that outlast the whole run.
+    /// How many tests there were at first.
+    size: usize,
     endless: f64,
     tests: Vec<Test>,
     commits: u64,
@@ -71,7 +79,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, endless: f64) -> Self {
+    pub fn new(seed: u64, Model { tests, endless, .. }: Model) -> Self {
         let mut random = Rng::with_seed(seed);
         // One flaky test from each fifth of the rates.
         let step = RATES.len() / FLAKY_TESTS;
@@ -80,8 +88,9 @@ impl World {
             rate: if n < FLAKY_TESTS { RATES[n * step + random.usize(..step)] } else { 0.0 },
         };
         Self {
-            tests: (0..TESTS).map(test).collect(),
+            tests: (0..tests).map(test).collect(),
             random,
+            size: tests,
             endless,
             commits: 0,
             code: 0,
@@ -98,7 +107,7 @@ impl World {
     }
 
     fn start_trouble(&mut self, before: u64, new_commit: bool) {
-        let sound = self.random.usize(FLAKY_TESTS..TESTS);
+        let sound = self.random.usize(FLAKY_TESTS..self.size);
         // The flakiest two are the ones that are likely to be in quarantine.
         let flaky = self.random.usize(FLAKY_TESTS - 2..FLAKY_TESTS);
         let runs = self.random.u32(1..=4);
