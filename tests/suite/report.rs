@@ -1,4 +1,4 @@
-//! `report`. The page's controls are tested in a browser, in `tests/browser`.
+//! `report`. The page's controls are tested in a browser, in `tests/node`.
 
 use cargo_flaky::history::Store;
 use cargo_flaky::model::finding::{Finding, Note, Reproduction};

@@ -1,4 +1,4 @@
-// The processor time that a report takes to open and to answer: node tests/browser/measure.js PAGE
+// The processor time that a report takes to open and to answer: node tests/node/measure.js PAGE
 
 import { pathToFileURL } from "node:url";
 import { launch } from "./browser.js";
