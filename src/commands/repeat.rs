@@ -103,7 +103,9 @@ fn repeat_command(line: &str, args: &Args, common: &Common) -> Result<Trials> {
         return Err(Problem::interrupted().into());
     }
     let elapsed = started.elapsed();
-    record(&context, &repeated.trials, before.as_ref(), None, repeated.broken_runs > 0);
+    if !repeated.nameless {
+        record(&context, &repeated.trials, before.as_ref(), None, repeated.broken_runs > 0);
+    }
     let mut trials = Trials::new(repeated.trials, elapsed, interrupt::requested());
     trials.broken = repeated.first_break.map(|first| (repeated.broken_runs, first));
     Ok(trials)

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 use super::Budget;
 use super::meter::Meter;
@@ -21,6 +22,8 @@ pub struct Repeated {
     pub trials: Vec<Trial>,
     /// The runs that failed in a way that no test accounts for, or left tests out.
     pub broken_runs: u64,
+    /// The command never named a test, so it stands as one itself.
+    pub nameless: bool,
     pub first_break: Option<Failure>,
 }
 
@@ -33,9 +36,10 @@ pub fn repeat_command(
 ) -> Result<Repeated> {
     let line = text::shell_line(words);
     let meter = Meter::new("Repeating", budget.runs);
-    let mut repeated = Repeated { trials: Vec::new(), broken_runs: 0, first_break: None };
+    let mut repeated =
+        Repeated { trials: Vec::new(), broken_runs: 0, nameless: false, first_break: None };
     let (mut trials, mut runs) = (BTreeMap::<TestId, Trial>::new(), Tally::default());
-    let mut ended_by_us = false;
+    let (mut ended_by_us, mut silent_passes) = (false, Vec::new());
     // The first run is made whatever the time.
     while runs.runs() == 0 || (budget.runs_left(runs.runs() as usize) > 0 && !budget.is_over()) {
         let mut command = Command::new(words.first().map_or("", String::as_str));
@@ -62,26 +66,52 @@ pub fn repeat_command(
             let failure = || Failure::new(FailureKind::Crash, &why, None, &finished.stdout_text());
             repeated.first_break.get_or_insert_with(failure);
         }
+        if finished.success() && results.incomplete.is_none() && results.unnamed_passes > 0 {
+            silent_passes
+                .push(results.tests.iter().map(|test| test.id.clone()).collect::<HashSet<_>>());
+        }
         count(results, &mut trials);
+        // More of the same would teach nothing.
+        if finished.success() && trials.is_empty() && silent_passes.is_empty() {
+            return Err(unreadable(Problem::usage, &line, &finished.stdout_text()).into());
+        }
         runs.add(if failed || !finished.success() { Outcome::Fail } else { Outcome::Pass });
         meter.show(&line, runs);
     }
     // A command that we had to end may not have got as far as its results.
-    if trials.is_empty() && runs.runs() > 0 && !ended_by_us {
-        let last_words = repeated
-            .first_break
-            .map(|failure| format!("{}\n{}", failure.message, text::clip(&failure.output, 1_000)));
-        let message = format!(
-            "`{line}` printed no test results that we can read\n{}",
-            last_words.unwrap_or_default()
-        );
-        let problem = if runs.passes == 0 { Problem::cannot_start } else { Problem::usage };
-        return Err(problem(message.trim_end().to_owned())
-            .help("make it name each test, as `pytest -v`, `go test -json` and `cargo test` do")
-            .into());
+    if let Some(first) = repeated
+        .first_break
+        .as_ref()
+        .filter(|_| trials.is_empty() && runs.passes == 0 && !ended_by_us)
+    {
+        return Err(unreadable(
+            Problem::cannot_start,
+            &line,
+            &format!("{}\n{}", first.message, first.output),
+        )
+        .into());
+    }
+    if trials.is_empty() && !silent_passes.is_empty() {
+        let whole = TestId::new("", line);
+        trials.insert(whole.clone(), Trial::new(whole));
+        repeated.nameless = true;
+    }
+    // Some runners name only the tests that fail. In a green run of theirs, all the others passed.
+    for named in silent_passes {
+        trials
+            .values_mut()
+            .filter(|trial| !named.contains(&trial.test))
+            .for_each(|trial| trial.add(None));
     }
     repeated.trials = trials.into_values().collect();
     Ok(repeated)
+}
+
+fn unreadable(problem: fn(String) -> Problem, line: &str, output: &str) -> Problem {
+    let output = Failure::new(FailureKind::Crash, output, None, "").message;
+    let message = format!("`{line}` printed no test results that we can read\n{output}");
+    problem(message.trim_end().to_owned())
+        .help("make it name each test, as `pytest -v`, `go test -json` and `cargo test` do")
 }
 
 fn unexplained(

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::case::{self, Case, Company, Crossing, Point, Stall};
-use super::leads::{Lead, by_chance};
+use super::leads::Lead;
 use super::probe::Resource;
 use super::search::{Options, Search};
 use super::{Budget, Lab, locate};
@@ -262,6 +262,9 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
     let all = trial.tally();
     let unknown =
         |summary: String| Diagnosis { cure: None, ..finding(Cause::Unknown, summary, "") };
+    if all.runs() == 0 {
+        return Ok(unknown("It did not end once within the time.".into()));
+    }
     if all.failures == 0 {
         let cure = "Give it longer with --time, or run it where it fails: the cause may be a service, a setting or a machine.";
         return Ok(finding(
@@ -291,13 +294,18 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
         // Threads on one core never run at the same moment, which most tight races need.
         let runs = ((12.0 / plain.rate()) as usize).min(400);
         let one_core = tally(search, &Case { cores: Some(1), ..Case::default() }, runs)?;
-        if by_chance(plain, one_core) < 0.001 {
+        if plain.by_chance(one_core) < 0.001 {
             let summary = "Its threads race: it fails far less on one core, though no pause was found that decides it.";
             let cure = "Look for a read and a write of shared data that no one lock or atomic operation covers.";
             let mut diagnosis = finding(Cause::Timing, summary.into(), cure);
             diagnosis.evidence.push(format!("It failed {} runs on one core.", one_core.failed()));
             return Ok(diagnosis);
         }
+    }
+    if plain.failures >= 3 && search.subject.is_self_contained() {
+        let summary = "It fails by itself though it uses no threads, files, sockets or waits, and our seed does not decide it.";
+        let cure = "Look for a generator that is seeded from the clock or an address, as those of fastrand and hashbrown are.";
+        return Ok(finding(Cause::Randomness, summary.into(), cure));
     }
     Ok(unknown(format!("It failed {} runs, but no lever was proven to decide it.", all.failed())))
 }

@@ -12,7 +12,7 @@ use super::case::{self, Case, Company, Stall, TEST_THREAD};
 use super::levers::clock;
 use super::probe::{Probe, Trace};
 use super::sheet::{self, Plan, Rule};
-use super::{Lab, order};
+use super::{Lab, joined, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job};
@@ -96,20 +96,17 @@ fn beside(ours: Process, other: &TestId, stall: Option<Stall>) -> Result<Run> {
         run
     };
     thread::scope(|scope| {
-        let join = |run: thread::ScopedJoinHandle<Result<Run>>| {
-            run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
         if ours.case.stalls.is_empty() {
             let first = scope.spawn(|| theirs.run());
             theirs.await_pause(|| first.is_finished());
             let run = run_ours();
-            join(first).and(run)
+            joined(first.join()).and(run)
         } else {
             let first = scope.spawn(run_ours);
             ours.await_pause(|| first.is_finished());
             let second = theirs.run();
             ours.probe.as_ref().map(Probe::release);
-            second.and(join(first))
+            second.and(joined(first.join()))
         }
     })
 }
@@ -159,7 +156,7 @@ impl<'a> Process<'a> {
         let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
         let probe = match conditions.traced.then(|| lab.library().ok()).flatten() {
             Some(library) => {
-                let plan = plan(case, program, others.len(), conditions.locate);
+                let plan = plan(case, program, others.len(), conditions);
                 Some(Probe::attach(&mut command, library, &plan)?)
             }
             None => {
@@ -296,8 +293,8 @@ impl<'a> Process<'a> {
 }
 
 /// `earlier` is the number of tests that start before ours in its process.
-fn plan(case: &Case, program: &str, earlier: usize, locate: bool) -> Plan {
-    let nanos = |time: Duration| time.as_nanos() as u64;
+fn plan(case: &Case, program: &str, earlier: usize, conditions: Conditions) -> Plan {
+    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
     let subject = TEST_THREAD + earlier as u64;
     // A case names threads as if the test ran alone.
     let renumbered = |thread: u64| match &case::lineage(thread)[..] {
@@ -308,7 +305,8 @@ fn plan(case: &Case, program: &str, earlier: usize, locate: bool) -> Plan {
         program: sheet::digest(program.as_bytes()),
         subject,
         allowance: nanos(ALLOWANCE.max(case.stalls.iter().map(|stall| stall.pause).sum())),
-        locate: locate.into(),
+        limit: nanos(conditions.limit),
+        locate: conditions.locate.into(),
         cores: case.cores.unwrap_or(0),
         random: case.random.unwrap_or(0),
         ..Plan::default()

@@ -1,21 +1,19 @@
 //! The built tests, and all else that experiments on them need.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use foldhash::HashMap;
 
 use super::case::Case;
-use super::library;
+use super::library::Library;
 use super::probe::Trace;
 use crate::model::{Problem, TestId};
 use crate::runner::direct::Direct;
 use crate::runner::{Built, Extra, Selection, Setup};
 use crate::workspace::{Workspace, current_dir};
-
-type Library = Result<Utf8PathBuf, String>;
 
 pub struct Lab {
     pub direct: Direct,
@@ -23,7 +21,7 @@ pub struct Lab {
     pub timeout: Option<Duration>,
     /// When the build began.
     pub started: Instant,
-    library: LazyLock<Library, Box<dyn FnOnce() -> Library + Send>>,
+    library: Library,
     /// The tests that may run besides a chosen one, sorted.
     company: Vec<TestId>,
     /// What a replay command needs to get the same tests, and whether that includes the package.
@@ -43,7 +41,7 @@ impl Lab {
     ) -> Result<(Workspace, Self)> {
         let started = Instant::now();
         let (workspace, setup) = Setup::new(selection, Extra::default(), manifest)?;
-        let library = start_library(&workspace);
+        let library = Library::start(workspace.target_dir());
         let built = setup.build(&workspace)?;
         let mut lab = Self::new(&workspace, selection, built, with, library)?;
         lab.started = started;
@@ -61,7 +59,7 @@ impl Lab {
 
     /// The same for tests that are built already.
     pub fn of(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
-        Self::new(workspace, selection, built, None, start_library(workspace))
+        Self::new(workspace, selection, built, None, Library::start(workspace.target_dir()))
     }
 
     fn new(
@@ -69,7 +67,7 @@ impl Lab {
         selection: &Selection,
         built: Built,
         with: Option<&str>,
-        library: Box<dyn FnOnce() -> Library + Send>,
+        library: Library,
     ) -> Result<Self> {
         let direct = Direct::new(workspace, selection, built)?;
         let mut company = direct.ordinary_tests(selection)?;
@@ -81,7 +79,7 @@ impl Lab {
             direct,
             timeout: None,
             started: Instant::now(),
-            library: LazyLock::new(library),
+            library,
             company,
             flags: selection.for_replay(),
             needs_package: false,
@@ -124,7 +122,7 @@ impl Lab {
 
     /// The preloaded library, or why there is none.
     pub(super) fn library(&self) -> Result<&Utf8Path, &str> {
-        self.library.as_deref().map_err(String::as_str)
+        self.library.path()
     }
 
     /// What a run of `test` touched and how long it took, if one was seen.
@@ -163,21 +161,5 @@ impl Lab {
             options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let start = ["cargo", "flaky", "stress", &name].map(str::to_owned);
         start.into_iter().chain(self.flags.clone()).chain(options.flatten()).collect()
-    }
-}
-
-/// Builds the library while cargo builds the tests. The result waits for it.
-fn start_library(workspace: &Workspace) -> Box<dyn FnOnce() -> Library + Send> {
-    let target_dir = workspace.target_dir();
-    let building = std::thread::spawn(move || {
-        library::build(&target_dir).map_err(|error| format!("{error:#}"))
-    });
-    Box::new(move || building.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-}
-
-/// A command that ends early must not leave the compiler running behind it.
-impl Drop for Lab {
-    fn drop(&mut self) {
-        LazyLock::force(&self.library);
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::case::Case;
 use super::execute::{ALLOWANCE, Run};
@@ -18,12 +17,6 @@ use crate::model::{Failure, FailureKind, Outcome, Tally};
 const SIGNIFICANT: f64 = 0.005;
 /// A run that took this much longer than it should have was starved, by us or by others.
 const STARVED: Duration = Duration::from_millis(800);
-
-/// The probability that `case` fails this much more than `control` although they are alike.
-pub fn by_chance(case: Tally, control: Tally) -> f64 {
-    let table = [case.failures, case.passes, control.failures, control.passes];
-    fishers_exact(&table, Alternative::Greater).unwrap_or(1.0)
-}
 
 /// A case that may fail more than its contrast does.
 #[derive(Clone, Debug)]
@@ -162,7 +155,7 @@ impl Evidence {
 
     pub fn chance(&self, lead: &Lead) -> f64 {
         let alone = self.followed.get(&lead.case).is_some_and(|followed| followed.failed_alone);
-        if alone { by_chance(self.tally(&lead.case), self.tally(&lead.contrast)) } else { 1.0 }
+        if alone { self.tally(&lead.case).by_chance(self.tally(&lead.contrast)) } else { 1.0 }
     }
 
     pub fn is_credited(&self, lead: &Lead) -> bool {

@@ -1,6 +1,8 @@
 //! Building the preloaded library, once for each version of its source.
 
-use anyhow::{Context, Result, ensure};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::model::Fingerprint;
@@ -31,30 +33,57 @@ const FLAGS: [&str; 8] = [
 const SUPPORTED: bool =
     cfg!(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")));
 
-/// The library's path. It is kept in the user's cache folder, or else under `target_dir`.
-pub fn build(target_dir: &Utf8Path) -> Result<Utf8PathBuf> {
+type Built = Result<Utf8PathBuf, String>;
+
+/// The library, which is built in the background while cargo builds the tests.
+pub struct Library(LazyLock<Built, Box<dyn FnOnce() -> Built + Send>>);
+
+impl Library {
+    pub fn start(target_dir: Utf8PathBuf) -> Self {
+        let building =
+            std::thread::spawn(move || build(&target_dir).map_err(|error| format!("{error:#}")));
+        Self(LazyLock::new(Box::new(move || super::joined(building.join()))))
+    }
+
+    /// Waits for it. The error tells why there is none.
+    pub fn path(&self) -> Result<&Utf8Path, &str> {
+        self.0.as_deref().map_err(String::as_str)
+    }
+}
+
+/// A command that ends early must not leave the compiler running behind it.
+impl Drop for Library {
+    fn drop(&mut self) {
+        LazyLock::force(&self.0);
+    }
+}
+
+/// It is kept in the user's cache folder, or else under `target_dir`.
+fn build(target_dir: &Utf8Path) -> Result<Utf8PathBuf> {
     ensure!(SUPPORTED, "they need Linux on x86-64 or ARM64");
     let version = SOURCES.iter().map(|(_, source)| *source).chain(FLAGS);
     let name = format!("{}-{}.so", std::env::consts::ARCH, Fingerprint::of(version));
     let places = cache_dir().into_iter().chain([target_dir.join("cargo-flaky")]);
     // The loader splits its list of libraries at these.
-    let places =
-        places.filter(|dir| !dir.as_str().contains([' ', ':'])).map(|dir| dir.join("preload"));
-    let mut places =
-        places.filter(|dir| dir.join(&name).is_file() || std::fs::create_dir_all(dir).is_ok());
-    let dir = places.next().context(
-        "the preloaded library needs a writable cache or target folder with no space or colon in its path",
-    )?;
-    let library = dir.join(name);
-    if !library.is_file() {
-        compile(&dir, &library).context("the preloaded library could not be built")?;
+    let places = places.filter(|dir| !dir.as_str().contains([' ', ':']));
+    for dir in places.map(|dir| dir.join("preload")) {
+        let library = dir.join(&name);
+        if library.is_file() {
+            return Ok(library);
+        }
+        if let Ok(scratch) = std::fs::create_dir_all(&dir).and_then(|()| tempfile::tempdir_in(&dir))
+        {
+            compile(&scratch, &library).context("the preloaded library could not be built")?;
+            return Ok(library);
+        }
     }
-    Ok(library)
+    bail!(
+        "the preloaded library needs a writable cache or target folder with no space or colon in its path"
+    )
 }
 
 /// Builds in a folder of its own and renames, so that any number of commands can do so at once.
-fn compile(dir: &Utf8Path, library: &Utf8Path) -> Result<()> {
-    let scratch = tempfile::tempdir_in(dir)?;
+fn compile(scratch: &tempfile::TempDir, library: &Utf8Path) -> Result<()> {
     for (name, source) in SOURCES {
         fs_err::write(scratch.path().join(name), source)?;
     }

@@ -59,6 +59,8 @@ pub struct Touch {
     pub resource: Resource,
     /// Another user of the resource would notice.
     pub claims: bool,
+    /// It only adds to the end of a file, as many processes may do to one log.
+    pub appends: bool,
     /// Just before it; `None` if another process did it.
     pub point: Option<Point>,
 }
@@ -246,6 +248,7 @@ fn touch(raw: &sheet::Touch<u64>, dir: &Utf8Path) -> Touch {
         },
         // Behind a socket that it connects to may be a database, which every client changes.
         claims: raw.access != Access::Read as u64,
+        appends: raw.access == Access::Append as u64,
         point: (raw.thread != sheet::EVERY).then_some(Point {
             thread: raw.thread,
             call,

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::case::{Case, Company};
 use super::execute::Run;
-use super::leads::by_chance;
+
 use super::meter::Meter;
 use super::subject::{Purpose, Subject, hints_at_clash};
 use super::{Budget, Lab};
@@ -180,7 +180,7 @@ impl Series<'_> {
         })?;
         let check: Tally =
             alone.outcomes.iter().copied().chain(lone.iter().map(|run| run.outcome)).collect();
-        if check.failures > 0 || !(hinted || by_chance(overlapped, check) < 0.02) {
+        if check.failures > 0 || !(hinted || overlapped.by_chance(check) < 0.02) {
             return Ok(());
         }
         let serial = Some("it failed only while copies of it overlapped".into());

@@ -10,12 +10,14 @@ use anyhow::Result;
 use super::case::{Case, Company, TEST_THREAD};
 use super::execute::{ALLOWANCE, Conditions, Run, execute};
 use super::probe::{Thread, Trace};
-use super::{Budget, Lab};
+use super::sheet::Call;
+use super::{Budget, Lab, joined};
 use crate::model::{Failure, Outcome, TestId};
 use crate::runner::direct::cores;
 
 /// After how long a test that was never seen to end counts as hung, unless the user says.
 const FIRST_LIMIT: Duration = Duration::from_secs(120);
+const OVERTIME: Duration = Duration::from_secs(15);
 const MOST_LANES: usize = 64;
 
 /// What systems say to the second comer.
@@ -40,6 +42,17 @@ pub enum Purpose {
     Provoking,
 }
 
+/// Why copies must not overlap, going by two runs. What the first alone created is there to stay.
+fn fixed_resource(first: &Trace, second: &Trace, purpose: Purpose) -> Option<String> {
+    // A shared log is seldom a clash, and a test that sleeps has much to gain by the attempt.
+    let risks_logs = purpose == Purpose::Counting && second.slept > Duration::from_millis(5);
+    let mut claims =
+        second.touches.iter().filter(|touch| touch.claims && !(touch.appends && risks_logs));
+    let fixed = claims
+        .find(|touch| first.touches.iter().any(|earlier| earlier.resource == touch.resource))?;
+    Some(format!("every run uses {}", fixed.resource))
+}
+
 pub struct Subject<'a> {
     pub lab: &'a Lab,
     pub test: TestId,
@@ -56,7 +69,7 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     /// Watches one plain run, and a second if that is needed to tell fixed paths and ports from
-    /// fresh ones. The first is made whatever the budget: without it nothing could be said.
+    /// fresh ones. The first may overrun the budget: without it nothing could be said.
     pub fn study(
         lab: &'a Lab,
         test: &TestId,
@@ -72,11 +85,17 @@ impl<'a> Subject<'a> {
             locate: false,
             purpose,
         };
+        // A search would have no time left for a test that takes this long.
+        let last_chance = Budget {
+            deadline: budget.deadline.and_then(|deadline| deadline.checked_add(OVERTIME)),
+            ..budget
+        };
+        let called_off = || purpose == Purpose::Provoking && last_chance.is_late();
         let watch = |traced| {
             let conditions = Conditions {
                 traced,
                 limit: subject.limit(FIRST_LIMIT),
-                ..subject.conditions(&Case::default(), 0, &|| false)
+                ..subject.conditions(&Case::default(), 0, &called_off)
             };
             execute(lab, test, &Case::default(), conditions)
         };
@@ -96,9 +115,7 @@ impl<'a> Subject<'a> {
             && budget.runs_left(1) > 0
         {
             let second = watch(true)?;
-            let shared =
-                second.trace.as_ref().map(|again| trace.shared_with(again)).unwrap_or_default();
-            serial = shared.first().map(|resource| format!("every run uses {resource}"));
+            serial = second.trace.as_ref().and_then(|again| fixed_resource(trace, again, purpose));
             runs.push(second);
         }
         subject.serial = serial;
@@ -136,6 +153,14 @@ impl<'a> Subject<'a> {
         self.trace.as_ref().is_none_or(|trace| trace.claims() || trace.starts_processes)
     }
 
+    /// Whether it was seen to do nothing but compute.
+    pub fn is_self_contained(&self) -> bool {
+        let outside = [Call::Spawn, Call::Sleep, Call::Wait, Call::Net, Call::File];
+        let computes =
+            |thread: &&Thread| outside.iter().all(|call| thread.calls[*call as usize] == 0);
+        !self.could_clash() && self.threads().iter().all(computes)
+    }
+
     /// How many runs like this one to make at a time: enough to fill the cores, however much of
     /// its time each run spends asleep.
     pub fn lanes(&self, case: &Case) -> usize {
@@ -171,7 +196,10 @@ impl<'a> Subject<'a> {
             (_, None) => (self.limit(Duration::from_secs(30).max(usual)), Duration::from_secs(5)),
             (_, Some(_)) => {
                 let own = Duration::from_secs(5) + usual + deadline.unwrap_or_default();
-                (self.limit(own) + ALLOWANCE + case.pause(), Duration::from_millis(400))
+                (
+                    self.limit(own).saturating_add(ALLOWANCE + case.pause()),
+                    Duration::from_millis(400),
+                )
             }
         };
         let traced = self.trace.is_some() && case.lever().is_some();
@@ -219,15 +247,8 @@ impl<'a> Subject<'a> {
         };
         std::thread::scope(|scope| {
             let others: Vec<_> = (1..lanes).map(|slot| scope.spawn(move || lane(slot))).collect();
-            let joined = |other: std::thread::ScopedJoinHandle<_>| {
-                other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            };
-            [lane(0)]
-                .into_iter()
-                .chain(others.into_iter().map(joined))
-                .collect::<Vec<Result<()>>>()
-                .into_iter()
-                .collect()
+            let first = lane(0);
+            others.into_iter().map(|other| joined(other.join())).fold(first, Result::and)
         })
     }
 

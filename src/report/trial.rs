@@ -146,6 +146,10 @@ fn block(trial: &Trial) -> Vec<String> {
         vec![format!("{} {}", paint(colour, format_args!("{word:>12}")), style::test(&trial.test))];
     let tally = trial.tally();
     if tally.runs() == 0 {
+        lines.push(field(
+            "",
+            "the time was up, or the command was stopped, before a run of it ended",
+        ));
         return lines;
     }
     lines.push(field("", squares(&trial.outcomes)));

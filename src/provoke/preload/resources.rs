@@ -50,7 +50,7 @@ fn note_path(access: Access, folder: i32, path: &[u8]) {
     if system && (access == Access::Read || path.starts_with(b"/dev/")) || path.is_empty() {
         return;
     }
-    if access == Access::Write {
+    if access != Access::Read {
         before_change();
     }
     if folder == AT_FDCWD || path.starts_with(b"/") {
@@ -71,7 +71,12 @@ unsafe fn opening(folder: i32, path: *const u8, flags: i32, work: impl FnOnce() 
     if machine::claimed_cores().is_some() && sys::bytes(path) == b"/proc/self/cgroup" {
         return sys::fail(sys::ENOENT);
     }
-    file(if flags & sys::O_CHANGES == 0 { Access::Read } else { Access::Write }, folder, path, work)
+    let access = match flags {
+        _ if flags & sys::O_CHANGES == 0 => Access::Read,
+        _ if flags & sys::O_APPEND != 0 => Access::Append,
+        _ => Access::Write,
+    };
+    file(access, folder, path, work)
 }
 
 unsafe fn socket(access: Access, address: *const u8, size: u32, work: impl FnOnce() -> i32) -> i32 {
@@ -128,7 +133,17 @@ hooks! {
         file(Access::Write, folder, to, || real(from_folder, from, folder, to, flags))
     }
 
-    fn mkdir(path: *const u8, mode: u32) -> i32 { change(path, || real(path, mode)) }
+    // Many tests make sure that one folder exists, and then keep to their own files in it.
+    fn mkdir(path: *const u8, mode: u32) -> i32 {
+        stall::around(Call::File, || {
+            before_change();
+            let result = real(path, mode);
+            let existed = result != 0 && sys::errno() == sys::EEXIST;
+            note_path(if existed { Access::Read } else { Access::Write }, AT_FDCWD, sys::bytes(path));
+            result
+        })
+    }
+
     fn rmdir(path: *const u8) -> i32 { change(path, || real(path)) }
     fn unlink(path: *const u8) -> i32 { change(path, || real(path)) }
     fn rename(from: Word, to: *const u8) -> i32 { change(to, || real(from, to)) }

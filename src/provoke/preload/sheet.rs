@@ -75,6 +75,8 @@ pub struct Plan {
     pub rules: [Rule; RULES],
     /// The most by which all pauses together may delay the test.
     pub allowance: u64,
+    /// The run is ended after this long, so a longer wait has no end in sight.
+    pub limit: u64,
     /// Whether to keep the stacks of the first pause.
     pub locate: u64,
     pub cores: u64,
@@ -134,6 +136,7 @@ pub struct Thread<W> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read = 1,
+    Append,
     Write,
     Bind,
     Connect,

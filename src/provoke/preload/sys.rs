@@ -15,9 +15,11 @@ pub const CLOCK_MONOTONIC: i32 = 1;
 pub const CLOCK_PROCESS_CPUTIME: i32 = 2;
 pub const CLOCK_REALTIME_COARSE: i32 = 5;
 pub const ENOENT: i32 = 2;
+pub const EEXIST: i32 = 17;
 pub const ENOSYS: i32 = 38;
 pub const MAP_SHARED: i32 = 1;
 pub const O_RDWR: i32 = 2;
+pub const O_APPEND: i32 = 0o2000;
 /// `O_WRONLY`, `O_RDWR`, `O_CREAT` and `O_TRUNC`.
 pub const O_CHANGES: i32 = 0o1103;
 pub const PROT_READ_WRITE: i32 = 3;
@@ -149,9 +151,13 @@ pub fn fail(errno: i32) -> i32 {
     -1
 }
 
-pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+pub fn errno() -> i32 {
     // SAFETY: every thread has an `errno`.
-    let errno = unsafe { *__errno_location() };
+    unsafe { *__errno_location() }
+}
+
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let errno = errno();
     let result = work();
     fail(errno);
     result

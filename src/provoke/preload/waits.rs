@@ -9,8 +9,8 @@ use crate::{machine, shared, stall, threads};
 
 /// A timeout up to this is a guess at how long work takes. One above it is a safety net.
 const SHORT: u64 = 750 * MILLISECOND;
-/// libtest waits a minute before it calls a test slow.
-const ENDLESS: u64 = 50 * SECOND;
+/// libtest's main thread waits a minute at a time, only to say that a test is slow.
+const HARNESS_WAIT: u64 = 50 * SECOND;
 
 pub fn wait<T>(timeout: Option<u64>, work: impl FnOnce() -> T) -> T {
     timed(Call::Wait, timeout, work)
@@ -18,11 +18,18 @@ pub fn wait<T>(timeout: Option<u64>, work: impl FnOnce() -> T) -> T {
 
 fn timed<T>(call: Call, timeout: Option<u64>, work: impl FnOnce() -> T) -> T {
     stall::around(call, || {
-        let timeout = timeout.filter(|nanos| *nanos < ENDLESS);
+        let timeout = timeout.filter(|nanos| !is_endless(call, *nanos));
         let began = begin(timeout);
         let result = work();
         end(timeout, began);
         result
+    })
+}
+
+fn is_endless(call: Call, timeout: u64) -> bool {
+    threads::current().is_some_and(|thread| {
+        let in_harness = thread.id() == 0 && call == Call::Wait;
+        timeout >= if in_harness { HARNESS_WAIT } else { thread.sheet.plan.limit }
     })
 }
 

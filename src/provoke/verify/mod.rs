@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::case::Case;
 use super::search::{Options, Search};
-use super::subject::Subject;
+use super::subject::{Purpose, Subject};
 use super::{Budget, Lab, REPLAY_RUNS, Until, replay};
 use crate::judge::runs_to_show;
 use crate::model::finding::Reproduction;
@@ -42,7 +42,7 @@ pub struct Past {
 }
 
 pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<Verification> {
-    let (subject, first) = Subject::study(lab, test, budget)?;
+    let (subject, first) = Subject::study(lab, test, Purpose::Provoking, budget)?;
     let mut verifier = Verifier {
         subject,
         past,
