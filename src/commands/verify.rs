@@ -16,6 +16,8 @@ use crate::runner::Selection;
 const TIME: Duration = Duration::from_secs(60);
 /// A test may have several faults, each with its own reproduction.
 const SAVED_CASES: usize = 3;
+/// A longer pause could outlast the deadline of the real fix too, when it is replayed on that.
+const LONGEST_SAVED_PAUSE: Duration = Duration::from_millis(700);
 
 #[derive(Debug, Default, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky verify adds_item\n  \
@@ -72,9 +74,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     if fixed {
         context.note(&test, Finding::Verified);
     }
-    // A pause that outlasts a long sleep could also outlast the deadline of the real fix.
-    let is_new = found.margin.is_none()
-        && found.checks.last().is_some_and(|check| check.stage == Stage::Search);
+    let is_new = found.margin.is_none_or(|margin| margin.pause <= LONGEST_SAVED_PAUSE)
+        && found
+            .checks
+            .last()
+            .is_some_and(|check| matches!(check.stage, Stage::Margin | Stage::Search));
     if let Some(trial) = &mut found.failing {
         stress::compare(trial, &history);
         if let Some(case) = trial.reproduction().filter(|_| is_new) {

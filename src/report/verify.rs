@@ -44,12 +44,12 @@ fn check_line(check: &Check) -> String {
     };
     let runs = text::count(check.tally.runs(), "run");
     let outcome = match check.tally {
-        Tally { passes: 0, failures: 0 } => "not run".into(),
-        Tally { failures: 0, .. } => format!("passed {runs}"),
+        Tally { passes: 0, failures: 0 } => "no runs".into(),
+        Tally { failures: 0, .. } => format!("no failure in {runs}"),
         Tally { failures, .. } => format!("failed {failures} of {runs}"),
     };
     let short = match check.is_short() && check.tally.failures == 0 {
-        true => format!("; it takes {}", text::count(check.needed, "run")),
+        true => format!(" (it takes {})", text::count(check.needed, "run")),
         false => String::new(),
     };
     field(label, format_args!("{outcome} {}{short}", inert(&check.how)))

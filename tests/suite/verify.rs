@@ -1,1 +1,154 @@
-//! `verify`.
+//! `verify`: what it accepts as a fix, and what it does not.
+
+use serde_json::Value;
+
+use crate::support::{Project, Ran, entry};
+
+/// It ends as soon as it can tell, so a budget that suits any machine costs nothing.
+fn verify(project: &Project, args: &[&str]) -> Ran {
+    project.flaky(&[&["--json", "verify", "--time", "20m"], args].concat())
+}
+
+fn fixes(version: &str) -> Project {
+    let project = Project::fixture("fixes");
+    change(&project, version);
+    project
+}
+
+fn change(project: &Project, version: &str) {
+    project.write("src/lib.rs", project.read(format!("src/{version}.rs")));
+}
+
+#[track_caller]
+fn check<'a>(document: &'a Value, stage: &str) -> &'a Value {
+    let mut checks = document["checks"].as_array().unwrap().iter();
+    checks.find(|check| check["stage"] == stage).unwrap_or_else(|| panic!("{document:#}"))
+}
+
+#[test]
+fn a_fix_releases_the_test_but_not_from_a_pin() {
+    let project = Project::cargo(r#"#[test] fn adds() { assert!(attempt("adds") % 7 != 1); }"#);
+    project.flaky(&["run"]).exits(0);
+    assert_eq!(verify(&project, &["adds"]).exits(1).json()["result"], "failing");
+    assert_eq!(entry(&project.json(&["status"], 0), "adds")["state"], "flaky");
+
+    project.source("src/lib.rs", "#[test] fn adds() { assert_eq!(1 + 1, 2); }");
+    let unrecorded = verify(&project, &["adds", "--no-record"]).exits(0).says("not released");
+    assert_eq!(unrecorded.json()["released"], false);
+
+    project.flaky(&["pin", "adds"]).exits(0);
+    let document = verify(&project, &["adds"]).exits(0).says("a pin still holds it").json();
+    assert_eq!(document["result"], "fixed");
+    assert_eq!(document["released"], true);
+    project.flaky(&["unpin", "adds"]).exits(0);
+    assert_eq!(project.json(&["status"], 0)["tests"], serde_json::json!([]));
+}
+
+#[test]
+fn a_rarer_flake_takes_more_plain_runs() {
+    let project = Project::cargo(r#"#[test] fn adds() { assert!(attempt("adds") != 1); }"#);
+    project.flaky(&["repeat", "adds", "--runs", "120"]).exits(1);
+    project.source("src/lib.rs", "#[test] fn adds() { assert_eq!(1 + 1, 2); }");
+    let document = verify(&project, &["adds"]).exits(0).says("failed 1 of 120 runs").json();
+    assert_eq!(check(&document, "plain")["needed"], 358);
+    assert!(document["ruled_out_rate"].as_f64().unwrap() <= 1.0 / 120.0, "{document:#}");
+}
+
+#[test]
+fn too_little_time_is_inconclusive() {
+    let project = Project::cargo("#[test] fn adds() { assert_eq!(1 + 1, 2); }");
+    for time in ["1ms", "200ms"] {
+        let ran = project.flaky(&["--json", "verify", "adds", "--time", time]).exits(1);
+        assert_eq!(ran.json()["result"], "inconclusive");
+    }
+    project.flaky(&["verify", "adds", "--time", "1ms"]).says("too small to tell");
+}
+
+#[test]
+fn a_test_that_does_not_run_is_not_fixed() {
+    let project = Project::cargo(r#"#[test] fn adds() { assert!(attempt("adds") > 1); }"#);
+    project.flaky(&["run"]).exits(0);
+    for (source, why) in [
+        ("#[test] #[ignore] fn adds() {}", "it is ignored"),
+        ("#[test] fn adds_twice() {}", "deleted or renamed"),
+    ] {
+        project.source("src/lib.rs", source);
+        assert_eq!(verify(&project, &["adds"]).exits(1).says(why).json()["result"], "inconclusive");
+    }
+    assert_eq!(entry(&project.json(&["status"], 0), "adds")["state"], "flaky");
+    verify(&project, &["subtracts"]).exits(2).says("no test matches");
+}
+
+#[test]
+fn a_saved_order_is_rerun_and_never_passed_over() {
+    let project = fixes("lib");
+    project.flaky(&["stress", "prices", "--lever", "company", "--time", "20m"]).exits(1);
+    let document = verify(&project, &["prices"]).exits(1).json();
+    assert_eq!(check(&document, "saved")["failures"], 1);
+
+    let alone = verify(&project, &["prices", "--with", "none()"]).exits(1).says("outside --with");
+    assert_eq!(alone.json()["result"], "inconclusive");
+
+    change(&project, "fixed");
+    let document = verify(&project, &["prices", "--with", "test(currency)"]).exits(0).json();
+    assert_eq!(check(&document, "saved")["passes"], 10);
+    assert_eq!(check(&document, "company")["passes"], 20);
+}
+
+#[test]
+fn no_test_outside_with_runs() {
+    let project = Project::cargo(
+        r#"#[test] fn adds() { assert_eq!(1 + 1, 2); }
+        #[test] fn friend() { attempt("friend"); }
+        #[test] fn stranger() { attempt("stranger"); }"#,
+    );
+    verify(&project, &["adds", "--with", "test(friend)"]).exits(0);
+    assert!(project.attempts("friend") > 0);
+    assert_eq!(project.attempts("stranger"), 0);
+}
+
+#[cfg(target_os = "linux")]
+mod with_the_library {
+    use super::*;
+
+    #[test]
+    fn unfixed_tests_are_failing_without_any_history() {
+        let project = fixes("lib");
+        for test in ["saves", "answers", "lists", "stamps", "prices", "themes"] {
+            let document = verify(&project, &[test, "--no-record"]).exits(1).json();
+            assert_eq!(document["result"], "failing", "{document:#}");
+        }
+    }
+
+    #[test]
+    fn a_longer_sleep_is_a_wider_margin() {
+        let project = fixes("wider");
+        for test in ["flushes", "uploads"] {
+            let document = verify(&project, &[test]).exits(1).says("wider margin").json();
+            assert_eq!(document["result"], "failing");
+            assert!(document["margin"]["pause_ms"].as_u64().unwrap() > 1_500, "{document:#}");
+        }
+    }
+
+    #[test]
+    fn polling_in_place_of_a_sleep_is_a_fix() {
+        let project = fixes("lib");
+        verify(&project, &["uploads"]).exits(1);
+        change(&project, "fixed");
+        let document = verify(&project, &["uploads", "--with", "none()"]).exits(0).json();
+        assert_eq!(check(&document, "margin")["failures"], 0);
+    }
+
+    #[test]
+    fn a_test_group_that_parts_two_neighbours_is_a_fix() {
+        let project = fixes("lib");
+        let args = ["themes", "--with", "test(other_theme)"];
+        verify(&project, &args).exits(1);
+        project.write(
+            ".config/nextest.toml",
+            "test-groups.theme.max-threads = 1\n\
+            [[profile.default.overrides]]\nfilter = 'test(theme)'\ntest-group = 'theme'\n",
+        );
+        verify(&project, &args).exits(0).says("now part them");
+    }
+}

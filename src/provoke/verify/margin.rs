@@ -18,7 +18,9 @@ use crate::provoke::subject::Subject;
 /// Any pause of the search outlasts a shorter sleep.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 const SLACK: Duration = Duration::from_millis(50);
-const POINTS: usize = 12;
+/// How many places are tried where the runs can be made side by side, and where they cannot.
+const POINTS: usize = 48;
+const SERIAL_POINTS: usize = 12;
 
 fn calls(thread: &Thread, call: Call) -> u64 {
     thread.calls[call as usize]
@@ -44,7 +46,8 @@ pub fn cases(subject: &Subject) -> Vec<Case> {
     let races_a_sleep =
         |point: &Point| point.thread != TEST_THREAD || (point.call == Call::Spawn && point.after);
     let points = stall::points(&threads).into_iter().filter(|point| point.nth.is_some());
-    points.filter(races_a_sleep).filter_map(outlasting).take(POINTS).collect()
+    let most = if subject.serial.is_some() { SERIAL_POINTS } else { POINTS };
+    points.filter(races_a_sleep).filter_map(outlasting).take(most).collect()
 }
 
 /// How many of the cases the test came through, and those that broke it.

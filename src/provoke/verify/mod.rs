@@ -25,7 +25,7 @@ const FEWEST_PLAIN: u64 = 100;
 const FEWEST_IN_COMPANY: u64 = 20;
 /// Plain runs beyond the needed ones go on up to this many in all, while they are cheap.
 const AMPLE_PLAIN: u64 = 3_000;
-const EXTRA_TIME: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(8)];
+const EXTRA_TIME: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 /// The runs and the time that a search needs, and those after which it has done plenty.
 const SEARCH_RUNS: [u64; 2] = [120, 600];
 const SEARCH_TIME: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
