@@ -100,7 +100,10 @@ impl Run {
 
 fn test_event(package: &mut Package, event: &Event, out: &Collector) {
     let outcome = match &*event.action {
-        "run" => return package.speaker = Some(package.start(&event.test, out)),
+        "run" => {
+            let index = package.start(&event.test, out);
+            return package.listen_to(Some(index));
+        }
         "output" if event.output.starts_with("=== ") => return,
         "output" => return package.print(package.find(&event.test), &event.output, ""),
         action @ ("pause" | "cont") => {

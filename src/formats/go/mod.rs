@@ -15,7 +15,7 @@ use crate::model::{Failure, FailureKind, Outcome, TestId, TestResult};
 
 /// A subtest's verdict comes only when its parent ends. Past this much waiting output, only the
 /// end of each test's is kept.
-const WAITING_BYTES: usize = 24 << 20;
+const WAITING_BYTES: usize = 16 << 20;
 
 /// One execution of a test or subtest.
 #[derive(Default)]
@@ -95,18 +95,22 @@ impl Package {
         }
         self.aborted_parent |=
             text.trim_ascii_end().ends_with("subtest may have called FailNow on a parent test");
-        if let Some(before) =
-            std::mem::replace(&mut self.speaker, speaker).filter(|&before| Some(before) != speaker)
-            && self.waiting_bytes > WAITING_BYTES
-        {
-            self.change_output(before, Excerpt::keep_last_lines);
-        }
+        self.listen_to(speaker);
         if let Some(index) = speaker
             .filter(|&index| self.executions[index].outcome.is_none_or(|o| o == Outcome::Fail))
         {
             self.change_output(index, |output| {
                 [text, ending].iter().for_each(|part| output.push(part.as_bytes()))
             });
+        }
+    }
+
+    fn listen_to(&mut self, speaker: Option<usize>) {
+        if let Some(before) = std::mem::replace(&mut self.speaker, speaker)
+            && Some(before) != speaker
+            && self.waiting_bytes > WAITING_BYTES
+        {
+            self.change_output(before, Excerpt::keep_last_lines);
         }
     }
 

@@ -54,7 +54,7 @@ impl Run {
             index
                 .into_iter()
                 .for_each(|index| self.package.executions[index].paused = action == "PAUSE");
-            self.package.print(index, "", "");
+            self.package.listen_to(index);
             (self.verbose, self.passed) = (true, None);
         } else if let Some((package, passed)) = package_end(line) {
             report_failed_build(line, out);
@@ -100,7 +100,7 @@ impl Run {
             _ => return false,
         };
         package.end(index, verdict.outcome, Some(verdict.duration));
-        package.print(Some(index), "", "");
+        package.listen_to(Some(index));
         if in_place && nested.is_some() {
             package.executions[index].parent = nested;
         }
