@@ -9,7 +9,7 @@ use super::{Common, Context, select};
 use crate::judge::STORED_MESSAGE_BYTES;
 use crate::model::finding::{Finding, Lever};
 use crate::model::trial::Trial;
-use crate::model::{History, PinMode, Problem, TestId, text};
+use crate::model::{History, Outcome, PinMode, Problem, TestId, text};
 use crate::process::interrupt;
 use crate::provoke::{self, Budget, Lab, Options, REPLAY_RUNS, Until, parse_time};
 use crate::report::trial::Trials;
@@ -87,7 +87,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
         Some(seed) => {
             let budget =
                 Budget::new(args.time, args.runs.or(args.time.is_none().then_some(REPLAY_RUNS)));
-            let replay = |test| provoke::replay(&lab, test, seed, budget, Until::Failure);
+            let replay =
+                |test| provoke::replay(&lab, test, seed, budget, Until::Failure).map(with_control);
             tests.iter().map(replay).collect::<Result<_>>()?
         }
         None => {
@@ -109,6 +110,15 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let mut trials = Trials::new(trials, elapsed, interrupt::requested());
     trials.total = Some(lab.started.elapsed());
     Ok(trials)
+}
+
+/// A test that passed plainly just before its case failed is flaky, not broken.
+fn with_control(mut trial: Trial) -> Trial {
+    let provoked =
+        trial.provoked.as_ref().filter(|provoked| provoked.runs() > 0 && trial.failure.is_some());
+    let passes = provoked.map_or(0, |provoked| provoked.control.passes);
+    trial.outcomes.splice(..0, (0..passes).map(|_| Outcome::Pass));
+    trial
 }
 
 /// Builds the tests for experiments. A test that is pinned to be skipped is nobody's company.

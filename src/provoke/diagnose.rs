@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::case::{self, Case, Company, Crossing, Point, Stall};
+use super::case::{self, Case, Company, Crossing};
 use super::leads::Lead;
 use super::probe::Resource;
 use super::search::{Options, Search};
@@ -123,21 +123,8 @@ fn by_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
 
 /// A pause at every call of a kind has no one place. Mostly a long one at one of them does as well.
 fn single_pause(search: &mut Search, case: &Case) -> Result<Case> {
-    let [Stall { point: point @ Point { nth: None, .. }, .. }] = case.stalls[..] else {
-        return Ok(case.clone());
-    };
-    let threads = search.subject.threads();
-    let calls = threads.iter().map(|thread| thread.calls[point.call as usize]).max().unwrap_or(0);
-    let single = |nth| Case {
-        stalls: vec![Stall {
-            point: Point { nth: Some(nth), ..point },
-            pause: Duration::from_millis(125),
-        }],
-        ..case.clone()
-    };
     let budget = search.budget.within(Duration::from_secs(2));
-    let runs = search
-        .run_all((0..calls.min(256)).rev().map(single).collect(), budget, |run| run.failed())?;
+    let runs = search.run_all(search.single_pauses(case), budget, |run| run.failed())?;
     let Some(hit) = runs.into_iter().find(|run| run.failed()) else { return Ok(case.clone()) };
     Ok(if tally(search, &hit.case, 4)?.passes == 0 { hit.case } else { case.clone() })
 }

@@ -143,9 +143,13 @@ impl Evidence {
         met
     }
 
+    pub fn is_followed(&self, case: &Case) -> bool {
+        self.followed.contains_key(case)
+    }
+
     /// Counts the runs of `case` from now on.
     pub fn follow(&mut self, case: &Case, failure: Option<&Failure>) {
-        if !self.followed.contains_key(case) {
+        if !self.is_followed(case) {
             self.followed.insert(
                 case.clone(),
                 Followed { failure: failure.cloned(), ..Followed::default() },
@@ -177,17 +181,22 @@ impl Evidence {
     }
 
     /// The credited lead that replays best. Where the time ran out before a slow test could prove
-    /// much, one that never missed will do.
+    /// much, less will do if the control never failed.
     pub fn best(&self) -> Option<&Lead> {
-        let flawless = |lead: &&Lead| {
+        let likely = |lead: &&Lead| {
             let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
-            case.passes == 0 && contrast.failures == 0 && self.chance(lead) <= 0.1
+            contrast.failures == 0 && self.chance(lead) <= if case.passes == 0 { 0.1 } else { 0.05 }
         };
         let credited = self.leads.iter().filter(|lead| self.is_credited(lead));
         let rank = |lead: &Lead| (self.is_replayable(lead), self.promise(lead));
         let best = credited
             .max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
-        best.or_else(|| self.leads.iter().find(flawless))
+        best.or_else(|| {
+            self.leads
+                .iter()
+                .filter(likely)
+                .min_by(|a, b| self.chance(a).total_cmp(&self.chance(b)))
+        })
     }
 
     /// For want of a credited lead: the case that is likeliest to fail again.

@@ -9,6 +9,7 @@ mod bisect;
 mod budget;
 mod case;
 mod command;
+mod confirm;
 mod diagnose;
 mod execute;
 mod lab;

@@ -1,23 +1,22 @@
 //! The search for a case that makes a test fail on demand.
 //!
 //! The levers take turns by their shares of the time. A run that differs from the plain ones opens
-//! a lead, which is shrunk and then run again, shuffled among controls, until it is proven or cold.
+//! a lead, which `shrink` simplifies and `confirm` follows.
 
-use std::iter::repeat_n;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::case::{Boundary, Case, Company, Crossing};
-use super::execute::{ALLOWANCE, Run};
-use super::leads::{Evidence, Lead};
-use super::levers::stall::Stalls;
+use super::case::Case;
+use super::execute::Run;
+use super::leads::Evidence;
+
 use super::levers::{self, Arm, PRELOADED};
 use super::meter::Meter;
 use super::subject::{Purpose, Subject};
-use super::{Budget, Lab, REPLAY_RUNS, sheet, shrink};
+use super::{Budget, Lab, REPLAY_RUNS};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
@@ -27,7 +26,8 @@ const FIRST_TURN: Duration = Duration::from_millis(30);
 /// The shares of coming back to leads, and of plain runs beyond the controls.
 const LEADS_WEIGHT: f64 = 4.0;
 const PLAIN_WEIGHT: f64 = 0.2;
-const MOST_VISITS: u32 = 40;
+/// A turn has no more runs than fit in about this time, so that slow tests get to every lever.
+const TURN: Duration = Duration::from_millis(400);
 /// A test that has never passed is given up on after this many runs.
 const BROKEN_RUNS: usize = 600;
 
@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn allows(&self, lever: Lever) -> bool {
+    pub(super) fn allows(&self, lever: Lever) -> bool {
         self.levers.is_empty() || self.levers.contains(&lever)
     }
 }
@@ -76,7 +76,7 @@ pub fn stress(
 struct Turns {
     arm: Arm,
     spent: Duration,
-    /// Cases whose turn was cut short by another's failure.
+    /// Cases that its last turn did not get to.
     backlog: Vec<Case>,
 }
 
@@ -84,8 +84,8 @@ pub struct Search<'a> {
     pub(super) subject: Subject<'a>,
     pub(super) evidence: Evidence,
     pub(super) budget: Budget,
-    options: Options,
-    rng: Rng,
+    pub(super) options: Options,
+    pub(super) rng: Rng,
     arms: Vec<Turns>,
     spent: Duration,
     spent_on_leads: Duration,
@@ -93,7 +93,7 @@ pub struct Search<'a> {
     /// When to stop looking for something better than what there is.
     settle_at: Option<Duration>,
     /// A random seed that failed and one that passed.
-    seeds: [Option<Run>; 2],
+    pub(super) seeds: [Option<Run>; 2],
 }
 
 impl<'a> Search<'a> {
@@ -203,14 +203,14 @@ impl<'a> Search<'a> {
         }
         // A failure that comes this often replays by repetition.
         let frequent = evidence.has_firm_failure() && plain.failures >= 3 && plain.rate() > 0.02;
-        if frequent || evidence.best().is_some() {
+        if frequent || evidence.leads.iter().any(|lead| evidence.is_credited(lead)) {
             let patience = Duration::from_secs(2).max(self.subject.duration.saturating_mul(30));
             self.settle_at
                 .get_or_insert(self.spent + patience * if self.options.thorough { 4 } else { 1 });
         }
     }
 
-    fn runs_left(&self) -> usize {
+    pub(super) fn runs_left(&self) -> usize {
         self.budget.runs_left(self.evidence.runs())
     }
 
@@ -270,6 +270,10 @@ impl<'a> Search<'a> {
             .map(|limit| turns.spent.max(limit * if self.options.thorough { 3 } else { 1 }));
         let budget = limit.map_or(self.budget, |limit| self.budget.within(limit));
         let by_seeds = turns.arm.lever == Lever::Random && self.evidence.plain().failures > 0;
+        let waves =
+            TURN.div_duration_f64(self.subject.duration.max(Duration::from_millis(1))) as usize;
+        let fit = cases.first().map_or(0, |case| self.subject.lanes(case) * waves.max(1));
+        turns.backlog = cases.split_off(fit.min(cases.len()));
         let mut batch = cases.clone();
         if self.evidence.plain().runs() * 10 <= self.evidence.runs() as u64 && !batch.is_empty() {
             batch.insert(self.rng.usize(..=batch.len()), Case::default());
@@ -288,141 +292,8 @@ impl<'a> Search<'a> {
         cases.retain(|case| {
             !runs.iter().any(|run| run.case == *case && run.outcome != Outcome::Skip)
         });
-        self.arms[arm].backlog = cases;
+        self.arms[arm].backlog.splice(..0, cases);
         self.open(hit)
-    }
-
-    /// Where plain runs fail too, a seed that fails proves little until another one passes.
-    fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Run>) -> Result<()> {
-        for run in runs.filter(|run| run.outcome != Outcome::Skip) {
-            self.seeds[usize::from(!run.failed())] = Some(run.clone());
-        }
-        match std::mem::take(&mut self.seeds) {
-            [Some(failing), Some(passing)] => self.confirm(
-                Lead { case: failing.case.clone(), contrast: passing.case, visits: 0 },
-                &failing,
-            ),
-            unpaired => {
-                self.seeds = unpaired;
-                Ok(())
-            }
-        }
-    }
-
-    fn open(&mut self, hit: &Run) -> Result<()> {
-        let hit = &shrink::simplest(self, hit)?;
-        let lead = match (hit.outcome, hit.case.clock) {
-            (Outcome::Pass, _) => {
-                Lead { case: Case::default(), contrast: hit.case.clone(), visits: 0 }
-            }
-            // Waiting for the boundary is a pause too, and that may be all that broke the test.
-            (_, Some(crossing)) if !crossing.lead.is_zero() => {
-                let sham = Some(Crossing { boundary: Boundary::Sham, ..crossing });
-                Lead {
-                    case: hit.case.clone(),
-                    contrast: Case { clock: sham, ..hit.case.clone() },
-                    visits: 0,
-                }
-            }
-            _ => Lead { case: hit.case.clone(), contrast: Case::default(), visits: 0 },
-        };
-        self.confirm(lead, hit)
-    }
-
-    /// Runs a new lead enough to prove it, unless it soon disappoints. A limit on runs does not
-    /// hold here: a failure that was found is worth its proof.
-    fn confirm(&mut self, lead: Lead, hit: &Run) -> Result<()> {
-        if self
-            .evidence
-            .leads
-            .iter()
-            .any(|known| known.case == lead.case && known.contrast == lead.contrast)
-        {
-            return Ok(());
-        }
-        self.evidence.follow(&lead.case, hit.failure.as_ref());
-        self.evidence.follow(&lead.contrast, None);
-        self.evidence.leads.push(lead.clone());
-        let side_by_side = self.subject.lanes(lead.provocation()) > 1;
-        if side_by_side
-            && self.subject.could_clash()
-            && !self.run_once(&lead.case)?.is_some_and(|run| run.failed())
-        {
-            return Ok(());
-        }
-        // An order of tests has the same effect every time, and its runs can be long.
-        let ordered =
-            matches!(lead.provocation().company, Some(Company::Shared { at_once: false, .. }));
-        let wanted: usize = if ordered { 5 } else { 10 };
-        let controls =
-            5_usize.saturating_sub(self.evidence.tally(&lead.contrast).runs() as usize).max(3);
-        let replays = if lead.case.lever().is_some() { wanted } else { 3 };
-        let controls = if lead.contrast.lever().is_some() { wanted } else { controls };
-        let (mut misses, plain_fails) = (0, self.evidence.plain().failures > 0);
-        let batch = self.interleaved(&lead, replays, controls);
-        self.run_all(batch, self.budget, |run| {
-            let expected = if run.case == lead.case { Outcome::Fail } else { Outcome::Pass };
-            misses +=
-                u32::from(run.outcome != expected && !(plain_fails && run.case.lever().is_none()));
-            misses >= 2
-        })?;
-        Ok(())
-    }
-
-    /// In random order, or a test that fails every other time would keep step with the turns.
-    fn interleaved(&mut self, lead: &Lead, replays: usize, controls: usize) -> Vec<Case> {
-        let mut cases: Vec<_> = repeat_n(lead.case.clone(), replays)
-            .chain(repeat_n(lead.contrast.clone(), controls))
-            .collect();
-        self.rng.shuffle(&mut cases);
-        cases
-    }
-
-    fn warmest_lead(&self) -> Option<usize> {
-        let open =
-            self.evidence.leads.iter().zip(0..).filter(|(lead, _)| lead.visits < MOST_VISITS);
-        let promises = open.map(|(lead, at)| (self.evidence.promise(lead), at));
-        promises
-            .filter(|(promise, _)| *promise > 0.02)
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, at)| at)
-    }
-
-    /// Gathers more evidence on a lead, or tries to make a proven one fail more surely.
-    fn revisit(&mut self, at: usize) -> Result<()> {
-        self.evidence.leads[at].visits += 1;
-        let lead = self.evidence.leads[at].clone();
-        let sharpen = self.evidence.is_credited(&lead) && lead.contrast.lever().is_none();
-        let mut cases = if sharpen { self.variants(&lead.case) } else { Vec::new() };
-        let varied = !cases.is_empty();
-        if !varied {
-            cases = self.interleaved(&lead, 8, 8);
-        }
-        cases.truncate(self.runs_left());
-        let runs = self.run_all(cases, self.budget, |run| varied && run.failed())?;
-        match runs.iter().find(|run| varied && run.failed()) {
-            Some(hit) => self.confirm(Lead { case: hit.case.clone(), visits: 0, ..lead }, hit),
-            None => Ok(()),
-        }
-    }
-
-    /// The case with longer pauses, and with one more.
-    fn variants(&mut self, case: &Case) -> Vec<Case> {
-        let room = case.stalls.len() < sheet::RULES / 2
-            && case.pause() <= ALLOWANCE
-            && case.company.is_none();
-        if !room || self.subject.trace.is_none() || !self.options.allows(Lever::Stall) {
-            return Vec::new();
-        }
-        let stalls = Stalls::new(&self.subject, self.options.patient);
-        let longer = case.with_pause((case.pause() * 3).min(ALLOWANCE));
-        let untried = !self.evidence.leads.iter().any(|lead| lead.case == longer);
-        let added = (0..8)
-            .filter_map(|_| stalls.draw(&mut self.rng, 1))
-            .filter(|stall| stall.pause <= ALLOWANCE);
-        let added = added
-            .map(|stall| Case { stalls: [&case.stalls[..], &[stall]].concat(), ..case.clone() });
-        if untried { vec![longer] } else { added.collect() }
     }
 
     /// What has been found so far.

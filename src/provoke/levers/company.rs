@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
-use super::stall::Stalls;
+use super::{Source, stall};
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
 use crate::provoke::Budget;
@@ -20,6 +19,9 @@ use crate::provoke::subject::Subject;
 pub const AT_ONCE: usize = 15;
 /// More than this, and finding an order with ours last takes long.
 const BEFORE: usize = 1_000;
+/// In milliseconds: how much later one side starts, and how long the other is held midway.
+const HEAD_START: u64 = 12;
+const HOLD: u64 = 45;
 const FIRST_LIMIT: Duration = Duration::from_millis(250);
 
 /// Goes through groups of tests in rounds. Slow tests would eat the budget, so a run has a time
@@ -120,7 +122,8 @@ impl Source for Before {
 /// All start together. Quick tests hardly overlap by themselves, so pauses make them.
 pub struct AtOnce {
     rounds: Rounds,
-    stalls: Option<Stalls>,
+    /// Where our test can pause; `None` without the preloaded library.
+    middles: Option<Vec<Point>>,
     drawn: usize,
 }
 
@@ -132,23 +135,25 @@ impl AtOnce {
         // Tests with limits of their own must not all start at once either.
         let free = others.iter().all(|other| direct.most_copies(other) > AT_ONCE);
         let rounds = Rounds::new(others, if free { AT_ONCE } else { 1 }, subject);
-        Self {
-            rounds,
-            stalls: subject.trace.is_some().then(|| Stalls::new(subject, false)),
-            drawn: 0,
-        }
+        let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
+        let mut middles = stall::points(&threads);
+        middles.retain(|point| point.thread == TEST_THREAD && point.nth.is_some());
+        Self { rounds, middles: subject.trace.is_some().then_some(middles), drawn: 0 }
     }
 
     fn overlap(&mut self, rng: &mut Rng) -> Vec<Stall> {
-        let Some(stalls) = &self.stalls else { return Vec::new() };
+        let Some(middles) = &self.middles else { return Vec::new() };
         let at = |thread, call, nth, millis| Stall {
             point: Point { thread, call, after: false, nth: Some(nth) },
             pause: Duration::from_millis(millis),
         };
         self.drawn += 1;
-        match self.drawn % 4 {
+        match self.drawn % 6 {
             // Ours runs while the others are in the middle of theirs.
-            1 => vec![at(TEST_THREAD, Call::Start, 0, 15), at(OTHER_TESTS, Call::Sleep, 0, 60)],
+            1 => vec![
+                at(TEST_THREAD, Call::Start, 0, HEAD_START),
+                at(OTHER_TESTS, Call::Sleep, 0, HOLD),
+            ],
             3 => {
                 let call = [
                     Call::Alloc,
@@ -164,17 +169,16 @@ impl AtOnce {
                 } else {
                     rng.u64(..3)
                 };
-                vec![at(TEST_THREAD, Call::Start, 0, 15), at(OTHER_TESTS, call, nth, 60)]
+                vec![at(TEST_THREAD, Call::Start, 0, HEAD_START), at(OTHER_TESTS, call, nth, HOLD)]
             }
             // The others run while ours is in the middle.
-            2 => [at(OTHER_TESTS, Call::Start, 0, 15)]
-                .into_iter()
-                .chain(
-                    stalls
-                        .draw(rng, 0)
-                        .map(|stall| Stall { pause: Duration::from_millis(60), ..stall }),
-                )
-                .collect(),
+            0 | 2 | 4 if !middles.is_empty() => {
+                let point = middles[(self.drawn / 2 - 1) % middles.len().min(self.drawn / 8 + 16)];
+                vec![
+                    at(OTHER_TESTS, Call::Start, 0, HEAD_START),
+                    Stall { point, pause: Duration::from_millis(HOLD) },
+                ]
+            }
             _ => Vec::new(),
         }
     }
@@ -184,7 +188,7 @@ impl Source for AtOnce {
     fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(others) = self.rounds.next(rng) else { return Ok(None) };
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
-        Ok(Some((0..2).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }).collect()))
+        Ok(Some((0..3).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }).collect()))
     }
 
     fn time_limit(&self) -> Option<Duration> {

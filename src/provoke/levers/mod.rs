@@ -77,7 +77,7 @@ pub fn all(subject: &Subject, patient: bool) -> Vec<Arm> {
             if subject.serial.is_some() { 5.5 } else { 0.75 },
             Box::new(neighbour::Neighbours::new(subject)),
         ),
-        arm(Lever::Company, 1.0, Box::new(company::AtOnce::new(subject))),
+        arm(Lever::Company, 1.5, Box::new(company::AtOnce::new(subject))),
         arm(
             Lever::Load,
             share(concurrent, 0.3),

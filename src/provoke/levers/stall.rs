@@ -67,11 +67,7 @@ impl Stalls {
     fn pause(&self, point: Point, level: usize) -> Duration {
         if point.nth.is_none() {
             // Short enough for the allowance to last to the final call.
-            let named = self
-                .threads
-                .iter()
-                .filter(|thread| thread.id == point.thread || point.thread == EACH_WORKER);
-            let calls = named.map(|thread| thread.calls[point.call as usize]).max().unwrap_or(0);
+            let calls = point.calls(&self.threads);
             let even = Duration::from_millis(ALLOWANCE.as_millis() as u64 / calls.max(1));
             return even.clamp(Duration::from_millis(1), REPEATED_PAUSES[level]);
         }
@@ -122,6 +118,15 @@ impl Stalls {
     }
 }
 
+impl Point {
+    /// How many calls of its kind its thread made, or the busiest of its threads.
+    pub fn calls<'a>(self, threads: impl IntoIterator<Item = &'a Thread>) -> u64 {
+        let meant = |id| id == self.thread || (self.thread == EACH_WORKER && sheet::is_worker(id));
+        let threads = threads.into_iter().filter(|thread| meant(thread.id));
+        threads.map(|thread| thread.calls[self.call as usize]).max().unwrap_or(0)
+    }
+}
+
 impl Source for Stalls {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(first) = self.next(rng) else { return Ok(None) };
@@ -146,6 +151,8 @@ fn remoteness(call: Call, in_worker: bool) -> [u32; 2] {
         (Call::Wait, _) => [6, 4],
         (Call::Yield, _) => [NEVER, 1],
         (Call::Net, _) => [3, 4],
+        // A worker that writes is reporting something, such as its panic.
+        (Call::Io, true) => [0, 5],
         (Call::File | Call::Io, _) => [2, 5],
         (Call::Alloc, true) => [5, NEVER],
         (Call::Alloc, false) => [1, NEVER],
@@ -153,7 +160,7 @@ fn remoteness(call: Call, in_worker: bool) -> [u32; 2] {
 }
 
 /// Some of `0..count`: the ends first, and then ever finer between them.
-fn spread(count: u64) -> Vec<u64> {
+pub fn spread(count: u64) -> Vec<u64> {
     let between = (1..=u8::MAX).map(|n| count * u64::from(n.reverse_bits()) / 256);
     let mut seen = foldhash::HashSet::default();
     let ends = [0, count.saturating_sub(1), 1].into_iter();
@@ -170,21 +177,26 @@ pub fn points(threads: &[Thread]) -> Vec<Point> {
     };
     // In a pool, which worker does what changes from run to run.
     let wildcards =
-        [(EACH_WORKER, combined(u64::max), 1), (ANY_WORKER, combined(u64::saturating_add), 1)];
+        [(EACH_WORKER, combined(u64::max), 1), (ANY_WORKER, combined(u64::saturating_add), 0)];
     let wildcards = wildcards.into_iter().filter(|_| workers.len() > 1);
     // Many workers are mostly alike, so one or two can stand for all.
     let step = if workers.len() > 3 { 5 } else { 1 };
-    let named = threads
-        .iter()
-        .take(24)
-        .zip(0_u32..)
-        .map(|((id, calls), place)| (*id, *calls, (place.saturating_sub(1) * step).min(16)));
+    let rank = |place: u32| {
+        if place == 0 || workers.len() == 1 { 0 } else { (1 + (place - 1) * step).min(16) }
+    };
+    let named =
+        threads.iter().take(24).zip(0..).map(|((id, calls), place)| (*id, *calls, rank(place)));
 
     let mut ranked = Vec::new();
     for (thread, calls, thread_rank) in named.chain(wildcards) {
         for (call, count) in CALLS.into_iter().zip(calls) {
-            // With no other thread to overtake it, an allocation is as good as any other place.
-            let idle_rank = if call == Call::Alloc && workers.is_empty() { 8 } else { 0 };
+            let call_rank = match call {
+                // With no other thread to overtake it, one place is as good as another.
+                Call::Alloc if workers.is_empty() => 8,
+                // What a worker does all the time is routine; what it does seldom is an event.
+                _ if sheet::is_worker(thread) => count.max(1).ilog2().saturating_sub(3),
+                _ => 0,
+            };
             let sides = remoteness(call, sheet::is_worker(thread)).into_iter().zip([false, true]);
             for (rank, after) in sides.filter(|(rank, _)| *rank < 100) {
                 let once = spread(count.min(1 << 32))
@@ -194,7 +206,7 @@ pub fn points(threads: &[Thread]) -> Vec<Point> {
                 let always =
                     ((3..=300).contains(&count) && thread != ANY_WORKER).then_some((None, 1));
                 ranked.extend(once.chain(always).map(|(nth, nth_rank)| {
-                    (thread_rank + idle_rank + rank + nth_rank, Point { thread, call, after, nth })
+                    (thread_rank + call_rank + rank + nth_rank, Point { thread, call, after, nth })
                 }));
             }
         }

@@ -1,0 +1,177 @@
+//! Following a lead: running it again, shuffled among controls, until it is proven or cold.
+
+use std::iter::repeat_n;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::case::{Boundary, Case, Company, Crossing, Point, Stall};
+use super::execute::{ALLOWANCE, Run};
+use super::leads::Lead;
+use super::levers::stall::{Stalls, spread};
+use super::search::Search;
+use super::shrink;
+use crate::model::Outcome;
+use crate::model::finding::Lever;
+
+const MOST_VISITS: u32 = 40;
+const SINGLE_PAUSE: Duration = Duration::from_millis(125);
+
+impl Search<'_> {
+    /// Where plain runs fail too, a seed that fails proves little until another one passes.
+    pub(super) fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Run>) -> Result<()> {
+        for run in runs.filter(|run| run.outcome != Outcome::Skip) {
+            self.seeds[usize::from(!run.failed())] = Some(run.clone());
+        }
+        match std::mem::take(&mut self.seeds) {
+            [Some(failing), Some(passing)] => self.confirm(
+                Lead { case: failing.case.clone(), contrast: passing.case, visits: 0 },
+                &failing,
+            ),
+            unpaired => {
+                self.seeds = unpaired;
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn open(&mut self, hit: &Run) -> Result<()> {
+        let hit = &shrink::simplest(self, hit)?;
+        let lead = match (hit.outcome, hit.case.clock) {
+            (Outcome::Pass, _) => {
+                Lead { case: Case::default(), contrast: hit.case.clone(), visits: 0 }
+            }
+            // Waiting for the boundary is a pause too, and that may be all that broke the test.
+            (_, Some(crossing)) if !crossing.lead.is_zero() => {
+                let sham = Some(Crossing { boundary: Boundary::Sham, ..crossing });
+                Lead {
+                    case: hit.case.clone(),
+                    contrast: Case { clock: sham, ..hit.case.clone() },
+                    visits: 0,
+                }
+            }
+            _ => Lead { case: hit.case.clone(), contrast: Case::default(), visits: 0 },
+        };
+        self.confirm(lead, hit)
+    }
+
+    /// Runs a new lead enough to prove it, unless it soon disappoints. A limit on runs does not
+    /// hold here: a failure that was found is worth its proof.
+    fn confirm(&mut self, lead: Lead, hit: &Run) -> Result<()> {
+        if self
+            .evidence
+            .leads
+            .iter()
+            .any(|known| known.case == lead.case && known.contrast == lead.contrast)
+        {
+            return Ok(());
+        }
+        self.evidence.follow(&lead.case, hit.failure.as_ref());
+        self.evidence.follow(&lead.contrast, None);
+        self.evidence.leads.push(lead.clone());
+        let side_by_side = self.subject.lanes(lead.provocation()) > 1;
+        if side_by_side
+            && self.subject.could_clash()
+            && !self.run_once(&lead.case)?.is_some_and(|run| run.failed())
+        {
+            return Ok(());
+        }
+        // An order of tests has the same effect every time, and its runs can be long.
+        let ordered =
+            matches!(lead.provocation().company, Some(Company::Shared { at_once: false, .. }));
+        let wanted: usize = if ordered { 5 } else { 10 };
+        let controls =
+            5_usize.saturating_sub(self.evidence.tally(&lead.contrast).runs() as usize).max(3);
+        let replays = if lead.case.lever().is_some() { wanted } else { 3 };
+        let controls = if lead.contrast.lever().is_some() { wanted } else { controls };
+        let (mut misses, plain_fails) = (0, self.evidence.plain().failures > 0);
+        let batch = self.interleaved(&lead, replays, controls);
+        self.run_all(batch, self.budget, |run| {
+            let expected = if run.case == lead.case { Outcome::Fail } else { Outcome::Pass };
+            misses +=
+                u32::from(run.outcome != expected && !(plain_fails && run.case.lever().is_none()));
+            misses >= 2
+        })?;
+        Ok(())
+    }
+
+    /// In random order, or a test that fails every other time would keep step with the turns.
+    fn interleaved(&mut self, lead: &Lead, replays: usize, controls: usize) -> Vec<Case> {
+        let mut cases: Vec<_> = repeat_n(lead.case.clone(), replays)
+            .chain(repeat_n(lead.contrast.clone(), controls))
+            .collect();
+        self.rng.shuffle(&mut cases);
+        cases
+    }
+
+    pub(super) fn warmest_lead(&self) -> Option<usize> {
+        let open =
+            self.evidence.leads.iter().zip(0..).filter(|(lead, _)| lead.visits < MOST_VISITS);
+        let promises = open.map(|(lead, at)| (self.evidence.promise(lead), at));
+        promises
+            .filter(|(promise, _)| *promise > 0.02)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, at)| at)
+    }
+
+    /// Gathers more evidence on a lead, or tries to make a proven one fail more surely.
+    pub(super) fn revisit(&mut self, at: usize) -> Result<()> {
+        self.evidence.leads[at].visits += 1;
+        let lead = self.evidence.leads[at].clone();
+        let measured = self.evidence.tally(&lead.case).runs() >= 10;
+        let sharpen =
+            measured && self.evidence.is_credited(&lead) && lead.contrast.lever().is_none();
+        let mut cases = if sharpen { self.variants(&lead.case) } else { Vec::new() };
+        let varied = !cases.is_empty();
+        if !varied {
+            let behind = self.evidence.tally(&lead.contrast).runs()
+                <= self.evidence.tally(&lead.case).runs();
+            cases = self.interleaved(&lead, 6, if behind { 6 } else { 2 });
+        }
+        cases.truncate(self.runs_left());
+        let runs = self.run_all(cases, self.budget, |run| varied && run.failed())?;
+        for run in runs.iter().filter(|run| run.outcome != Outcome::Skip) {
+            self.evidence.follow(&run.case, run.failure.as_ref());
+        }
+        match runs.iter().find(|run| varied && run.failed()) {
+            Some(hit) => self.confirm(Lead { case: hit.case.clone(), visits: 0, ..lead }, hit),
+            None => Ok(()),
+        }
+    }
+
+    /// The case with one long pause for its many short ones, with longer pauses, or with one more.
+    fn variants(&mut self, case: &Case) -> Vec<Case> {
+        let room = case.stalls.len() < 2 && case.pause() <= ALLOWANCE && case.company.is_none();
+        if !room || self.subject.trace.is_none() || !self.options.allows(Lever::Stall) {
+            return Vec::new();
+        }
+        let mut closer = self.single_pauses(case);
+        if closer.is_empty() {
+            closer.push(case.with_pause((case.pause() * 3).min(ALLOWANCE)));
+        }
+        closer.retain(|case| !self.evidence.is_followed(case));
+        closer.truncate(16);
+        if !closer.is_empty() {
+            return closer;
+        }
+        let stalls = Stalls::new(&self.subject, self.options.patient);
+        let added = (0..8)
+            .filter_map(|_| stalls.draw(&mut self.rng, 1))
+            .filter(|stall| stall.pause <= ALLOWANCE);
+        added
+            .map(|stall| Case { stalls: [&case.stalls[..], &[stall]].concat(), ..case.clone() })
+            .collect()
+    }
+
+    /// For a case that pauses at every call of a kind, those that pause at one of them.
+    pub(super) fn single_pauses(&self, case: &Case) -> Vec<Case> {
+        let [Stall { point: point @ Point { nth: None, .. }, .. }] = case.stalls[..] else {
+            return Vec::new();
+        };
+        let single = |nth| Case {
+            stalls: vec![Stall { point: Point { nth: Some(nth), ..point }, pause: SINGLE_PAUSE }],
+            ..case.clone()
+        };
+        spread(point.calls(self.subject.threads())).into_iter().map(single).collect()
+    }
+}
