@@ -92,8 +92,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
         };
         let judge = context.judge(&track.history);
         let mut results = gate::combine(sources);
-        results.unrun.extend(judge.missing_from(&results));
-        let (mut judgement, run) = judge.judge(results, info, &Facts::default());
+        results.unrun.extend(judge.lost_to_crash(&results));
+        let facts = Facts { cancelled: judge.lost_to_fail_fast(&results), ..Facts::default() };
+        let (mut judgement, run) = judge.judge(results, info, &facts);
         judgement.plain = Vec::new();
         runs.push(Replayed {
             commit: past.commit,

@@ -79,7 +79,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     warn_of_gone_pins(&context, &built, &results);
     let vetting = Vetting { options: &args.vetting, context: &context, selection: &args.selection };
     if vetting.is_on() && !red {
-        vetting.vet(judge.to_vet(&results, &info), built, &mut results, &mut facts)?;
+        vetting.vet(vetting.candidates(judge, &results, &info), built, &mut results, &mut facts)?;
     }
     interrupt::check()?;
 

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Context;
-use crate::judge::Facts;
-use crate::judge::vet::Candidate;
+use crate::judge::vet::{Candidate, last_part};
+use crate::judge::{Facts, Judge};
 use crate::model::trial::Trial;
-use crate::model::{Attempt, Outcome, Results, TestId, text};
+use crate::model::{Attempt, Outcome, Results, RunInfo, TestId, text};
 use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Case, Lab, Until, parse_time};
 use crate::runner::{Built, Runner, Selection};
+use crate::workspace::files;
+use crate::workspace::markers::Functions;
 
 /// These catch 19 of 20 tests that fail 1.5% of the time alone, or 15% of the time in company.
 const RUNS_ALONE: u64 = 200;
@@ -43,6 +45,33 @@ impl Vetting<'_> {
     pub fn is_on(&self) -> bool {
         let pull_request = self.context.ci.as_ref().is_some_and(|ci| ci.pull_request);
         self.options.vet || (pull_request && !self.options.no_vet)
+    }
+
+    pub fn candidates(&self, judge: Judge, results: &Results, run: &RunInfo) -> Vec<Candidate> {
+        let workspace = &self.context.workspace;
+        let exists = |suite: &str| {
+            workspace.cargo.as_ref().is_none_or(|cargo| cargo.target_of(suite).is_some())
+        };
+        let mut candidates = judge.to_vet(results, run, exists);
+        // History may have seen only a part of the tests, such as one shard.
+        let recorded =
+            judge.history.runs.iter().rev().find_map(|run| run.info.code.commit.as_deref());
+        let mut functions = BTreeMap::new();
+        let mut was_there = |test: &TestId| {
+            let functions = functions
+                .entry(test.suite.clone())
+                .or_insert_with(|| Functions::of_suite(workspace, &test.suite));
+            let file = functions.find(&test.name)?.file;
+            let then =
+                workspace.repo.as_ref()?.file_at(recorded?, &files::canonical(&file).ok()?)?;
+            let definitions =
+                |text: &str| text.matches(&format!("fn {}(", last_part(test))).count();
+            Some(definitions(&then) >= definitions(&files::read_text(&file).ok()??).max(1))
+        };
+        candidates.retain(|candidate| {
+            candidate.record.is_some() || was_there(&candidate.test) != Some(true)
+        });
+        candidates
     }
 
     /// A failure that blames the change becomes one more attempt of its test.

@@ -58,6 +58,21 @@ impl Repo {
         }
     }
 
+    /// The text that `file`, in the work tree, had at `commit`.
+    pub fn file_at(&self, commit: &str, file: &Utf8Path) -> Option<String> {
+        let object =
+            format!("{commit}:{}", file.strip_prefix(&self.root).ok()?.as_str().replace('\\', "/"));
+        let by_library = || {
+            Some(
+                String::from_utf8_lossy(
+                    self.open().ok()?.revparse_single(&object).ok()?.as_blob()?.content(),
+                )
+                .into_owned(),
+            )
+        };
+        by_library().or_else(|| self.output(["cat-file", "blob", "--end-of-options", &object]).ok())
+    }
+
     /// `None` when the head is detached.
     pub fn branch(&self) -> Option<String> {
         match self.open() {

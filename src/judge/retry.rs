@@ -36,6 +36,8 @@ struct Suspect {
     owed: u32,
     allowed: u32,
     made: u32,
+    /// Those of them that gave a result.
+    answered: u32,
     passed: bool,
     /// Its last attempt's duration.
     cost: Duration,
@@ -98,6 +100,7 @@ impl Judge<'_> {
                 owed,
                 allowed,
                 made: 0,
+                answered: 0,
                 passed: false,
                 cost: result.attempts.last().and_then(|last| last.duration).unwrap_or_default(),
                 can_block: !matches!(standing.quarantine, Some(PinMode::Mute | PinMode::Skip)),
@@ -159,7 +162,7 @@ impl Retries {
             || self.suspects.iter().any(|s| s.can_block && !s.passed && !self.may_retry(s))
     }
 
-    /// Takes what `step` gave. A test of the step that `again` lacks has used up its turn.
+    /// Takes what `step` gave. A test of the step that `again` lacks gets no more retries.
     pub fn learn(
         &mut self,
         step: &Step,
@@ -178,6 +181,10 @@ impl Retries {
                 Step::Alone(_) => {
                     (suspect.made, suspect.passed) = (suspect.made + 1, passed);
                     suspect.cost = took / tests.len() as u32;
+                    suspect.answered += u32::from(found.is_some());
+                    if found.is_none() {
+                        (suspect.owed, suspect.allowed) = (0, 0);
+                    }
                     results.tests[suspect.at].attempts.extend(attempts);
                 }
                 Step::Shared(_) if passed => {
@@ -197,7 +204,9 @@ impl Retries {
                 facts.doubts.insert(suspect.id.clone(), Doubt::SharedProcess);
                 results.tests[suspect.at].attempts.extend(suspect.shared_failures);
             }
-            facts.retries.insert(suspect.id, suspect.made);
+            if suspect.made > 0 {
+                facts.retries.insert(suspect.id, suspect.answered);
+            }
         }
     }
 }

@@ -49,10 +49,12 @@ pub struct Facts {
     pub deny: Option<Deny>,
     /// Tests for which the runner's own settings say that a flaky result fails.
     pub denied: HashSet<TestId>,
+    /// Tests that a failure seems to have cancelled.
+    pub cancelled: Vec<TestId>,
     pub doubts: HashMap<TestId, Doubt>,
     /// Tests that vetting showed this change to have made flaky, with the evidence.
     pub brought: HashMap<TestId, String>,
-    /// How many retries alone each failure got.
+    /// For each failure that was retried alone, how many of the retries gave a result.
     pub retries: HashMap<TestId, u32>,
 }
 
@@ -109,6 +111,12 @@ impl Judge<'_> {
         exceptions.sort_by(|a, b| (&a.test, a.verdict).cmp(&(&b.test, b.verdict)));
         exceptions.dedup_by(|a, b| a.test == b.test);
 
+        let green =
+            judgement.incomplete.is_none() && !judgement.tests.iter().any(|test| test.blocking);
+        if green && !facts.cancelled.is_empty() {
+            judgement.incomplete = Some("tests of earlier runs are missing, as if the runner stopped at the first failure; give it --no-fail-fast".into());
+            judgement.tests.extend(facts.cancelled.iter().cloned().map(unrun));
+        }
         judgement.tests.extend(self.recovered(&mut plain, &info));
         judgement.tests.extend(results.unrun.into_iter().map(unrun));
         judgement.tests.sort_by(|a, b| {
@@ -248,16 +256,18 @@ fn passed_too(case: &Case, facts: &Facts) -> Ruling {
 }
 
 fn never_passed(case: &Case, facts: &Facts) -> String {
-    let retries = facts.retries.get(&case.result.id).copied().unwrap_or(0);
+    let retries = facts.retries.get(&case.result.id).copied();
     if case.has_counterexample() {
         Doubt::Counterexample.to_string()
-    } else if retries == 0 {
+    } else if retries.is_none() {
         "not retried, since the run is red already".into()
+    } else if retries == Some(0) {
+        "its retry gave no result".into()
     } else if case.standing.quarantine == Some(PinMode::Retry) {
         let attempts = text::count(case.result.attempts.len(), "attempt");
         format!("it failed all of {attempts}; quarantine buys retries, not immunity")
     } else {
-        format!("it failed again in {} on its own", text::count(retries, "run"))
+        format!("it failed again in {} on its own", text::count(retries.unwrap_or(0), "run"))
     }
 }
 

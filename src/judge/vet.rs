@@ -9,6 +9,8 @@ use crate::model::{Outcome, Results, RunInfo, RunKind, Tally, TestId, TestResult
 
 /// How unlikely the old record must be, at the new rate, to blame the change.
 const CHANCE: f64 = 0.05;
+/// Less will do for a test that had never flaked: that it does so now points at the change.
+const CHANCE_IF_SOUND: f64 = 0.2;
 const FAR_ABOVE: f64 = 2.0;
 
 #[derive(Clone, Debug)]
@@ -21,8 +23,14 @@ pub struct Candidate {
 }
 
 impl Judge<'_> {
-    /// Those that have flaked already come first. A pinned test is a person's business.
-    pub fn to_vet(&self, results: &Results, run: &RunInfo) -> Vec<Candidate> {
+    /// Those that have flaked already come first. A pinned test is a person's business. `exists` tells
+    /// whether the workspace still has a suite.
+    pub fn to_vet(
+        &self,
+        results: &Results,
+        run: &RunInfo,
+        exists: impl Fn(&str) -> bool,
+    ) -> Vec<Candidate> {
         let past = || {
             self.history.runs.iter().map(|run| &run.info).filter(|run| run.kind != RunKind::Repeat)
         };
@@ -31,7 +39,7 @@ impl Judge<'_> {
         }
         // Code that history has seen brought nothing, even if only some of its tests ran then.
         let mut changed = BTreeMap::new();
-        let moved = self.flaky_and_gone(results);
+        let moved = self.flaky_and_gone(results, exists);
         let mut candidate = |result: &TestResult| {
             let (test, flaked) = (&result.id, result.has(Outcome::Fail));
             let is_new = !self.history.names.contains(test);
@@ -56,14 +64,18 @@ impl Judge<'_> {
     }
 
     /// A flaky test that moved to another module or binary is no new one.
-    fn flaky_and_gone(&self, results: &Results) -> HashSet<&str> {
+    fn flaky_and_gone(&self, results: &Results, exists: impl Fn(&str) -> bool) -> HashSet<&str> {
         let present: HashSet<_> = results.tests.iter().map(|test| &test.id).collect();
-        let gone = self.history.troubled().into_iter().filter(|test| !present.contains(test));
+        let suites: HashSet<_> = present.iter().map(|test| &test.suite).collect();
+        let is_gone = |test: &&TestId| {
+            !present.contains(test) && (suites.contains(&test.suite) || !exists(&test.suite))
+        };
+        let gone = self.history.troubled().into_iter().filter(is_gone);
         gone.filter(|test| self.record(test).flaky).map(last_part).collect()
     }
 }
 
-fn last_part(test: &TestId) -> &str {
+pub fn last_part(test: &TestId) -> &str {
     test.name.rsplit("::").next().unwrap_or_default()
 }
 
@@ -74,7 +86,9 @@ impl Candidate {
         let worst = repeats.into_iter().max_by(|a, b| a.rate().total_cmp(&b.rate()))?;
         let worse = |record: Tally| {
             repeats.into_iter().find(|now| {
-                now.rate() >= FAR_ABOVE * record.rate() && now.by_chance(record) < CHANCE
+                now.rate() >= FAR_ABOVE * record.rate()
+                    && now.by_chance(record)
+                        < if record.failures == 0 { CHANCE_IF_SOUND } else { CHANCE }
             })
         };
         match self.record {

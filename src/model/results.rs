@@ -20,6 +20,8 @@ pub struct Results {
     pub unnamed_passes: u64,
     /// These are Rust tests, and the format does not say which binary each is in.
     pub unnamed_binaries: bool,
+    /// The runner stops at the first failure unless told otherwise, and this may not show it.
+    pub may_fail_fast: bool,
     /// By suite: what `cargo test` said of a binary whose package it does not print.
     pub binaries: BTreeMap<Arc<str>, BinaryHint>,
 }
@@ -51,6 +53,7 @@ impl Results {
         self.incomplete = self.incomplete.take().or(other.incomplete);
         self.unrun.extend(other.unrun);
         self.unnamed_binaries |= other.unnamed_binaries;
+        self.may_fail_fast |= other.may_fail_fast;
         self.unnamed_skips += other.unnamed_skips;
         self.unnamed_passes += other.unnamed_passes;
     }

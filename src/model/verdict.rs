@@ -98,7 +98,14 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// Why the run as a whole cannot be green, whatever its tests did.
+    pub fn shortfall(&self) -> Option<&str> {
+        let only_skips =
+            self.counts == Counts { skipped: self.counts.skipped.max(1), ..Counts::default() };
+        self.incomplete.as_deref().or(only_skips.then_some("every test was skipped"))
+    }
+
     pub fn ok(&self) -> bool {
-        self.incomplete.is_none() && !self.tests.iter().any(|test| test.blocking)
+        self.shortfall().is_none() && !self.tests.iter().any(|test| test.blocking)
     }
 }

@@ -10,7 +10,7 @@ const MOST_PER_LEVEL: usize = 10;
 pub fn annotations(judgement: &Judgement, place: impl Fn(&Judged) -> Option<Location>) -> String {
     let mut lines = Vec::new();
     let mut room = MOST_PER_LEVEL;
-    if let Some(why) = &judgement.incomplete {
+    if let Some(why) = judgement.shortfall() {
         lines.push(command("error", "The run is incomplete", None, why));
         room -= 1;
     }

@@ -18,7 +18,7 @@ pub fn report(judgement: &Judgement) -> Vec<u8> {
     cases.sort_by_key(|(test, _)| &test.id);
     let mut xml =
         Writer::new_with_indent(b"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_vec(), ' ', 2);
-    let incomplete = judgement.incomplete.as_ref();
+    let incomplete = judgement.shortfall();
     group(
         &mut xml,
         "testsuites",

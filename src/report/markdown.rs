@@ -85,7 +85,7 @@ pub fn table<const N: usize>(
 /// The summary of a judged run.
 pub fn judgement(judgement: &Judgement) -> String {
     let mut page = headline(judgement);
-    if let Some(why) = &judgement.incomplete {
+    if let Some(why) = judgement.shortfall() {
         let _ = write!(page, "\nNot every test ran:\n\n{}", code_block(&text::clip(why, 2_000)));
     }
     if !judgement.tests.is_empty() {
@@ -104,7 +104,7 @@ pub fn judgement(judgement: &Judgement) -> String {
 /// The verdict and the counts.
 pub fn headline(judgement: &Judgement) -> String {
     let blocking = judgement.tests.iter().filter(|test| test.blocking).count();
-    let verdict = match (blocking, &judgement.incomplete) {
+    let verdict = match (blocking, judgement.shortfall()) {
         (_, Some(_)) => "❌ cargo flaky: the run is incomplete".to_owned(),
         (0, None) => "✅ cargo flaky: nothing blocks".to_owned(),
         (_, None) => format!("❌ cargo flaky: {}", text::count(blocking, "blocking test")),

@@ -51,7 +51,7 @@ impl Show for Summary {
                 );
             }
         }
-        if let Some(why) = &self.judgement.incomplete {
+        if let Some(why) = self.judgement.shortfall() {
             let _ = writeln!(page, "\n{} {}", paint(BAD, "  incomplete"), text::inert(why));
         }
         let gap = if page.is_empty() { "" } else { "\n" };
@@ -165,7 +165,7 @@ pub fn json(judgement: &Judgement) -> Value {
     json!({
         "ok": judgement.ok(),
         "incomplete": judgement.incomplete.is_some(),
-        "incomplete_why": judgement.incomplete,
+        "incomplete_why": judgement.shortfall(),
         "counts": judgement.counts,
         "tests": judgement.tests.iter().map(test).collect::<Vec<_>>(),
     })

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::libtest::{harness_args, tee};
+use super::libtest::{harness_args, is_explained, tee};
 use super::selection::words;
 use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag};
 use crate::formats::{self, Format};
-use crate::model::{Outcome, Problem, Results, TestId, TestResult};
+use crate::model::{Problem, Results, TestId, TestResult};
 use crate::process::{self, Stream};
 use crate::workspace::{Cargo, cargo_command};
 
@@ -50,7 +50,7 @@ impl<'a> Doctests<'a> {
         let mut results =
             formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
         self.cargo.identify(&mut results);
-        if !finished.success() && !results.tests.iter().any(|test| test.has(Outcome::Fail)) {
+        if !is_explained(&finished, &results) {
             results.incomplete =
                 Some(format!("the doctests ended with {}", process::describe(finished.status)));
         }

@@ -1,6 +1,6 @@
 //! The contents of the source files at one moment, and the fingerprints made from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 use anyhow::{Result, ensure};
@@ -33,9 +33,8 @@ const OUTPUT_FOLDERS: [&str; 13] = [
     "surefire-reports",
     "test-results",
 ];
-const OUTPUT_ENDINGS: [&str; 12] = [
+const OUTPUT_ENDINGS: [&str; 11] = [
     ".coverage",
-    ".log",
     ".pending-snap",
     ".pid",
     ".profraw",
@@ -47,6 +46,12 @@ const OUTPUT_ENDINGS: [&str; 12] = [
     ".tmp",
     ".DS_Store",
 ];
+/// A path with one of these in it is a test's expectation, whatever else it looks like.
+const EXPECTED_MARKS: [&str; 6] =
+    ["expected", "fixtures", "golden", "snapshot", "testdata", "baseline"];
+/// An untracked file like this, or without an extension, that a test writes is its scratch file.
+const SCRATCH_EXTENSIONS: [&str; 9] =
+    ["count", "counter", "db", "flag", "lock", "marker", "sqlite", "sqlite3", "state"];
 const RESULT_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "out", "tap", "txt", "xml"];
 /// Files at the workspace's root that bear on every package.
 const SHARED_FILES: [&str; 7] = [
@@ -69,12 +74,14 @@ pub struct Outputs {
 
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    commit: Option<String>,
+    pub commit: Option<String>,
     dirty: bool,
     /// The folder that the paths start from: the git root, or else the workspace's.
     base: Utf8PathBuf,
     /// The id of each file's contents, by path. Empty when they could not be read.
     files: BTreeMap<String, String>,
+    /// Those of them that are scratch files, if they change during a run.
+    scratch: BTreeSet<String>,
     hashed_bytes: u64,
 }
 
@@ -121,6 +128,16 @@ impl Snapshot {
         snapshot
     }
 
+    pub fn is_only_a_name(&self) -> bool {
+        self.files.contains_key("")
+    }
+
+    /// When each file was last written.
+    pub fn write_times(&self) -> Vec<(&str, std::time::SystemTime)> {
+        let written = |path| self.base.join(path).symlink_metadata().ok()?.modified().ok();
+        self.files.keys().filter_map(|path| Some((path.as_str(), written(path)?))).collect()
+    }
+
     fn empty(workspace: &Workspace, commit: Option<String>) -> Self {
         let base = workspace.repo.as_ref().map_or(&workspace.root, |repo| &repo.root).clone();
         Self { commit, base, ..Self::default() }
@@ -152,6 +169,7 @@ impl Snapshot {
             !(skipped.iter().any(|skip| path.starts_with(skip))
                 || OUTPUT_FOLDERS.contains(&&*name)
                 || OUTPUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+                || (name.ends_with(".log") && !is_expected(&name))
                 || path.join("CACHEDIR.TAG").exists()
                 || (name == "target" && path.with_file_name("Cargo.toml").exists()))
         };
@@ -168,7 +186,14 @@ impl Snapshot {
             );
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink());
             match Utf8Path::from_path(entry.path()) {
-                Some(file) if is_file && !holds_results(file, outputs) => self.add(file),
+                Some(file) if is_file && !holds_results(file, outputs) => {
+                    let is_scratch = file
+                        .extension()
+                        .is_none_or(|extension| SCRATCH_EXTENSIONS.contains(&extension));
+                    self.scratch
+                        .extend(self.key(file).filter(|key| is_scratch && !is_expected(key)));
+                    self.add(file);
+                }
                 _ => {}
             }
         }
@@ -206,7 +231,7 @@ impl Snapshot {
         let all = Fingerprint::of(self.files.iter().flat_map(|(path, id)| [path, id]));
         // An empty folder says nothing about the code that some result file came from.
         let known = !self.files.is_empty() || self.commit.is_some();
-        let cargo = workspace.cargo.as_ref().filter(|_| !self.files.contains_key(""));
+        let cargo = workspace.cargo.as_ref().filter(|_| !self.is_only_a_name());
         Code {
             commit: self.commit.clone(),
             dirty: self.dirty,
@@ -232,7 +257,7 @@ impl Snapshot {
         let shared =
             SHARED_FILES.iter().filter_map(|file| self.files.get(&self.key(&root.join(file))?));
         let shared = Fingerprint::of(shared).bytes();
-        let fingerprint = |folders: &std::collections::BTreeSet<&Utf8Path>| {
+        let fingerprint = |folders: &BTreeSet<&Utf8Path>| {
             let parts =
                 folders.iter().map(|folder| Some(&own.get(&self.key(folder)?)?.as_bytes()[..]));
             // A dependency outside the snapshot leaves the package's state unknown.
@@ -246,7 +271,10 @@ impl Snapshot {
 
     /// A file that differs in `later` and that `test` may read: any but those of unrelated packages.
     pub fn change_for(&self, later: &Self, workspace: &Workspace, test: &TestId) -> Option<String> {
-        let differs = |path: &&String| self.files.get(*path) != later.files.get(*path);
+        let is_scratch =
+            |path: &String| self.scratch.contains(path) || later.scratch.contains(path);
+        let differs =
+            |path: &&String| self.files.get(*path) != later.files.get(*path) && !is_scratch(path);
         let unrelated = |path: &str| -> Option<bool> {
             let cargo = workspace.cargo.as_ref()?;
             let reach = cargo.folders_of(cargo.member(test.package())?);
@@ -267,4 +295,8 @@ fn holds_results(file: &Utf8Path, outputs: &Outputs) -> bool {
     file.extension().is_some_and(|extension| RESULT_EXTENSIONS.contains(&extension))
         && std::fs::File::open(file).and_then(|f| f.take(64 << 10).read_to_end(&mut head)).is_ok()
         && (head.is_empty() || (outputs.is_result)(&head))
+}
+
+fn is_expected(path: &str) -> bool {
+    EXPECTED_MARKS.iter().any(|mark| path.contains(mark))
 }

@@ -139,8 +139,7 @@ fn the_very_same_file_is_one_run_and_a_new_one_with_equal_bytes_is_another() {
     project.commit();
     let write = |seconds| {
         project.write("r.xml", junit(&[("t", None)]));
-        let file = std::fs::File::options().write(true).open(project.root.join("r.xml")).unwrap();
-        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds)).unwrap();
+        written_at(&project, "r.xml", seconds);
     };
     write(1);
     assert_eq!(project.json(&["gate", "r.xml", "./r.xml", "*.xml"], 0)["counts"]["passed"], 1);
@@ -283,4 +282,74 @@ fn ctrl_c_ends_a_gate_that_waits_for_input() {
     input.write_all("noise\n".repeat(100_000).as_bytes()).unwrap();
     crate::support::signal("INT", gate.id());
     assert_eq!(gate.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_report_of_other_code_cannot_vouch_for_a_failure() {
+    let project = Project::empty();
+    project.write("code.py", "1");
+    let first = project.commit();
+    project.write("../out/old.xml", junit(&[("t", None)]));
+    project.flaky(&["gate", "../out", "--commit", &first]).exits(0);
+    project.write("code.py", "2");
+    let second = project.commit();
+    project.flaky(&["gate", "../out", "--commit", &second]).exits(1).says("stale");
+    project.write("../out/new.xml", junit(&[("t", LATE)]));
+    project.flaky(&["gate", "../out", "--commit", "unknown"]).exits(1).says("stale");
+
+    // Even if history has never seen it.
+    for (file, seconds) in [("../out/old.xml", 1), ("code.py", 2), ("../out/new.xml", 3)] {
+        written_at(&project, file, seconds);
+    }
+    project
+        .flaky(&["gate", "../out", "--env", "new"])
+        .exits(1)
+        .says("code.py changed between the attempts");
+}
+
+fn written_at(project: &Project, file: &str, seconds: u64) {
+    let file = std::fs::File::options().write(true).open(project.root.join(file)).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds)).unwrap();
+}
+
+#[test]
+fn a_failure_judged_alone_and_again_with_its_rerun_counts_once() {
+    let project = Project::empty();
+    project.write("first.xml", junit(&[("t", LATE)]));
+    project.write("second.xml", junit(&[("t", None)]));
+    project.flaky(&["gate", "first.xml", "--commit", "a"]).exits(1);
+    project.flaky(&["gate", "first.xml", "second.xml", "--commit", "a"]).exits(0);
+    assert_eq!(entry(&project.json(&["status"], 0), "t")["flaky_runs"], 1);
+}
+
+#[test]
+fn a_run_of_nothing_but_skips_is_not_green() {
+    let project = Project::empty();
+    project.write(
+        "r.xml",
+        "<testsuite><testcase classname='a' name='t'><skipped/></testcase></testsuite>",
+    );
+    project.flaky(&["gate", "r.xml"]).exits(1).says("every test was skipped");
+}
+
+#[test]
+fn an_excused_failure_that_cancelled_the_rest_is_not_green() {
+    let project = Project::cargo("#[test] fn a() { assert!(!switch(\"late\")) } #[test] fn b() {}");
+    project.source("tests/more.rs", "#[test] fn c() {}");
+    project.write(".config/nextest.toml", "[profile.default.junit]\npath = 'junit.xml'\n");
+    let runners = [
+        ("cargo test FLAG > ../log 2>&1", "../log"),
+        ("cargo nextest run -j1 FLAG", "target/nextest/default/junit.xml"),
+    ];
+    for (command, file) in runners {
+        let gate = |flag: &str, args: &[&str], code| {
+            drop(Ran::from(project.command("sh").args(["-c", &command.replace("FLAG", flag)])));
+            project.json(&[&["gate", file, "--env", file], args].concat(), code)
+        };
+        gate("", &[], 0);
+        project.switch("late", true);
+        assert_eq!(entry(&gate("", &["--no-record"], 1), "c")["verdict"], "unrun");
+        assert_eq!(entry(&gate("--no-fail-fast", &[], 0), "a")["verdict"], "flaky");
+        project.switch("late", false);
+    }
 }

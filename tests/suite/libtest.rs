@@ -140,3 +140,28 @@ fn what_the_build_writes_is_no_change_between_attempts() {
     project.write("build.rs", "fn main() { std::fs::write(\"src/generated.rs\", \"\").unwrap() }");
     assert_eq!(entry(&run(&project, &[], 0), "t")["verdict"], "flaky");
 }
+
+#[test]
+fn a_crash_after_the_summary_is_red_beside_a_flaky_test_too() {
+    let project = Project::cargo(
+        r#"unsafe extern "C" { safe fn atexit(run: extern "C" fn()) -> i32; }
+        extern "C" fn dies() { std::process::abort() }
+        #[test] fn a() { assert!(attempt("a") > 1) }
+        #[test] fn b() { atexit(dies); }"#,
+    );
+    assert_eq!(run(&project, &[], 1)["incomplete"], true);
+}
+
+#[test]
+fn a_test_that_aborts_only_once_is_named_and_flaky() {
+    let project = Project::cargo(
+        r#"#[test] fn a() { if attempt("a") == 1 { std::process::abort() } }
+        #[test] fn b() { while !switch("a") || state("a").metadata().unwrap().len() < 2 { std::thread::yield_now() } }
+        #[test] fn c() {}"#,
+    );
+    let run = run(&project, &["--", "--test-threads=2"], 0);
+    assert_eq!(
+        (&entry(&run, "a")["verdict"], &run["counts"]["passed"]),
+        (&json!("flaky"), &json!(1))
+    );
+}

@@ -57,11 +57,31 @@ fn a_rerun_that_runs_nothing_or_edits_the_code_proves_nothing() {
     let project = with_runner(&[("t", LATE)], &[("another", None)]);
     let gate =
         |command| project.flaky(&["gate", "../first.xml", "--no-record", "--rerun", command]);
-    gate("sh runner.sh {out} {names}").exits(1).says("gave no result");
+    gate("sh runner.sh {out} {names}").exits(1).says("its retry gave no result");
     gate("no-such-runner {names}").exits(3).says("no-such-runner");
     gate("'unclosed").exits(2);
     project.write("../again.xml", junit(&[("t", None)]));
     gate("sh -c 'echo >> runner.sh; cat ../again.xml'")
         .exits(1)
         .says("runner.sh changed between the attempts");
+}
+
+#[test]
+fn a_pass_on_another_commit_than_the_results_proves_nothing() {
+    let project = with_runner(&[("t", LATE)], &[("t", None)]);
+    let broken = project.git(&["rev-parse", "HEAD"]);
+    project.write("fix.py", "fixed");
+    project.commit();
+    project
+        .flaky(&["gate", "../first.xml", "--commit", &broken, "--rerun", "cat ../again.xml"])
+        .exits(1)
+        .says("fix.py changed");
+}
+
+#[test]
+fn a_rerun_of_results_judged_before_still_quarantines() {
+    let project = with_runner(&[("t", LATE)], &[("t", None)]);
+    project.flaky(&["gate", "../first.xml"]).exits(1);
+    project.flaky(&["gate", "../first.xml", "--rerun", "cat ../again.xml"]).exits(0);
+    assert_eq!(entry(&project.json(&["status"], 0), "t")["quarantine"], "retry");
 }

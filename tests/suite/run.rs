@@ -108,9 +108,9 @@ fn a_pass_after_the_test_rewrote_its_expected_file_proves_nothing() {
 }
 
 #[test]
-fn a_log_that_a_test_leaves_behind_is_no_change_of_code() {
+fn logs_and_scratch_files_are_no_change_between_attempts() {
     let project = Project::cargo(
-        r#"#[test] fn logs() { let n = attempt("n"); std::fs::write("debug.log", n.to_string()).unwrap(); assert!(n > 1) }"#,
+        r#"#[test] fn logs() { let n = attempt("n"); for file in ["debug.log", "out.db", "counter"] { std::fs::write(file, n.to_string()).unwrap() } assert!(n > 1) }"#,
     );
     project.flaky(&["run"]).exits(0);
 }
@@ -307,7 +307,7 @@ fn a_nextest_that_is_stopped_leaves_the_run_incomplete_and_blames_no_test() {
     let project = Project::cargo(
         r#"#[test] fn a() {}
         #[test] fn b() {
-            if attempt("b") == 1 {
+            if attempt("b") <= 2 {
                 let stop = format!("kill -TERM {}", std::os::unix::process::parent_id());
                 std::process::Command::new("sh").args(["-c", &stop]).status().unwrap();
                 loop { std::thread::park() }
@@ -315,7 +315,9 @@ fn a_nextest_that_is_stopped_leaves_the_run_incomplete_and_blames_no_test() {
         }
         #[test] fn c() {}"#,
     );
-    let run = project.json(&["run", "-j1"], 1);
-    assert_eq!((&run["incomplete"], &run["counts"]["unrun"]), (&json!(true), &json!(2)));
+    for (filter, unrun) in [("all()", 2), ("test(=b)", 1)] {
+        let run = project.json(&["run", "-j1", "-E", filter], 1);
+        assert_eq!((&run["incomplete"], &run["counts"]["unrun"]), (&json!(true), &json!(unrun)));
+    }
     assert_eq!(project.json(&["status"], 0)["tests"], json!([]));
 }

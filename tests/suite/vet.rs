@@ -45,6 +45,7 @@ fn a_pull_request_that_brings_a_flaky_test_is_blocked_and_records_nothing() {
 fn an_empty_or_filtered_history_does_not_make_every_test_new() {
     let project = Project::cargo(&format!("{SOUND} {FRESH}"));
     project.flaky(&[&VET[..], &["sound"]].concat()).exits(0).never_says("Vetting");
+    project.source("tests/more.rs", "");
     project.flaky(&VET).exits(0).never_says("Vetting");
 }
 

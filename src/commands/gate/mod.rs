@@ -1,19 +1,21 @@
 //! `gate`: judges and records the result files of any test runner.
 
 pub(super) mod inputs;
+mod repeats;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use self::inputs::Source;
+use self::repeats::Repeats;
 use super::judging::{self, Options};
 use super::{Common, Context};
 use crate::formats::Format;
-use crate::judge::{self, Facts};
-use crate::model::{Fingerprint, History, Results, RunInfo, RunKind, TestId};
+use crate::judge::{self, Doubt, Facts};
+use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::template::Template;
@@ -76,46 +78,80 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         committed.as_ref().or(here.as_ref()).map(|files| files.code(&context.workspace, None));
     let kind = if template.is_some() { RunKind::Run } else { RunKind::Gate };
     let mut info = context.run_info(kind, code.unwrap_or_default());
-    let repeats = Repeats::find(&sources, args.commit.is_some(), &mut info, &mut history);
+    let by_name = committed.as_ref().is_some_and(Snapshot::is_only_a_name);
+    let repeats = Repeats::find(&sources, by_name, &mut info, &mut history);
 
     let judge = context.judge(&history);
+    let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
+    if let Some(here) = here.as_ref().filter(|_| committed.is_none()) {
+        facts.doubts.extend(edits_between(&sources, here));
+    }
     let mut results = combine(sources);
-    results.unrun.extend(judge.missing_from(&results));
+    results.unrun.extend(judge.lost_to_crash(&results));
+    facts.cancelled = judge.lost_to_fail_fast(&results);
     if let Some(path) = &repeats.stale {
         results.incomplete = Some(format!(
             "{path} is stale: it was judged before, and the code has changed since. Run the tests again, or delete it"
         ));
     }
-    let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
     if let Some(template) = template {
         let took: Duration =
             results.tests.iter().flat_map(|t| &t.attempts).filter_map(|a| a.duration).sum();
         let retries = judge.retries(&results, &info, took, |_| false);
         let rerun = template.for_tests(&results, |again| identify(again, &context.workspace));
         judging::confirm(retries, &rerun, &mut results, &mut facts)?;
-        judging::doubt_changes(&context, here.as_ref(), &outputs, &results, &mut facts);
+        // The rerun tests the work tree, which may not be the commit that the results are of.
+        let elsewhere = committed.as_ref().filter(|given| {
+            !by_name && here.as_ref().is_some_and(|here| here.commit != given.commit)
+        });
+        judging::doubt_changes(
+            &context,
+            elsewhere.or(here.as_ref()),
+            &outputs,
+            &results,
+            &mut facts,
+        );
     }
 
     interrupt::check()?;
     let (judgement, mut run) = judge.judge(results, info, &facts);
-    if let Some(fresh) = &repeats.fresh {
-        run.tests.retain(|test| fresh.contains(test));
-        run.exceptions.retain(|exception| fresh.contains(&exception.test));
-        if fresh.is_empty() && repeats.stale.is_none() {
-            console::progress(
-                "Seen",
-                "these files before; they are judged again, and not recorded twice",
-            );
-        }
-    }
-    if !run.tests.is_empty() && repeats.stale.is_none() {
+    let any_ran = !run.tests.is_empty();
+    repeats.trim(&mut run, |test| facts.retries.contains_key(test));
+    if !run.tests.is_empty() {
         context.record(run);
+    } else if any_ran {
+        console::progress(
+            "Seen",
+            "these files before; they are judged again, and not recorded twice",
+        );
     }
     judging::warn_of_expired_pins(&context);
     judging::hand_over(&context, &args.options, &judgement)?;
     // Freeing a large history takes a tenth of the whole command, and the process ends next.
     std::mem::forget(history);
     Ok(Summary { judgement, ran_here: false })
+}
+
+/// A failure in one file and a pass in another prove nothing if the code was edited in between.
+fn edits_between(sources: &[Source], here: &Snapshot) -> Vec<(TestId, Doubt)> {
+    let mut failures: HashMap<&TestId, SystemTime> = HashMap::default();
+    let written =
+        || sources.iter().filter_map(|source| Some((source.written?, &source.results.tests)));
+    for (time, tests) in written().filter(|_| sources.len() > 1) {
+        let failed =
+            tests.iter().filter(|test| test.has(Outcome::Fail) && !test.has(Outcome::Pass));
+        failures.extend(failed.map(|test| (&test.id, time)));
+    }
+    let edits = std::cell::LazyCell::new(|| here.write_times());
+    let passes = written().flat_map(|(time, tests)| tests.iter().map(move |test| (test, time)));
+    let doubt = |(test, passed): (&TestResult, SystemTime)| {
+        let failed = *failures.get(&test.id).filter(|_| test.has(Outcome::Pass))?;
+        let between = |(_, edited): &&(&str, SystemTime)| {
+            failed.min(passed) < *edited && *edited < failed.max(passed)
+        };
+        Some((test.id.clone(), Doubt::FileChanged(edits.iter().find(between)?.0.to_owned())))
+    };
+    passes.filter_map(doubt).collect()
 }
 
 /// Gives tests the ids that they have in every checkout, and under every runner.
@@ -140,55 +176,4 @@ pub(super) fn combine(sources: Vec<Source>) -> Results {
             results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
         results
     }))
-}
-
-/// What history already knows of the files given.
-struct Repeats {
-    /// The tests of the files not recorded yet; `None` if that is all of them.
-    fresh: Option<HashSet<TestId>>,
-    /// A file that an earlier run of other code left behind.
-    stale: Option<Utf8PathBuf>,
-}
-
-impl Repeats {
-    /// Also names `info`'s sources, and takes their own earlier record out of `history`: a file must
-    /// not be evidence for or against itself.
-    fn find(
-        sources: &[Source],
-        commit_given: bool,
-        info: &mut RunInfo,
-        history: &mut History,
-    ) -> Self {
-        let mut repeats = Self { fresh: None, stale: None };
-        let mut fresh = Vec::new();
-        for source in sources {
-            let identity = source.identity();
-            info.sources.extend(identity);
-            // With --commit, the user has said whose results these are.
-            let earlier = history.runs.iter().map(|run| &run.info).find(|earlier| {
-                identity.is_some_and(|identity| earlier.sources.contains(&identity))
-                    && (!commit_given || earlier.code.commit == info.code.commit)
-            });
-            match earlier.map(|earlier| earlier.code.files.zip(info.code.files)) {
-                None => fresh.push(source),
-                Some(Some((then, now))) if then != now && !commit_given => {
-                    repeats.stale = Some(source.path.clone())
-                }
-                Some(_) => {}
-            }
-        }
-        if fresh.len() < sources.len() {
-            let tests = fresh.iter().flat_map(|source| &source.results.tests);
-            repeats.fresh = Some(tests.map(|test| test.id.clone()).collect());
-            history
-                .runs
-                .retain(|run| !run.info.sources.iter().any(|seen| info.sources.contains(seen)));
-        }
-        // Two gates that race on one file record one run.
-        if info.sources.len() == sources.len() {
-            let sources = info.sources.iter().map(|source| source.to_string());
-            info.id = Fingerprint::of(sources.chain(info.code.commit.clone()));
-        }
-        repeats
-    }
 }

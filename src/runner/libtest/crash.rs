@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::{Libtest, Which, batches, failure};
-use crate::model::{Attempt, FailureKind, Results, TestId, TestResult, text};
+use crate::model::{Attempt, Failure, FailureKind, Outcome, Results, TestId, TestResult, text};
 use crate::process::{self, Finished, Stream, console};
 
 impl Libtest {
@@ -46,20 +46,49 @@ impl Libtest {
             without_finished(&mut left, &again);
             results.tests.extend(again.tests);
         }
-        results.incomplete = (!has_crash(&results)).then(|| {
-            let status = process::describe(finished.status);
-            let names: Vec<_> = suspects.iter().take(4).map(|test| &*test.name).collect();
-            match names.is_empty() {
-                true => format!("{suite} ended with {status} after its tests had finished"),
-                false => format!(
-                    "{suite} ended with {status}, and no test did that again on its own; unfinished were {}{}",
-                    names.join(", "),
-                    if suspects.len() > names.len() { " and more" } else { "" }
-                ),
-            }
-        });
+        if !has_crash(&results) {
+            self.blame_those_in_flight(&suspects, &finished, &mut results);
+        }
+        let status = process::describe(finished.status);
+        results.incomplete = (!has_crash(&results))
+            .then(|| format!("{suite} ended with {status} outside its tests"));
         results.unrun = left;
         Ok(results)
+    }
+
+    /// No test crashed a second time, so each that was running may have. libtest starts tests in the
+    /// order of its list, so those are the first unfinished ones, one for each thread.
+    fn blame_those_in_flight(
+        &self,
+        unfinished: &[TestId],
+        finished: &Finished,
+        results: &mut Results,
+    ) {
+        let given = self
+            .options
+            .iter()
+            .rfind(|(flag, _)| flag == "--test-threads")
+            .and_then(|(_, value)| value.clone());
+        let threads = given
+            .or_else(|| std::env::var("RUST_TEST_THREADS").ok())
+            .and_then(|threads| threads.parse().ok());
+        let shuffled = self.options.iter().any(|(flag, _)| flag.starts_with("--shuffle"));
+        let threads = threads.or(std::thread::available_parallelism().ok()).filter(|_| !shuffled);
+        let in_flight =
+            &unfinished[..threads.map_or(usize::MAX, std::num::NonZero::get).min(unfinished.len())];
+        for test in
+            results.tests.iter_mut().filter(|test| test.ran() && in_flight.contains(&test.id))
+        {
+            let status = process::describe(finished.status);
+            let message = format!(
+                "its process ended with {status} while it ran, perhaps by another test's fault"
+            );
+            test.attempts.retain(|attempt| attempt.outcome == Outcome::Fail);
+            test.attempts.insert(
+                0,
+                Attempt::fail(Failure::new(FailureKind::Crash, &message, None, ""), None),
+            );
+        }
     }
 }
 

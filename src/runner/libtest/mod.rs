@@ -23,6 +23,8 @@ use crate::workspace::{Toolchain, Workspace, cargo_command};
 
 /// The name under which a binary without libtest's harness counts as one test.
 const WHOLE_BINARY: &str = "main";
+/// The exit code of libtest, and of cargo, when a test has failed.
+const TESTS_FAILED: i32 = 101;
 /// Options before `--` that nextest users type, and that mean the same to libtest.
 const HARNESS_OPTIONS: [&str; 3] = ["--test-threads", "--no-capture", "--nocapture"];
 /// We read the default format, and choose the colours.
@@ -223,11 +225,17 @@ impl Libtest {
             };
             let whole = TestResult::new(TestId::new(Arc::clone(suite), WHOLE_BINARY), attempt);
             results = Results { tests: vec![whole], ..Results::default() };
-        } else if !finished.success() && !results.tests.iter().any(|test| test.has(Outcome::Fail)) {
+        } else if !is_explained(&finished, &results) {
             results.incomplete = Some(format!("{suite} ended with {status}"));
         }
         Ok((finished, results))
     }
+}
+
+/// Whether the results account for how the process ended. One can still crash after its summary.
+pub(super) fn is_explained(finished: &Finished, results: &Results) -> bool {
+    let failed = results.tests.iter().any(|test| test.has(Outcome::Fail));
+    finished.success() || (failed && finished.status.code() == Some(TESTS_FAILED))
 }
 
 fn is_whole(tests: &[TestId]) -> bool {

@@ -23,8 +23,13 @@ impl Config {
             Problem::usage(format!("cannot read {path}\n{}", error.to_string().trim_end()))
                 .help("correct that line, then run again")
         })?;
-        let config = Self { table, profile: profile.to_owned() };
-        if !profile.starts_with(DEFAULT) && !config.has_profile(profile) {
+        Ok(Self { table, profile: profile.to_owned() })
+    }
+
+    /// We add to the selected profile, so nextest would no longer notice that it is missing.
+    pub fn known(self, path: &Utf8Path) -> Result<Self, Problem> {
+        let profile = &self.profile;
+        if !profile.starts_with(DEFAULT) && !self.has_profile(profile) {
             let known = config
                 .table
                 .get("profile")
@@ -38,7 +43,7 @@ impl Config {
             return Err(Problem::usage(format!("{path} has no profile `{profile}`"))
                 .help(format!("its profiles are: {}", known.join(", "))));
         }
-        Ok(config)
+        Ok(self)
     }
 
     pub fn load(path: &Utf8Path, profile: &str) -> Result<Self> {

@@ -277,5 +277,7 @@ fn base_command(subcommand: &str, selection: &Selection) -> Command {
 fn load_config(workspace: &Workspace, selection: &Selection) -> Result<Config> {
     let profile = selection.profile.clone().or_else(|| std::env::var("NEXTEST_PROFILE").ok());
     let path = selection.config_file.clone().unwrap_or_else(|| workspace.root.join(NEXTEST_FILE));
-    Config::load(&path, profile.as_deref().unwrap_or(config::DEFAULT))
+    let config = Config::load(&path, profile.as_deref().unwrap_or(config::DEFAULT))?;
+    // A tool's file may define the profile.
+    Ok(if selection.tool_config_file.is_empty() { config.known(&path)? } else { config })
 }

@@ -90,7 +90,9 @@ impl Nextest {
             .args(["--retries=0", NEVER_STOP])
             .args(threads.map(|n| format!("--test-threads={n}")));
         command.args(reaching(filterset::exactly(tests)));
-        Ok(self.pass(Job::new(command).graceful())?.1.tests)
+        let (_, results) = self.pass(Job::new(command).graceful())?;
+        results.incomplete.iter().for_each(console::warn);
+        Ok(results.tests)
     }
 
     /// Only a limit on the command line cancels the run: the profile's would let a flaky failure
@@ -148,9 +150,9 @@ impl Runner for Nextest {
         // Only a limit on failures is a reason to stop that a retry can take back.
         if !results.unrun.is_empty() && self.stop_flag() == NEVER_STOP {
             results.incomplete.get_or_insert_with(|| "nextest was stopped early".into());
-            results.set_aside_killed(&["SIGTERM", "SIGHUP", "SIGQUIT"]);
         }
-        results.set_aside_killed(&["SIGINT"]);
+        // nextest passes these on to its tests when it is stopped, or when its own time is up.
+        results.set_aside_killed(&["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]);
         Ok(results)
     }
 

@@ -80,7 +80,8 @@ impl<'a> File<'a> {
         if base == QUARANTINE_PROFILE {
             return Err(Problem::usage("the profile cannot be based on itself"));
         }
-        let config = Config::parse(self.path, &[self.before, self.after].concat(), base)?;
+        let config = Config::parse(self.path, &[self.before, self.after].concat(), base)?
+            .known(self.path)?;
         let gap = match self.before.lines().next_back() {
             Some(_) if self.block.is_empty() && !self.before.ends_with('\n') => "\n\n",
             Some(last) if self.block.is_empty() && !last.trim().is_empty() => "\n",

@@ -1,0 +1,84 @@
+//! Result files that history has seen before: they are recorded once, and may be stale.
+
+use camino::Utf8PathBuf;
+use foldhash::HashMap;
+
+use super::inputs::Source;
+use crate::model::{Fingerprint, History, Outcome, Run, RunInfo, TestId};
+
+pub struct Repeats {
+    /// For each test of the files not recorded yet, whether it failed there. `None` if no file has
+    /// been recorded.
+    fresh: Option<HashMap<TestId, bool>>,
+    /// A file that a run of other code left behind.
+    pub stale: Option<Utf8PathBuf>,
+}
+
+impl Repeats {
+    /// Also names `info`'s sources, and takes their own earlier record out of `history`: a file must
+    /// not be evidence for or against itself.
+    ///
+    /// `by_name` says that the code is only a commit's name, which the repository lacks. Files given
+    /// all over again under a new such name are taken at the user's word.
+    pub fn find(
+        sources: &[Source],
+        by_name: bool,
+        info: &mut RunInfo,
+        history: &mut History,
+    ) -> Self {
+        let (mut fresh, mut of_other_code) = (Vec::new(), Vec::new());
+        for source in sources {
+            let identity = source.identity();
+            info.sources.extend(identity);
+            let runs = history.runs.iter().map(|run| &run.info);
+            let mut earlier =
+                runs.filter(|run| identity.is_some_and(|it| run.sources.contains(&it))).peekable();
+            let differs = |run: &RunInfo| {
+                run.code.files.zip(info.code.files).is_some_and(|(then, now)| then != now)
+            };
+            if earlier.peek().is_none() {
+                fresh.push(source);
+            } else if earlier.all(differs) {
+                of_other_code.push(source);
+            }
+        }
+        if by_name && of_other_code.len() == sources.len() {
+            fresh = std::mem::take(&mut of_other_code);
+        }
+        let stale = of_other_code.first().map(|source| source.path.clone());
+        if fresh.len() < sources.len() {
+            history
+                .runs
+                .retain(|run| !run.info.sources.iter().any(|seen| info.sources.contains(seen)));
+            let mut failed = HashMap::<_, bool>::default();
+            for test in
+                fresh.iter().flat_map(|source| &source.results.tests).filter(|test| test.ran())
+            {
+                *failed.entry(test.id.clone()).or_default() |= test.has(Outcome::Fail);
+            }
+            return Self { fresh: Some(failed), stale };
+        }
+        // Two gates that race on one file record one run.
+        if info.sources.len() == sources.len() {
+            let sources = info.sources.iter().map(ToString::to_string);
+            info.id = Fingerprint::of(sources.chain(info.code.commit.clone()));
+        }
+        Self { fresh: None, stale }
+    }
+
+    /// Leaves in `run` only what history lacks. Where it has the failure already, the new pass on
+    /// the same code is what proves the test flaky. `rerun` tells which tests were run again.
+    pub fn trim(self, run: &mut Run, rerun: impl Fn(&TestId) -> bool) {
+        let Some(mut fresh) = self.fresh else { return };
+        for proven in run.exceptions.iter().filter(|it| it.is_proof() && rerun(&it.test)) {
+            fresh.entry(proven.test.clone()).or_default();
+        }
+        for doubted in run.exceptions.iter().filter(|exception| !exception.is_proof()) {
+            if fresh.get(&doubted.test) == Some(&false) {
+                fresh.remove(&doubted.test);
+            }
+        }
+        run.tests.retain(|test| self.stale.is_none() && fresh.contains_key(test));
+        run.exceptions.retain(|exception| fresh.get(&exception.test) == Some(&true));
+    }
+}
