@@ -31,8 +31,15 @@ impl Judge<'_> {
         run: &RunInfo,
         exists: impl Fn(&str) -> bool,
     ) -> Vec<Candidate> {
+        // Running again must not get a change past the vetting that has just blocked it.
+        let counts = |earlier: &RunInfo| earlier.ok || !earlier.code.is_same(&run.code);
+        let all_count = self.history.runs.iter().all(|earlier| counts(&earlier.info));
         let past = || {
-            self.history.runs.iter().map(|run| &run.info).filter(|run| run.kind != RunKind::Repeat)
+            self.history
+                .runs
+                .iter()
+                .map(|run| &run.info)
+                .filter(|run| run.kind != RunKind::Repeat && counts(run))
         };
         if past().all(|run| run.incomplete) || self.history.damaged {
             return Vec::new();
@@ -42,7 +49,8 @@ impl Judge<'_> {
         let moved = self.flaky_and_gone(results, exists);
         let mut candidate = |result: &TestResult| {
             let (test, flaked) = (&result.id, result.has(Outcome::Fail));
-            let is_new = !self.history.names.contains(test);
+            let is_new = !self.history.names.contains(test)
+                || (!all_count && self.history.last_sighting_where(test, counts).is_none());
             let worth_it = (is_new || flaked)
                 && self.pins.get(test).is_none()
                 && !(is_new && moved.contains(last_part(test)));

@@ -151,8 +151,16 @@ impl History {
     }
 
     pub fn last_sighting(&self, test: &TestId) -> Option<Sighting<'_>> {
+        self.last_sighting_where(test, |_| true)
+    }
+
+    pub fn last_sighting_where(
+        &self,
+        test: &TestId,
+        wanted: impl Fn(&RunInfo) -> bool,
+    ) -> Option<Sighting<'_>> {
         let number = self.names.get_index_of(test)?;
-        self.runs.iter().rev().find_map(|run| run.sighting(number))
+        self.runs.iter().rev().filter(|run| wanted(&run.info)).find_map(|run| run.sighting(number))
     }
 
     /// The tests that failed in any loaded run, sorted.

@@ -14,7 +14,7 @@ use etcetera::BaseStrategy;
 
 pub use cargo::{Cargo, Toolchain, cargo_command};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};
-pub use snapshot::{Outputs, Snapshot};
+pub use snapshot::{Outputs, Snapshot, holds_results};
 
 use crate::git::Repo;
 use crate::model::{Fingerprint, Problem};

@@ -186,7 +186,7 @@ impl Snapshot {
             );
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink());
             match Utf8Path::from_path(entry.path()) {
-                Some(file) if is_file && !holds_results(file, outputs) => {
+                Some(file) if is_file && !holds_results(file, outputs.is_result) => {
                     let is_scratch = file
                         .extension()
                         .is_none_or(|extension| SCRATCH_EXTENSIONS.contains(&extension));
@@ -290,11 +290,11 @@ impl Snapshot {
     }
 }
 
-fn holds_results(file: &Utf8Path, outputs: &Outputs) -> bool {
+pub fn holds_results(file: &Utf8Path, is_result: fn(&[u8]) -> bool) -> bool {
     let mut head = Vec::new();
     file.extension().is_some_and(|extension| RESULT_EXTENSIONS.contains(&extension))
         && std::fs::File::open(file).and_then(|f| f.take(64 << 10).read_to_end(&mut head)).is_ok()
-        && (head.is_empty() || (outputs.is_result)(&head))
+        && (head.is_empty() || is_result(&head))
 }
 
 fn is_expected(path: &str) -> bool {

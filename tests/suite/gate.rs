@@ -156,6 +156,7 @@ fn the_very_same_file_is_one_run_and_a_new_one_with_equal_bytes_is_another() {
 fn result_files_in_the_work_tree_do_not_make_the_code_different() {
     let project = Project::empty();
     project.write("code.py", "1");
+    project.write("out/second.xml", "committed by mistake");
     let commit = project.commit();
     project.write("first.xml", junit(&[("t", LATE)]));
     project.flaky(&["gate", "first.xml", "--commit", &commit]).exits(1);

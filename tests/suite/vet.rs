@@ -90,3 +90,11 @@ fn an_old_test_blocks_only_if_it_now_flakes_far_above_its_record() {
     project.source("src/lib.rs", &failing(&format!("(n - {next}) % 4 != 1")));
     project.flaky(&VET).exits(1).says("and 1 of 10 runs before it");
 }
+
+#[test]
+fn running_again_does_not_get_a_blocked_change_through() {
+    let project = with_history(SOUND, 1);
+    project.source("tests/new.rs", FRESH);
+    project.flaky(&VET).exits(1);
+    project.flaky(&VET).exits(1).says("it is new in this change");
+}

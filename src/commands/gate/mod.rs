@@ -13,13 +13,13 @@ use self::inputs::Source;
 use self::repeats::Repeats;
 use super::judging::{self, Options};
 use super::{Common, Context};
-use crate::formats::Format;
+use crate::formats::{self, Format};
 use crate::judge::{self, Doubt, Facts};
 use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::template::Template;
-use crate::workspace::{Snapshot, Workspace};
+use crate::workspace::{Snapshot, Workspace, holds_results};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -52,7 +52,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let template = args.rerun.as_deref().map(Template::parse).transpose()?;
     let ours: Vec<_> = args.options.junit.iter().chain(&common.markdown).cloned().collect();
     let inputs = inputs::expand(&args.files, &ours)?;
-    let named = inputs.iter().filter(|input| !input.in_folder).map(|input| input.path.clone());
+    let named = inputs
+        .iter()
+        .filter(|input| {
+            !input.in_folder || holds_results(&input.path, |head| formats::detect(head).is_some())
+        })
+        .map(|input| input.path.clone());
     let outputs: Vec<_> = named.chain(ours).collect();
 
     let look_around = || -> Result<_> {

@@ -30,7 +30,7 @@ impl Config {
     pub fn known(self, path: &Utf8Path) -> Result<Self, Problem> {
         let profile = &self.profile;
         if !profile.starts_with(DEFAULT) && !self.has_profile(profile) {
-            let known = config
+            let known = self
                 .table
                 .get("profile")
                 .and_then(Value::as_table)
