@@ -13,7 +13,7 @@ use crate::provoke::{self, Budget, Lab, Past, parse_time};
 use crate::report::verify::Verified;
 use crate::runner::Selection;
 
-const TIME: Duration = Duration::from_secs(60);
+const TIME: Duration = Duration::from_secs(120);
 /// A test may have several faults, each with its own reproduction.
 const SAVED_CASES: usize = 3;
 /// A longer pause could outlast the deadline of the real fix too, when it is replayed on that.
@@ -26,7 +26,7 @@ pub struct Args {
     /// Its id, its name or a part of it
     #[arg(value_name = "TEST")]
     pub name: String,
-    /// At most this long, after the build [default: 1m]
+    /// At most this long, after the build [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
     /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]

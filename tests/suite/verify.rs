@@ -131,6 +131,19 @@ mod with_the_library {
     }
 
     #[test]
+    fn a_long_sleep_for_another_process_is_not_accepted() {
+        let project = Project::cargo(
+            r#"#[test] fn adds() {
+                let mut child = std::process::Command::new("true").spawn().unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(300));
+                assert!(child.wait().is_ok());
+            }"#,
+        );
+        let ran = project.flaky(&["verify", "adds", "--time", "1ms"]);
+        ran.exits(1).says("starts another process");
+    }
+
+    #[test]
     fn polling_in_place_of_a_sleep_is_a_fix() {
         let project = fixes("lib");
         verify(&project, &["uploads"]).exits(1);

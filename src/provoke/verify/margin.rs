@@ -17,10 +17,13 @@ use crate::provoke::subject::Subject;
 
 /// Any pause of the search outlasts a shorter sleep.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 const SLACK: Duration = Duration::from_millis(50);
 /// How many places are tried where the runs can be made side by side, and where they cannot.
 const POINTS: usize = 48;
 const SERIAL_POINTS: usize = 12;
+/// A pause may break the test only now and then, so one hit is not enough to go on.
+const HITS: usize = 3;
 
 fn calls(thread: &Thread, call: Call) -> u64 {
     thread.calls[call as usize]
@@ -32,8 +35,8 @@ fn asleep(thread: &Thread, trace: &Trace) -> Duration {
     thread.longest_sleep.saturating_mul(naps.try_into().unwrap_or(u32::MAX)).min(trace.slept)
 }
 
-/// None if no thread sleeps while another works.
-pub fn cases(subject: &Subject) -> Vec<Case> {
+/// None if no thread sleeps while another works. `known` are places where a pause used to break it.
+pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
     let Some(trace) = &subject.trace else { return Vec::new() };
     let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
     let outlasting = |point: Point| {
@@ -42,26 +45,39 @@ pub fn cases(subject: &Subject) -> Vec<Case> {
         let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
         (sleep >= SHORTEST_SLEEP).then(|| Case::stalled(point, pause))
     };
-    // Anywhere else, a pause of the test's own thread would only use up its deadlines.
-    let races_a_sleep =
-        |point: &Point| point.thread != TEST_THREAD || (point.call == Call::Spawn && point.after);
-    let points = stall::points(&threads).into_iter().filter(|point| point.nth.is_some());
+    // The test's own thread races a sleep only once it has set another to work. Anywhere else, a
+    // pause would just use up its deadlines.
+    let races_a_sleep = |point: &Point| {
+        let hands_over = point.after && matches!(point.call, Call::Spawn | Call::Wake | Call::Net);
+        point.nth.is_some() && (point.thread != TEST_THREAD || hands_over)
+    };
+    let points = stall::points(&threads).into_iter();
     let most = if subject.serial.is_some() { SERIAL_POINTS } else { POINTS };
+    let points = known.iter().copied().chain(points.filter(|point| !known.contains(point)));
     points.filter(races_a_sleep).filter_map(outlasting).take(most).collect()
 }
 
-/// How many of the cases the test came through, and those that broke it.
+/// The test's own longest sleep, if it is too long for polling and another process was at work.
+/// No pause reaches that process, so nothing tells whether the test counts on the sleep.
+pub fn sleep_for_process(subject: &Subject) -> Option<Duration> {
+    let trace = subject.trace.as_ref().filter(|trace| trace.starts_processes)?;
+    let own = trace.threads.iter().find(|thread| thread.id == TEST_THREAD)?;
+    (own.longest_sleep > LONGEST_POLL).then_some(own.longest_sleep)
+}
+
+/// How many of the cases the test came through, and the likeliest of those that broke it.
 pub fn try_all(subject: &Subject, cases: &[Case], budget: Budget) -> Result<(u64, Vec<Case>)> {
     let (mut passed, mut hits) = (0, Vec::new());
     let lanes = cases.iter().map(|case| subject.lanes(case)).min().unwrap_or(1);
     subject.run_all(cases.iter().cloned(), lanes, budget, |run| {
         if run.failed() && !ran_into_deadline(subject, &run) {
             hits.push(run.case);
-            return ControlFlow::Break(());
+        } else {
+            passed += u64::from(run.outcome != Outcome::Skip);
         }
-        passed += u64::from(run.outcome != Outcome::Skip);
-        ControlFlow::Continue(())
+        if hits.len() < HITS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
+    hits.sort_by_key(|hit| cases.iter().position(|case| case == hit));
     Ok((passed, hits))
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::case::Case;
+use super::case::{Case, Point};
 use super::search::{Options, Search};
 use super::subject::{Purpose, Subject};
 use super::{Budget, Lab, REPLAY_RUNS, Until, replay};
@@ -48,6 +48,7 @@ pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<V
         past,
         budget,
         survived: None,
+        points: Vec::new(),
         company: None,
         found: Verification::default(),
     };
@@ -72,6 +73,8 @@ struct Verifier<'a> {
     budget: Budget,
     /// The longest pause of a saved case that no longer breaks the test.
     survived: Option<Duration>,
+    /// Where those cases pause.
+    points: Vec<Point>,
     /// The tests that it used to fail with.
     company: Option<Case>,
     found: Verification,
@@ -151,6 +154,7 @@ impl Verifier<'_> {
         let trial = self.run(case, needed, self.budget)?;
         if trial.tally().passes > 0 && case.others().is_empty() && !case.pause().is_zero() {
             self.survived = self.survived.max(Some(case.pause()));
+            self.points.extend(case.stalls.iter().map(|stall| stall.point));
         }
         self.company = self.company.take().or_else(|| saved::company_of(case));
         self.add(Stage::Saved, case.describe(), needed, trial);
@@ -158,7 +162,14 @@ impl Verifier<'_> {
     }
 
     fn margin(&mut self) -> Result<()> {
-        let cases = margin::cases(&self.subject);
+        if let Some(sleep) = margin::sleep_for_process(&self.subject).map(text::duration) {
+            let doubt = format!(
+                "it sleeps for {sleep} at a stretch and starts another process, which may be only a wider margin"
+            );
+            self.add(Stage::Margin, "with its child process held up".into(), 0, self.no_runs())
+                .doubt = Some(doubt);
+        }
+        let cases = margin::cases(&self.subject, &self.points);
         let Some(longest) = cases.iter().map(Case::pause).max() else { return Ok(()) };
         let (passed, hits) = margin::try_all(&self.subject, &cases, self.budget)?;
         let how = format!("with pauses that outlast its sleeps, up to {}", text::duration(longest));
