@@ -46,6 +46,8 @@ struct Line {
 )]
 enum Time {
     Written(Timestamp),
+    /// A date, or a time without a zone, is taken as UTC.
+    Civil(jiff::civil::DateTime),
     Seconds(f64),
 }
 
@@ -143,6 +145,7 @@ fn list(path: &Utf8Path, common: &Common) -> Result<Vec<Past>> {
         let line: Line = serde_json::from_str(text)?;
         let time = match line.time {
             Some(Time::Written(time)) => Some(time),
+            Some(Time::Civil(time)) => Some(jiff::tz::Offset::UTC.to_timestamp(time)?),
             Some(Time::Seconds(seconds)) => {
                 Some(Timestamp::from_duration(SignedDuration::try_from_secs_f64(seconds)?)?)
             }
