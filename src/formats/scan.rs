@@ -57,7 +57,7 @@ pub fn duration(text: &str) -> Option<Duration> {
         "s" | "seconds" | "second" => SECOND,
         _ => return None,
     };
-    decimal(text[..digits].as_bytes(), nanos)
+    decimal(&text.as_bytes()[..digits], nanos)
 }
 
 /// Splits `name (12 ms)` into its parts, given `" ("` and `")"`.

@@ -141,6 +141,7 @@ impl Document {
         self.claims_failure |= counts.iter().any(|count| count.is_some_and(|count| count > 0));
         if self.suites.is_empty() {
             self.writer = Writer::of_root(&self.tag);
+            out.results.may_fail_fast |= self.writer == Writer::Nextest;
         }
         let suite = Suite::new(&self.tag, self.writer, self.suites.last());
         suite.enter(out);

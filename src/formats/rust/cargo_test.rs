@@ -23,9 +23,12 @@ pub fn opens(line: &str) -> bool {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = Run::default();
+    let mut ran_all = false;
     while let Some(line) = log.line(run.open.is_empty()) {
+        ran_all |= run.open.is_empty() && super::ran_every_target(line);
         run.line(line, out);
     }
+    out.results.may_fail_fast |= !ran_all;
     while !run.open.is_empty() {
         run.abandon_outermost(out);
     }

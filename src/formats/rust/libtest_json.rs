@@ -75,7 +75,9 @@ struct Scope {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let (mut scope, mut announced) = (Scope::default(), None);
+    let mut ran_all = false;
     while let Some(line) = log.line(!scope.open) {
+        ran_all |= !scope.open && super::ran_every_target(line);
         // Under `--nocapture`, a test's output can come first on the line.
         let record = if line.starts_with('{') {
             Some(line)
@@ -105,6 +107,7 @@ pub fn read(log: &mut Log, out: &mut Collector) {
         }
     }
     scope.abandon(out);
+    out.results.may_fail_fast |= !ran_all;
     if log.cut_within_record() {
         out.cut_off("libtest");
     }

@@ -122,6 +122,12 @@ pub fn failure(kind: FailureKind, output: &str, fallback: &str) -> Failure {
     Failure::from_rust_output(kind, output, note.unwrap_or(fallback))
 }
 
+/// Whether this is the list of failed targets that cargo prints only under `--no-fail-fast`.
+fn ran_every_target(line: &str) -> bool {
+    line.starts_with("error: ")
+        && (line.ends_with(" target failed:") || line.ends_with(" targets failed:"))
+}
+
 /// The reason, if this is cargo saying that the build failed.
 fn build_failure(line: &str) -> Option<String> {
     let error = line.strip_prefix("error: ")?;

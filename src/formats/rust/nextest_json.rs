@@ -50,6 +50,7 @@ struct Run {
 }
 
 pub fn read(log: &mut Log, out: &mut Collector) {
+    out.results.may_fail_fast = true;
     let mut run = Run::default();
     while let Some(line) = log.line(run.open == 0) {
         if !line.starts_with('{') {
