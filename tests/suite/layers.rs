@@ -33,3 +33,17 @@ fn a_folder_imports_only_from_the_rows_below_its_own() {
         }
     }
 }
+
+/// `cargo install --git` looks in every folder that is not hidden, and gives up if it has a choice.
+#[test]
+fn no_other_package_in_the_repository_has_a_binary() {
+    let files =
+        ignore::Walk::new(env!("CARGO_MANIFEST_DIR")).map(|entry| entry.unwrap().into_path());
+    let has_binary = |manifest: &std::path::PathBuf| {
+        ["src/main.rs", "src/bin"].iter().any(|path| manifest.with_file_name(path).exists())
+            || std::fs::read_to_string(manifest).unwrap().contains("[[bin]]")
+    };
+    let found: Vec<_> =
+        files.filter(|file| file.ends_with("Cargo.toml")).filter(has_binary).collect();
+    assert_eq!(found, [Path::new(env!("CARGO_MANIFEST_PATH"))]);
+}
