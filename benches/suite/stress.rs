@@ -11,7 +11,7 @@ use crate::measure::{Figures, median, published, time};
 use crate::support::{Project, Ran};
 
 const BUDGET: &str = "10s";
-const WELL_KEPT: [&str; 3] = ["crossbeam-utils@0.8.21", "once_cell@1.21.3", "tempfile@3.20.0"];
+const WELL_KEPT: [&str; 3] = ["crossbeam-utils@0.8.21", "parking_lot@0.12.4", "tempfile@3.20.0"];
 
 /// Tests that were publicly reported as flaky: the crate, its target, the test and the cause.
 const REPORTED: [[&str; 4]; 6] = [

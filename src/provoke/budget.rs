@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::process::interrupt;
 
+const OVERTIME: Duration = Duration::from_secs(15);
+
 /// Ctrl-C ends any budget.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Budget {
@@ -19,6 +21,10 @@ impl Budget {
         Self { deadline: time.and_then(|time| Instant::now().checked_add(time)), runs }
     }
 
+    pub fn time_left(self) -> Option<Duration> {
+        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
     pub fn is_late(self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -31,6 +37,11 @@ impl Budget {
     pub fn runs_left(self, made: usize) -> usize {
         let most = self.runs.map_or(usize::MAX, |runs| runs.try_into().unwrap_or(usize::MAX));
         most.saturating_sub(made)
+    }
+
+    /// A little longer, for the one run without which nothing could be said of a test.
+    pub fn overtime(self) -> Self {
+        Self { deadline: self.deadline.and_then(|deadline| deadline.checked_add(OVERTIME)), ..self }
     }
 
     /// The same, but over after `time` at the latest.

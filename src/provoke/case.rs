@@ -101,6 +101,15 @@ impl Case {
         }
     }
 
+    /// For a case that has company and pauses the test too: that pause alone, which may be all that
+    /// it takes. A late start changes nothing by itself.
+    pub(super) fn without_company(&self) -> Option<Self> {
+        let own =
+            |stall: &&Stall| stall.point.thread != OTHER_TESTS && stall.point.call != Call::Start;
+        let stalls: Vec<_> = self.stalls.iter().filter(own).copied().collect();
+        (self.company.is_some() && !stalls.is_empty()).then(|| Self { stalls, ..Self::default() })
+    }
+
     /// Its longest pause.
     pub fn pause(&self) -> Duration {
         self.stalls.iter().map(|stall| stall.pause).max().unwrap_or_default()

@@ -50,7 +50,11 @@ impl Search<'_> {
                     visits: 0,
                 }
             }
-            _ => Lead { case: hit.case.clone(), contrast: Case::default(), visits: 0 },
+            _ => Lead {
+                case: hit.case.clone(),
+                contrast: hit.case.without_company().unwrap_or_default(),
+                visits: 0,
+            },
         };
         self.confirm(lead, hit)
     }
@@ -81,9 +85,11 @@ impl Search<'_> {
             matches!(lead.provocation().company, Some(Company::Shared { at_once: false, .. }));
         let wanted: usize = if ordered { 5 } else { 10 };
         let controls =
-            5_usize.saturating_sub(self.evidence.tally(&lead.contrast).runs() as usize).max(3);
+            5_usize.saturating_sub(self.evidence.tally(&lead.contrast).runs() as usize).clamp(3, 4);
         let replays = if lead.case.lever().is_some() { wanted } else { 3 };
-        let controls = if lead.contrast.lever().is_some() { wanted } else { controls };
+        // Where the contrast is what makes the test pass, it has as much to prove as the case.
+        let passes_by_lever = lead.case.lever().is_none() || lead.contrast.random.is_some();
+        let controls = if passes_by_lever { wanted } else { controls };
         let (mut misses, plain_fails) = (0, self.evidence.plain().failures > 0);
         let batch = self.interleaved(&lead, replays, controls);
         self.run_all(batch, self.budget, |run| {
@@ -118,9 +124,10 @@ impl Search<'_> {
     pub(super) fn revisit(&mut self, at: usize) -> Result<()> {
         self.evidence.leads[at].visits += 1;
         let lead = self.evidence.leads[at].clone();
-        let measured = self.evidence.tally(&lead.case).runs() >= 10;
-        let sharpen =
-            measured && self.evidence.is_credited(&lead) && lead.contrast.lever().is_none();
+        let measured = self.evidence.tally(&lead.case).passes >= 2;
+        let real = self.evidence.is_credited(&lead)
+            || (lead.visits % 2 == 1 && self.evidence.tally(&lead.case).failures > 0);
+        let sharpen = measured && real && lead.contrast.lever().is_none();
         let mut cases = if sharpen { self.variants(&lead.case) } else { Vec::new() };
         let varied = !cases.is_empty();
         if !varied {
@@ -147,7 +154,9 @@ impl Search<'_> {
         }
         let mut closer = self.single_pauses(case);
         if closer.is_empty() {
-            closer.push(case.with_pause((case.pause() * 3).min(ALLOWANCE)));
+            closer
+                .extend([3, 8].map(|times| case.with_pause((case.pause() * times).min(ALLOWANCE))));
+            closer.dedup();
         }
         closer.retain(|case| !self.evidence.is_followed(case));
         closer.truncate(16);

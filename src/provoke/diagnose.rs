@@ -1,6 +1,6 @@
 //! From a lead to a cause: further experiments, and what to tell a person about them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -9,7 +9,7 @@ use super::leads::Lead;
 use super::probe::Resource;
 use super::search::{Options, Search};
 use super::{Budget, Lab, locate};
-use crate::model::finding::{Cause, Diagnosis};
+use crate::model::finding::{Cause, Diagnosis, Lever};
 use crate::model::trial::Trial;
 use crate::model::{Location, Tally, TestId, text};
 use crate::runner::nextest::filterset;
@@ -20,13 +20,17 @@ const BROKEN_RUNS: u64 = 100;
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
 pub fn diagnose(lab: &Lab, test: &TestId, budget: Budget) -> Result<(Diagnosis, Trial)> {
     // The rest of the time is for shrinking what the search finds.
-    let left = budget.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    let searching = left.map_or(budget, |left| budget.within(left.mul_f64(0.8)));
+    let searching = budget.time_left().map_or(budget, |left| budget.within(left.mul_f64(0.8)));
     let mut search =
         Search::new(lab, test, &Options { thorough: true, ..Options::default() }, searching)?;
     search.try_order_first()?;
     search.finish()?;
     search.budget = budget;
+    // Tests that run at once may only be keeping the cores busy.
+    let company = search.evidence.best().and_then(|lead| lead.case.company.as_ref());
+    if matches!(company, Some(Company::Shared { at_once: true, .. })) {
+        search.try_also(Lever::Stall, Duration::from_secs(2))?;
+    }
 
     let trial = search.trial();
     let mut diagnosis = match search.evidence.best().cloned() {
@@ -56,7 +60,9 @@ fn finding(cause: Cause, summary: String, cure: impl Into<String>) -> Diagnosis 
 fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let evidence = &search.evidence;
     // A test that fails by itself as well gives chance more room to play along with a lever.
-    let natural = lead.contrast.lever().is_none() && evidence.plain().failures > 0;
+    let natural = lead.case.lever().is_some()
+        && lead.contrast.random.is_none()
+        && evidence.plain().failures > 0;
     let certain = evidence.is_credited(lead) && (!natural || evidence.chance(lead) < 1e-4);
     let counts = [&lead.case, &lead.contrast].map(|case| {
         let how = if case.lever().is_some() { case.describe() } else { "with no lever".into() };

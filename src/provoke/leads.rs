@@ -99,6 +99,7 @@ impl Evidence {
             return Outcome::Skip;
         }
         let lever = run.case.lever();
+
         let doubtful = run.failure.as_ref().is_some_and(|failure| {
             let due = subject.duration.saturating_mul(2) + ALLOWANCE.max(run.case.pause());
             let starved = failure.kind == FailureKind::Timeout || run.duration > due + STARVED;
@@ -188,7 +189,10 @@ impl Evidence {
             contrast.failures == 0 && self.chance(lead) <= if case.passes == 0 { 0.1 } else { 0.05 }
         };
         let credited = self.leads.iter().filter(|lead| self.is_credited(lead));
-        let rank = |lead: &Lead| (self.is_replayable(lead), self.promise(lead));
+        // Other tests can act as mere load, so what breaks the test without them explains more.
+        let rank = |lead: &Lead| {
+            (self.is_replayable(lead), lead.case.company.is_none(), self.promise(lead))
+        };
         let best = credited
             .max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
         best.or_else(|| {

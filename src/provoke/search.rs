@@ -20,16 +20,20 @@ use super::{Budget, Lab, REPLAY_RUNS};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
+use crate::process::interrupt;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
-/// The shares of coming back to leads, and of plain runs beyond the controls.
-const LEADS_WEIGHT: f64 = 4.0;
+/// The shares of coming back to a lead that always fails, and of plain runs beyond the controls.
+const LEADS_WEIGHT: f64 = 8.0;
 const PLAIN_WEIGHT: f64 = 0.2;
 /// A turn has no more runs than fit in about this time, so that slow tests get to every lever.
 const TURN: Duration = Duration::from_millis(400);
 /// A test that has never passed is given up on after this many runs.
 const BROKEN_RUNS: usize = 600;
+/// A first run may always take this long before other tests go ahead of it.
+const QUICK: Duration = Duration::from_secs(3);
+const SECOND_OPINION_RUNS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -58,19 +62,44 @@ pub fn stress(
     budget: Budget,
 ) -> Result<Vec<Trial>> {
     let meter = Meter::new("Provoking", None);
-    let mut searches = Vec::new();
-    for test in tests.iter().take_while(|_| !crate::process::interrupt::requested()) {
+    // One slow test must not use up the time of all: it waits until the others have had half.
+    let time = budget.time_left().filter(|_| tests.len() > 1).unwrap_or(Duration::MAX);
+    let first_half = budget.within(time / 2);
+    let (mut searches, mut slow) = (Vec::new(), Vec::new());
+    for test in tests {
         meter.show(test, Tally::default());
-        searches.push(Search::new(lab, test, options, budget)?);
+        let quick = budget.overtime().within(QUICK.max(time / 8));
+        let studied = (!interrupt::requested())
+            .then(|| Subject::study_within(lab, test, Purpose::Provoking, budget, quick));
+        match studied.transpose()?.filter(|(_, runs)| !runs.is_empty()) {
+            Some(studied) => searches.push(Search::after(studied, options, budget)),
+            None => slow.push(test),
+        }
     }
+    let mut unrun = Vec::new();
+    if !slow.is_empty() {
+        take_turns(&mut searches, first_half, &meter)?;
+    }
+    for test in slow {
+        meter.show(test, Tally::default());
+        match interrupt::requested() {
+            true => unrun.push(Trial::new(test.clone())),
+            false => searches.push(Search::new(lab, test, options, budget)?),
+        }
+    }
+    take_turns(&mut searches, budget, &meter)?;
+    Ok(searches.iter().map(Search::trial).chain(unrun).collect())
+}
+
+fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
     while let Some(search) =
         searches.iter_mut().filter(|search| !search.is_done()).min_by_key(|search| search.spent)
+        && !budget.is_over()
     {
         search.take_turn()?;
-        search.show(&meter);
+        meter.show(&search.subject.test, search.evidence.total());
     }
-    let unrun = tests[searches.len()..].iter().cloned().map(Trial::new);
-    Ok(searches.iter().map(Search::trial).chain(unrun).collect())
+    Ok(())
 }
 
 struct Turns {
@@ -98,7 +127,10 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(lab: &'a Lab, test: &TestId, options: &Options, budget: Budget) -> Result<Self> {
-        let (subject, first) = Subject::study(lab, test, Purpose::Provoking, budget)?;
+        Ok(Self::after(Subject::study(lab, test, Purpose::Provoking, budget)?, options, budget))
+    }
+
+    fn after((subject, first): (Subject<'a>, Vec<Run>), options: &Options, budget: Budget) -> Self {
         let mut evidence = Evidence::default();
         for run in &first {
             evidence.record(run, false, &subject);
@@ -106,7 +138,7 @@ impl<'a> Search<'a> {
         let arms = levers::all(&subject, options.patient)
             .into_iter()
             .filter(|arm| options.allows(arm.lever));
-        Ok(Self {
+        Self {
             arms: arms.map(|arm| Turns { arm, spent: FIRST_TURN, backlog: Vec::new() }).collect(),
             subject,
             evidence,
@@ -118,21 +150,13 @@ impl<'a> Search<'a> {
             spent_plainly: FIRST_TURN,
             settle_at: None,
             seeds: [None, None],
-        })
+        }
     }
 
     /// Takes turns until it is done.
     pub fn finish(&mut self) -> Result<()> {
-        let meter = Meter::new("Provoking", None);
-        while !self.is_done() {
-            self.take_turn()?;
-            self.show(&meter);
-        }
-        Ok(())
-    }
-
-    fn show(&self, meter: &Meter) {
-        meter.show(&self.subject.test, self.evidence.total());
+        let budget = self.budget;
+        take_turns(std::slice::from_mut(self), budget, &Meter::new("Provoking", None))
     }
 
     fn is_done(&self) -> bool {
@@ -151,6 +175,21 @@ impl<'a> Search<'a> {
         first.map_or(Ok(()), |arm| self.pull(arm))
     }
 
+    /// Gives one lever some turns more, though the search is done.
+    pub(super) fn try_also(&mut self, lever: Lever, time: Duration) -> Result<()> {
+        let (budget, enough) =
+            (self.budget.within(time), self.evidence.runs() + SECOND_OPINION_RUNS);
+        let found = |search: &Self| {
+            search.evidence.best().is_some_and(|lead| lead.case.lever() == Some(lever))
+        };
+        while let Some(arm) = self.arms.iter().position(|turns| turns.arm.lever == lever)
+            && !(budget.is_over() || found(self) || self.evidence.runs() >= enough)
+        {
+            self.pull(arm)?;
+        }
+        Ok(())
+    }
+
     fn take_turn(&mut self) -> Result<()> {
         let plain = self.evidence.plain();
         // A test that fails by itself most often draws its fate from a random number.
@@ -160,7 +199,10 @@ impl<'a> Search<'a> {
         let due =
             self.arms.iter().map(|turns| turns.spent.div_f64(weight(&turns.arm))).zip(0..).min();
         let lead = self.warmest_lead();
-        let leads_due = lead.map_or(Duration::MAX, |_| self.spent_on_leads.div_f64(LEADS_WEIGHT));
+        let leads_due = lead.map_or(Duration::MAX, |at| {
+            self.spent_on_leads
+                .div_f64(1.0 + LEADS_WEIGHT * self.evidence.promise(&self.evidence.leads[at]))
+        });
         let plain_due = self.spent_plainly.div_f64(if plain.passes == 0 && plain.runs() < 4 {
             100.0
         } else {

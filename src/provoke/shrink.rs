@@ -15,6 +15,9 @@ const MOST_ATTEMPTS: usize = 80;
 /// The run of the simplest case that ends as `hit` did.
 pub fn simplest(search: &mut Search, hit: &Run) -> Result<Run> {
     let mut shrinker = Shrinker { search, best: hit.clone() };
+    if hit.failed() && shrinker.first_of(hit.case.without_company())? {
+        return Ok(shrinker.best);
+    }
     match (&hit.case.company, hit.case.clock) {
         (Some(Company::Shared { others, .. }), _) => shrinker.company(others)?,
         (Some(Company::Beside { .. }), _) => {}

@@ -17,7 +17,8 @@ use crate::runner::direct::cores;
 
 /// After how long a test that was never seen to end counts as hung, unless the user says.
 const FIRST_LIMIT: Duration = Duration::from_secs(120);
-const OVERTIME: Duration = Duration::from_secs(15);
+/// How long a run of unknown length gets to finish with its files once it is called off.
+const FIRST_GRACE: Duration = Duration::from_secs(12);
 const MOST_LANES: usize = 64;
 
 /// What systems say to the second comer.
@@ -76,6 +77,19 @@ impl<'a> Subject<'a> {
         purpose: Purpose,
         budget: Budget,
     ) -> Result<(Self, Vec<Run>)> {
+        let last_chance =
+            if purpose == Purpose::Provoking { budget.overtime() } else { Budget::default() };
+        Self::study_within(lab, test, purpose, budget, last_chance)
+    }
+
+    /// The same, but the runs are called off when `last_chance` is over.
+    pub fn study_within(
+        lab: &'a Lab,
+        test: &TestId,
+        purpose: Purpose,
+        budget: Budget,
+        last_chance: Budget,
+    ) -> Result<(Self, Vec<Run>)> {
         let mut subject = Self {
             lab,
             test: test.clone(),
@@ -85,16 +99,12 @@ impl<'a> Subject<'a> {
             locate: false,
             purpose,
         };
-        // A search would have no time left for a test that takes this long.
-        let last_chance = Budget {
-            deadline: budget.deadline.and_then(|deadline| deadline.checked_add(OVERTIME)),
-            ..budget
-        };
-        let called_off = || purpose == Purpose::Provoking && last_chance.is_late();
+        let called_off = || last_chance.is_late();
         let watch = |traced| {
             let conditions = Conditions {
                 traced,
                 limit: subject.limit(FIRST_LIMIT),
+                grace: FIRST_GRACE,
                 ..subject.conditions(&Case::default(), 0, &called_off)
             };
             execute(lab, test, &Case::default(), conditions)
@@ -169,12 +179,12 @@ impl<'a> Subject<'a> {
         if self.serial.is_some() || case.company.is_some() || case.load || same_names {
             return 1;
         }
-        let per_core = self.trace.as_ref().map_or(2.0, |trace| {
+        let lanes = self.trace.as_ref().map_or(2 * cores() + 1, |trace| {
             let cpu = trace.cpu.max(Duration::from_millis(1));
-            let idle = trace.slept.min(self.duration.saturating_sub(cpu)) + case.pause();
-            1.0 + idle.div_duration_f64(cpu)
+            // A run on a busy machine takes long too, so only what it slept counts as idle.
+            let length = self.duration.min(cpu + trace.slept) + case.pause();
+            (cores() as f64 * length.div_duration_f64(cpu).min(16.0)) as usize + 1
         });
-        let lanes = (cores() as f64 * per_core.min(16.0)) as usize + 1;
         lanes.min(MOST_LANES.max(cores())).min(self.lab.direct.most_copies(&self.test))
     }
 
@@ -258,7 +268,7 @@ impl<'a> Subject<'a> {
         let conditions = Conditions {
             traced: true,
             limit: FIRST_LIMIT,
-            grace: FIRST_LIMIT / 10,
+            grace: FIRST_GRACE,
             ..self.conditions(&plain, 0, &called_off)
         };
         let run = execute(self.lab, other, &plain, conditions)?;

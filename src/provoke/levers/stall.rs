@@ -7,9 +7,10 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::Source;
+use crate::model::Outcome;
 use crate::provoke::Budget;
 use crate::provoke::case::{Case, Point, Stall, TEST_THREAD};
-use crate::provoke::execute::ALLOWANCE;
+use crate::provoke::execute::{ALLOWANCE, Run};
 use crate::provoke::probe::Thread;
 use crate::provoke::seed::CALLS;
 use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER};
@@ -35,6 +36,8 @@ pub struct Stalls {
     /// The likeliest first.
     points: Vec<Point>,
     threads: Vec<Thread>,
+    /// Points at kinds of call that only a provoked run has shown; they are tried next.
+    fresh: Vec<Point>,
     /// How long the other threads need to get through all their work.
     work: Duration,
     patient: bool,
@@ -52,12 +55,16 @@ impl Stalls {
         };
         let starts_processes = subject.trace.as_ref().is_some_and(|trace| trace.starts_processes);
         let promising = threads.len() > 1 || threads.iter().any(timed) || starts_processes;
-        let cpu = subject.trace.as_ref().map(|trace| trace.cpu).unwrap_or_default();
+        let (cpu, slept) =
+            subject.trace.as_ref().map(|trace| (trace.cpu, trace.slept)).unwrap_or_default();
+        // The time that passed counts too: on a busy machine the others are slow to get a core.
+        let work = cpu.max(subject.duration.saturating_sub(slept)).saturating_mul(2);
         Self {
             promising,
             points: points(&threads),
             threads,
-            work: cpu.min(PAUSES[2]),
+            fresh: Vec::new(),
+            work: work.min(PAUSES[2]),
             patient,
             drawn: 0,
         }
@@ -95,6 +102,9 @@ impl Stalls {
     }
 
     fn next(&mut self, rng: &mut Rng) -> Option<Case> {
+        if let Some(point) = self.fresh.pop() {
+            return Some(Case::stalled(point, self.pause(point, 0)));
+        }
         let sweep = SWEEP.min(self.points.len());
         let (round, at) = (self.drawn.checked_div(sweep)?, self.drawn % sweep);
         self.drawn += 1;
@@ -110,6 +120,16 @@ impl Stalls {
         }
         let level = [0, 0, 0, 1, 1, 2][rng.usize(..6)];
         let mut stalls = vec![self.draw(rng, level)?];
+        // A pool acts otherwise once its workers have gone idle, as they mostly have in real use.
+        let spawns = Point { thread: TEST_THREAD, call: Call::Spawn, after: true, nth: None };
+        if let Some(last) = spawns.calls(&self.threads).checked_sub(1).filter(|last| *last > 0)
+            && stalls[0].point.thread != TEST_THREAD
+            && stalls[0].pause <= PAUSES[2]
+            && rng.u8(..4) == 0
+        {
+            stalls.push(Stall { point: Point { nth: Some(last), ..spawns }, pause: PAUSES[0] / 5 });
+            return Some(Case { stalls, ..Case::default() });
+        }
         // Some orders take two threads to fall behind. Together the pauses stay within the limits.
         if stalls[0].pause <= PAUSES[1] && rng.u8(..4) == 0 {
             stalls.extend(self.draw(rng, 0).filter(|second| second.pause <= PAUSES[1]));
@@ -132,6 +152,38 @@ impl Source for Stalls {
         let Some(first) = self.next(rng) else { return Ok(None) };
         let size = subject.lanes(&first).clamp(4, if self.drawn == 1 { BATCH } else { 3 * BATCH });
         Ok(Some([first].into_iter().chain((1..size).filter_map(|_| self.next(rng))).collect()))
+    }
+
+    /// A pause sends threads down paths that the plain run never took, such as waking one another.
+    fn learn(&mut self, run: &Run) {
+        let Some(trace) = run.trace.as_ref().filter(|_| run.outcome == Outcome::Pass) else {
+            return;
+        };
+        let mut novel = Vec::new();
+        for known in &mut self.threads {
+            let Some(seen) = trace.threads.iter().find(|seen| seen.id == known.id) else {
+                continue;
+            };
+            for (call, (known, seen)) in
+                CALLS.into_iter().zip(known.calls.iter_mut().zip(seen.calls))
+            {
+                if *known == 0 && seen > 0 {
+                    *known = seen;
+                    novel.push(call);
+                }
+            }
+        }
+        if !novel.is_empty() {
+            let (old, all): (foldhash::HashSet<_>, _) =
+                (self.points.iter().copied().collect(), points(&self.threads));
+            let new = all
+                .iter()
+                .take(2 * SWEEP)
+                .filter(|point| novel.contains(&point.call) && !old.contains(point));
+            self.fresh.splice(..0, new.take(4).copied());
+            // At the end, so that the sweeps keep their places.
+            self.points.extend(all.into_iter().filter(|point| !old.contains(point)));
+        }
     }
 }
 
@@ -193,6 +245,8 @@ pub fn points(threads: &[Thread]) -> Vec<Point> {
             let call_rank = match call {
                 // With no other thread to overtake it, one place is as good as another.
                 Call::Alloc if workers.is_empty() => 8,
+                // The named threads cover this.
+                Call::Start if thread == ANY_WORKER => 4,
                 // What a worker does all the time is routine; what it does seldom is an event.
                 _ if sheet::is_worker(thread) => count.max(1).ilog2().saturating_sub(3),
                 _ => 0,
