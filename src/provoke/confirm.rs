@@ -133,9 +133,14 @@ impl Search<'_> {
         if !varied {
             let behind = self.evidence.tally(&lead.contrast).runs()
                 <= self.evidence.tally(&lead.case).runs();
-            cases = self.interleaved(&lead, 6, if behind { 6 } else { 2 });
+            let replays = self.turn_size(&lead.case).clamp(2, 6);
+            cases = self.interleaved(&lead, replays, if behind { replays } else { replays / 3 });
         }
-        cases.truncate(self.runs_left());
+        cases.truncate(self.runs_left().min(if varied {
+            self.turn_size(&lead.case)
+        } else {
+            usize::MAX
+        }));
         let runs = self.run_all(cases, self.budget, |run| varied && run.failed())?;
         for run in runs.iter().filter(|run| run.outcome != Outcome::Skip) {
             self.evidence.follow(&run.case, run.failure.as_ref());
@@ -148,22 +153,23 @@ impl Search<'_> {
 
     /// The case with one long pause for its many short ones, with longer pauses, or with one more.
     fn variants(&mut self, case: &Case) -> Vec<Case> {
-        let room = case.stalls.len() < 2 && case.pause() <= ALLOWANCE && case.company.is_none();
+        let room = case.pause() <= ALLOWANCE && case.company.is_none();
         if !room || self.subject.trace.is_none() || !self.options.allows(Lever::Stall) {
             return Vec::new();
         }
+        let stalls = Stalls::new(&self.subject, self.options.patient);
         let mut closer = self.single_pauses(case);
-        if closer.is_empty() {
+        if closer.is_empty() && case.stalls.len() == 1 {
             closer
                 .extend([3, 8].map(|times| case.with_pause((case.pause() * times).min(ALLOWANCE))));
             closer.dedup();
         }
+        closer.splice(..0, stalls.settled(case));
         closer.retain(|case| !self.evidence.is_followed(case));
         closer.truncate(16);
-        if !closer.is_empty() {
+        if !closer.is_empty() || case.stalls.len() > 1 {
             return closer;
         }
-        let stalls = Stalls::new(&self.subject, self.options.patient);
         let added = (0..8)
             .filter_map(|_| stalls.draw(&mut self.rng, 1))
             .filter(|stall| stall.pause <= ALLOWANCE);
@@ -174,11 +180,16 @@ impl Search<'_> {
 
     /// For a case that pauses at every call of a kind, those that pause at one of them.
     pub(super) fn single_pauses(&self, case: &Case) -> Vec<Case> {
-        let [Stall { point: point @ Point { nth: None, .. }, .. }] = case.stalls[..] else {
+        let [Stall { point: point @ Point { nth: None, .. }, .. }, ref rest @ ..] = case.stalls[..]
+        else {
             return Vec::new();
         };
         let single = |nth| Case {
-            stalls: vec![Stall { point: Point { nth: Some(nth), ..point }, pause: SINGLE_PAUSE }],
+            stalls: [
+                &[Stall { point: Point { nth: Some(nth), ..point }, pause: SINGLE_PAUSE }],
+                rest,
+            ]
+            .concat(),
             ..case.clone()
         };
         spread(point.calls(self.subject.threads())).into_iter().map(single).collect()

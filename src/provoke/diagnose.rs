@@ -283,6 +283,14 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
         });
     }
     let plain = search.evidence.plain();
+    let levers = trial.provoked.iter().flat_map(|provoked| &provoked.levers);
+    let scheduling =
+        levers.filter(|(lever, _)| [Lever::Stall, Lever::Threads, Lever::Load].contains(lever));
+    if all.failures >= 2 && scheduling.map(|(_, tally)| tally.failures).sum::<u64>() == all.failures
+    {
+        let summary = "It failed only when its threads were paused, loaded or given other cores, though no one case was proven.";
+        return Ok(finding(Cause::Timing, summary.into(), WAIT_FOR_THE_EVENT));
+    }
     if plain.failures >= 3 && search.subject.threads().len() > 1 {
         // Threads on one core never run at the same moment, which most tight races need.
         let runs = ((12.0 / plain.rate()) as usize).min(400);

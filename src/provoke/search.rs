@@ -27,6 +27,7 @@ const FIRST_TURN: Duration = Duration::from_millis(30);
 /// The shares of coming back to a lead that always fails, and of plain runs beyond the controls.
 const LEADS_WEIGHT: f64 = 8.0;
 const PLAIN_WEIGHT: f64 = 0.2;
+const MOST_WEIGHT: f64 = 10.0;
 /// A turn has no more runs than fit in about this time, so that slow tests get to every lever.
 const TURN: Duration = Duration::from_millis(400);
 /// A test that has never passed is given up on after this many runs.
@@ -217,7 +218,10 @@ impl<'a> Search<'a> {
             (Some(arm), _) => self.pull(arm)?,
             (None, Some(lead)) => self.revisit(lead)?,
             (None, None) => drop(self.run_all(
-                vec![Case::default(); self.runs_left().min(4)],
+                vec![
+                    Case::default();
+                    self.runs_left().min(self.turn_size(&Case::default())).min(4)
+                ],
                 self.budget,
                 |_| false,
             )?),
@@ -250,6 +254,12 @@ impl<'a> Search<'a> {
             self.settle_at
                 .get_or_insert(self.spent + patience * if self.options.thorough { 4 } else { 1 });
         }
+    }
+
+    /// How many runs like this one make a turn.
+    pub(super) fn turn_size(&self, case: &Case) -> usize {
+        let waves = TURN.div_duration_f64(self.subject.duration.max(Duration::from_millis(1)));
+        self.subject.lanes(case) * (waves as usize).max(1)
     }
 
     pub(super) fn runs_left(&self) -> usize {
@@ -312,10 +322,8 @@ impl<'a> Search<'a> {
             .map(|limit| turns.spent.max(limit * if self.options.thorough { 3 } else { 1 }));
         let budget = limit.map_or(self.budget, |limit| self.budget.within(limit));
         let by_seeds = turns.arm.lever == Lever::Random && self.evidence.plain().failures > 0;
-        let waves =
-            TURN.div_duration_f64(self.subject.duration.max(Duration::from_millis(1))) as usize;
-        let fit = cases.first().map_or(0, |case| self.subject.lanes(case) * waves.max(1));
-        turns.backlog = cases.split_off(fit.min(cases.len()));
+        let fit = cases.first().map_or(0, |case| self.turn_size(case));
+        self.arms[arm].backlog = cases.split_off(fit.min(cases.len()));
         let mut batch = cases.clone();
         if self.evidence.plain().runs() * 10 <= self.evidence.runs() as u64 && !batch.is_empty() {
             batch.insert(self.rng.usize(..=batch.len()), Case::default());
@@ -335,6 +343,11 @@ impl<'a> Search<'a> {
             !runs.iter().any(|run| run.case == *case && run.outcome != Outcome::Skip)
         });
         self.arms[arm].backlog.splice(..0, cases);
+        // A lever that has broken a test which never fails by itself deserves more of the time.
+        if self.evidence.plain().failures == 0 {
+            let arm = &mut self.arms[arm].arm;
+            arm.weight = (arm.weight * 2.0).clamp(2.0, MOST_WEIGHT);
+        }
         self.open(hit)
     }
 

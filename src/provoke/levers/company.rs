@@ -93,29 +93,39 @@ impl Rounds {
 }
 
 /// The others run first, one after another.
-pub struct Before(Rounds);
+pub struct Before {
+    rounds: Rounds,
+    /// Some run has not got as far as our test.
+    cut_short: bool,
+}
 
 impl Before {
     pub fn new(subject: &Subject) -> Self {
-        Self(Rounds::new(subject.lab.siblings(&subject.test), BEFORE, subject))
+        Self {
+            rounds: Rounds::new(subject.lab.siblings(&subject.test), BEFORE, subject),
+            cut_short: false,
+        }
     }
 }
 
 impl Source for Before {
     fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
-        let others = self.0.next(rng);
-        let variant = if self.0.round == 0 { 0 } else { rng.u16(..).into() };
+        // An order has the same effect every time, and a few tests have only so many.
+        let orders = (self.rounds.all.len() as u32).saturating_pow(2);
+        let others = self.rounds.next(rng).filter(|_| self.rounds.round < orders || self.cut_short);
+        let variant = if self.rounds.round == 0 { 0 } else { rng.u16(..).into() };
         Ok(others.map(|others| {
             vec![Case::in_company(Company::Shared { others, variant, at_once: false })]
         }))
     }
 
     fn time_limit(&self) -> Option<Duration> {
-        Some(self.0.limit)
+        Some(self.rounds.limit)
     }
 
     fn learn(&mut self, run: &Run) {
-        self.0.regroup(run, false);
+        self.cut_short |= run.outcome == Outcome::Skip;
+        self.rounds.regroup(run, false);
     }
 }
 

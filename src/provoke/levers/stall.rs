@@ -36,8 +36,8 @@ pub struct Stalls {
     /// The likeliest first.
     points: Vec<Point>,
     threads: Vec<Thread>,
-    /// Points at kinds of call that only a provoked run has shown; they are tried next.
-    fresh: Vec<Point>,
+    /// Cases at calls that the plain run may not have made; they are tried soon.
+    fresh: Vec<Case>,
     /// How long the other threads need to get through all their work.
     work: Duration,
     patient: bool,
@@ -59,15 +59,13 @@ impl Stalls {
             subject.trace.as_ref().map(|trace| (trace.cpu, trace.slept)).unwrap_or_default();
         // The time that passed counts too: on a busy machine the others are slow to get a core.
         let work = cpu.max(subject.duration.saturating_sub(slept)).saturating_mul(2);
-        Self {
-            promising,
-            points: points(&threads),
-            threads,
-            fresh: Vec::new(),
-            work: work.min(PAUSES[2]),
-            patient,
-            drawn: 0,
-        }
+        let (points, work) = (points(&threads), work.min(PAUSES[2]));
+        let mut stalls =
+            Self { promising, points, threads, fresh: Vec::new(), work, patient, drawn: 0 };
+        // Each piece of work is done before the test hands out the next.
+        let handing_out = Point { thread: TEST_THREAD, call: Call::Wake, after: true, nth: None };
+        stalls.fresh.extend(stalls.settled(&Case::stalled(handing_out, REPEATED_PAUSES[1])));
+        stalls
     }
 
     /// A pause that outlasts the waits which count on this thread, if there are such.
@@ -101,9 +99,23 @@ impl Stalls {
         Some(Stall { point, pause: self.pause(point, level) })
     }
 
+    /// The case after a pause that lets a new pool's workers go idle, as they mostly are in real
+    /// use. Handing them work then takes a wake-up, which is a place to pause.
+    pub fn settled(&self, case: &Case) -> Option<Case> {
+        let spawns = Point { thread: TEST_THREAD, call: Call::Spawn, after: true, nth: None };
+        let last = spawns.calls(&self.threads).checked_sub(1).filter(|last| *last > 0)?;
+        let settle = Stall { point: Point { nth: Some(last), ..spawns }, pause: PAUSES[0] };
+        let [stall] = case.stalls[..] else { return None };
+        let later = ![Call::Start, Call::Spawn].contains(&stall.point.call);
+        (later && stall.pause <= PAUSES[2])
+            .then(|| Case { stalls: vec![stall, settle], ..case.clone() })
+    }
+
     fn next(&mut self, rng: &mut Rng) -> Option<Case> {
-        if let Some(point) = self.fresh.pop() {
-            return Some(Case::stalled(point, self.pause(point, 0)));
+        if self.drawn > BATCH / 2
+            && let Some(case) = self.fresh.pop()
+        {
+            return Some(case);
         }
         let sweep = SWEEP.min(self.points.len());
         let (round, at) = (self.drawn.checked_div(sweep)?, self.drawn % sweep);
@@ -120,15 +132,10 @@ impl Stalls {
         }
         let level = [0, 0, 0, 1, 1, 2][rng.usize(..6)];
         let mut stalls = vec![self.draw(rng, level)?];
-        // A pool acts otherwise once its workers have gone idle, as they mostly have in real use.
-        let spawns = Point { thread: TEST_THREAD, call: Call::Spawn, after: true, nth: None };
-        if let Some(last) = spawns.calls(&self.threads).checked_sub(1).filter(|last| *last > 0)
-            && stalls[0].point.thread != TEST_THREAD
-            && stalls[0].pause <= PAUSES[2]
-            && rng.u8(..4) == 0
+        if rng.u8(..4) == 0
+            && let Some(settled) = self.settled(&Case { stalls: stalls.clone(), ..Case::default() })
         {
-            stalls.push(Stall { point: Point { nth: Some(last), ..spawns }, pause: PAUSES[0] / 5 });
-            return Some(Case { stalls, ..Case::default() });
+            return Some(settled);
         }
         // Some orders take two threads to fall behind. Together the pauses stay within the limits.
         if stalls[0].pause <= PAUSES[1] && rng.u8(..4) == 0 {
@@ -180,7 +187,9 @@ impl Source for Stalls {
                 .iter()
                 .take(2 * SWEEP)
                 .filter(|point| novel.contains(&point.call) && !old.contains(point));
-            self.fresh.splice(..0, new.take(4).copied());
+            let new: Vec<_> =
+                new.take(4).map(|point| Case::stalled(*point, self.pause(*point, 0))).collect();
+            self.fresh.splice(..0, new);
             // At the end, so that the sweeps keep their places.
             self.points.extend(all.into_iter().filter(|point| !old.contains(point)));
         }

@@ -77,7 +77,7 @@ pub struct Plan {
     pub allowance: u64,
     /// The run is ended after this long, so a longer wait has no end in sight.
     pub limit: u64,
-    /// Whether to keep the stacks of the first pause.
+    /// Whether to keep the stacks of the first rule's first pause.
     pub locate: u64,
     pub cores: u64,
     pub random: u64,
@@ -113,7 +113,7 @@ pub struct Status<W> {
     pub first_look: W,
     pub wall_reads: W,
     pub wall_read_times: [W; WALL_READS],
-    /// The thread of the first pause, and return addresses within the test binary.
+    /// The thread of that pause, and return addresses within the test binary.
     pub paused_thread: W,
     pub paused_stack: [W; FRAMES],
     pub spawn_stack: [W; FRAMES],

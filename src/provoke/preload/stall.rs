@@ -1,6 +1,6 @@
 //! Counting a thread's calls, and pausing it at the one that the plan names.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::sheet::{
     self, ANY_WORKER, CALLS, Call, EACH_WORKER, EVERY, FRAMES, OTHER_TESTS, RULES, Rule,
@@ -14,6 +14,7 @@ static WORKER_CALLS: [AtomicU64; CALLS] = unsafe { core::mem::zeroed() };
 // SAFETY: as above.
 static PAUSED_UNTIL: [AtomicU64; RULES] = unsafe { core::mem::zeroed() };
 static ALLOCATED: AtomicU64 = AtomicU64::new(0);
+static LOCATED: AtomicBool = AtomicBool::new(false);
 static SPENT: AtomicU64 = AtomicU64::new(0);
 
 /// Makes a call of the test's, with a chance to pause on either side.
@@ -75,7 +76,9 @@ fn pause(thread: Current, rule: &Rule, paused_until: &AtomicU64) {
         until = now + rule.pause;
         paused_until.store(until, Relaxed);
     }
-    if status.pauses.fetch_add(1, Relaxed) == 0 && thread.sheet.plan.locate != 0 {
+    status.pauses.fetch_add(1, Relaxed);
+    let leads = core::ptr::eq(rule, &thread.sheet.plan.rules[0]);
+    if leads && thread.sheet.plan.locate != 0 && !LOCATED.swap(true, Relaxed) {
         status.paused_thread.store(thread.id(), Relaxed);
         keep_stack(thread, &status.paused_stack);
         for (kept, frame) in status.spawn_stack.iter().zip(&thread.private.spawn_stack) {
