@@ -8,7 +8,7 @@ pub mod profile;
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 use camino::Utf8PathBuf;
@@ -40,7 +40,6 @@ pub struct Nextest {
     selection: Selection,
     extra: Extra,
     reuse: Vec<String>,
-    version: OnceLock<[u32; 3]>,
     /// What each filterset has matched. Asking nextest starts every binary.
     matches: Mutex<BTreeMap<String, Vec<TestId>>>,
     _cleanup: TempDir,
@@ -65,6 +64,8 @@ fn misused(code: i32) -> bool {
 impl Nextest {
     pub(super) fn build(workspace: &Workspace, selection: Selection, extra: Extra) -> Result<Self> {
         let config = load_config(workspace, &selection)?;
+        // Asked now, it is known by the time that the build is done.
+        std::thread::spawn(|| *VERSION);
         let scratch = scratch_dir()?;
         let (graph, binaries) = (scratch.1.join("cargo.json"), scratch.1.join("binaries.json"));
         fs_err::write(&graph, &workspace.require_cargo()?.json)?;
@@ -113,7 +114,7 @@ impl Nextest {
             path: binary.binary_path.clone(),
         });
         let Prebuilt { root, flags, scratch: (_cleanup, scratch) } = prebuilt;
-        let (binaries, version) = (binaries.collect(), OnceLock::new());
+        let binaries = binaries.collect();
         Ok(Self {
             binaries,
             summary,
@@ -123,7 +124,6 @@ impl Nextest {
             selection,
             extra,
             reuse: flags,
-            version,
             matches: Mutex::default(),
             _cleanup,
         })
@@ -207,7 +207,7 @@ impl Nextest {
     pub fn rules<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Table> {
         let mut profiles = self.config.lineage();
         // Older versions pass over the lists of an inherited profile.
-        if profiles.len() > 2 && !self.is_at_least([0, 9, 145]) {
+        if profiles.len() > 2 && *VERSION < [0, 9, 145] {
             profiles.drain(1..profiles.len() - 1);
         }
         let rules = profiles.into_iter().flat_map(move |profile| self.config.list(profile, key));
@@ -243,19 +243,16 @@ impl Nextest {
         fits(platform.get("host"), &host.triple)
             && fits(platform.get("target").or(Some(platform)), &target.triple)
     }
-
-    fn is_at_least(&self, wanted: [u32; 3]) -> bool {
-        let version = self.version.get_or_init(|| {
-            let mut command = Command::new(PROGRAM);
-            command.args(["nextest", "--version"]);
-            let said = Job::new(command).output().unwrap_or_default();
-            let said = String::from_utf8_lossy(&said);
-            let mut parts = said.split_whitespace().nth(1).unwrap_or_default().split(['.', '-']);
-            [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
-        });
-        *version >= wanted
-    }
 }
+
+static VERSION: LazyLock<[u32; 3]> = LazyLock::new(|| {
+    let mut command = Command::new(PROGRAM);
+    command.args(["nextest", "--version"]);
+    let said = Job::new(command).output().unwrap_or_default();
+    let said = String::from_utf8_lossy(&said);
+    let mut parts = said.split_whitespace().nth(1).unwrap_or_default().split(['.', '-']);
+    [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
+});
 
 /// The arguments that select the union of `filters`, whatever the profile leaves out.
 pub fn reaching(filters: Vec<String>) -> Vec<String> {

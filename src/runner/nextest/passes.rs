@@ -8,7 +8,7 @@ use camino::Utf8PathBuf;
 use foldhash::HashSet;
 use nextest_metadata::NextestExitCode;
 
-use super::{Config, Nextest, filterset, misused, reaching};
+use super::{Config, Nextest, VERSION, filterset, misused, reaching};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, console, interrupt};
@@ -126,7 +126,7 @@ impl Runner for Nextest {
         let users_report = self.config.junit_path(&self.root);
         // With skipped tests in the report, a green run needs no list. The user's own report must
         // stay as they asked for it.
-        let names_skips = users_report.is_none() && self.is_at_least([0, 9, 143]);
+        let names_skips = users_report.is_none() && *VERSION >= [0, 9, 143];
         if names_skips {
             config.set(&["junit"], "report-skipped", "all");
         }
