@@ -51,10 +51,14 @@ pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
         let hands_over = point.after && matches!(point.call, Call::Spawn | Call::Wake | Call::Net);
         point.nth.is_some() && (point.thread != TEST_THREAD || hands_over)
     };
-    let points = stall::points(&threads).into_iter();
     let most = if subject.serial.is_some() { SERIAL_POINTS } else { POINTS };
-    let points = known.iter().copied().chain(points.filter(|point| !known.contains(point)));
-    points.filter(races_a_sleep).filter_map(outlasting).take(most).collect()
+    let fresh = stall::points(&threads).into_iter().filter(|point| !known.contains(point));
+    let (own, workers): (Vec<_>, Vec<_>) =
+        fresh.filter(races_a_sleep).partition(|point| point.thread == TEST_THREAD);
+    // The many threads of a pool must not crowd out the test's own.
+    let own = own.into_iter().take(most / 3);
+    let points = known.iter().copied().filter(races_a_sleep).chain(own).chain(workers);
+    points.filter_map(outlasting).take(most).collect()
 }
 
 /// The test's own longest sleep, if it is too long for polling and another process was at work.
