@@ -144,6 +144,28 @@ mod with_the_library {
     }
 
     #[test]
+    fn a_worker_that_sleeps_so_as_to_come_second_is_a_wider_margin() {
+        // The job is handed over with no call that wakes a thread.
+        let project = Project::cargo(
+            r#"use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+            use std::thread::{sleep, spawn, yield_now};
+            static STEP: AtomicU8 = AtomicU8::new(0);
+            #[test] fn adds() {
+                let worker = spawn(|| {
+                    while STEP.load(SeqCst) == 0 { yield_now() }
+                    sleep(std::time::Duration::from_millis(1_500));
+                    STEP.store(2, SeqCst);
+                });
+                STEP.store(1, SeqCst);
+                let notes: Vec<_> = (0..50).map(|n| n.to_string()).collect();
+                assert_eq!(STEP.load(SeqCst), 1, "{notes:?}");
+                worker.join().unwrap();
+            }"#,
+        );
+        verify(&project, &["adds"]).exits(1).says("wider margin");
+    }
+
+    #[test]
     fn polling_in_place_of_a_sleep_is_a_fix() {
         let project = fixes("lib");
         verify(&project, &["uploads"]).exits(1);

@@ -20,8 +20,8 @@ const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 const LONGEST_POLL: Duration = Duration::from_millis(100);
 const SLACK: Duration = Duration::from_millis(50);
 /// How many places are tried where the runs can be made side by side, and where they cannot.
-const POINTS: usize = 48;
-const SERIAL_POINTS: usize = 12;
+const POINTS: usize = 64;
+const SERIAL_POINTS: usize = 16;
 /// A pause may break the test only now and then, so one hit is not enough to go on.
 const HITS: usize = 3;
 
@@ -45,20 +45,26 @@ pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
         let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
         (sleep >= SHORTEST_SLEEP).then(|| Case::stalled(point, pause))
     };
-    // The test's own thread races a sleep only once it has set another to work. Anywhere else, a
-    // pause would just use up its deadlines.
-    let races_a_sleep = |point: &Point| {
-        let hands_over = point.after && matches!(point.call, Call::Spawn | Call::Wake | Call::Net);
-        point.nth.is_some() && (point.thread != TEST_THREAD || hands_over)
-    };
-    let most = if subject.serial.is_some() { SERIAL_POINTS } else { POINTS };
     let fresh = stall::points(&threads).into_iter().filter(|point| !known.contains(point));
-    let (own, workers): (Vec<_>, Vec<_>) =
-        fresh.filter(races_a_sleep).partition(|point| point.thread == TEST_THREAD);
+    let (own, workers): (Vec<_>, Vec<_>) = fresh.partition(|point| point.thread == TEST_THREAD);
+    // The test's own thread races a sleep once it has set another to work, which may take no call
+    // but an allocation. Elsewhere a pause would just use up its deadlines, if it has any.
+    let hands_over =
+        |point: &Point| point.after && matches!(point.call, Call::Spawn | Call::Wake | Call::Net);
+    let untimed = threads.iter().all(|thread| calls(thread, Call::Clock) == 0);
+    let allocates = |point: &Point| untimed && point.call == Call::Alloc;
+    let is_fair = |point: &Point| {
+        point.nth.is_some()
+            && (point.thread != TEST_THREAD || hands_over(point) || allocates(point))
+    };
     // The many threads of a pool must not crowd out the test's own.
-    let own = own.into_iter().take(most / 3);
-    let points = known.iter().copied().filter(races_a_sleep).chain(own).chain(workers);
-    points.filter_map(outlasting).take(most).collect()
+    let most = if subject.serial.is_some() { SERIAL_POINTS } else { POINTS };
+    let own = own.into_iter().filter(is_fair);
+    let points = (known.iter().copied())
+        .chain(own.clone().filter(hands_over).take(most / 4))
+        .chain(own.filter(allocates).take(most / 4))
+        .chain(workers);
+    points.filter(is_fair).filter_map(outlasting).take(most).collect()
 }
 
 /// The test's own longest sleep, if it is too long for polling and another process was at work.
