@@ -157,7 +157,7 @@ impl Search<'_> {
         if !room || self.subject.trace.is_none() || !self.options.allows(Lever::Stall) {
             return Vec::new();
         }
-        let stalls = Stalls::new(&self.subject, self.options.patient);
+        let stalls = Stalls::new(&self.subject);
         let mut closer = self.single_pauses(case);
         if closer.is_empty() && case.stalls.len() == 1 {
             closer

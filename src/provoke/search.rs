@@ -42,8 +42,6 @@ pub struct Options {
     pub levers: Vec<Lever>,
     /// Fixes the search's own choices.
     pub seed: Option<u64>,
-    /// Outlast the test's sleeps however long they are. A correct test need not survive that.
-    pub patient: bool,
     /// Take longer over a failure that does not replay well.
     pub thorough: bool,
 }
@@ -136,9 +134,7 @@ impl<'a> Search<'a> {
         for run in &first {
             evidence.record(run, false, &subject);
         }
-        let arms = levers::all(&subject, options.patient)
-            .into_iter()
-            .filter(|arm| options.allows(arm.lever));
+        let arms = levers::all(&subject).into_iter().filter(|arm| options.allows(arm.lever));
         Self {
             arms: arms.map(|arm| Turns { arm, spent: FIRST_TURN, backlog: Vec::new() }).collect(),
             subject,

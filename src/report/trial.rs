@@ -221,7 +221,9 @@ pub fn reproduction(found: &Reproduction) -> Vec<String> {
     };
     let rate = match found.replayed.runs() {
         0 => "there was no time left to try this again".into(),
-        _ => format!("this case failed {} runs", found.replayed.failed()),
+        runs => {
+            format!("this case failed {} of {}", found.replayed.failures, text::count(runs, "run"))
+        }
     };
     vec![
         field("history", history),

@@ -55,12 +55,12 @@ impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
 pub const PRELOADED: [Lever; 3] = [Lever::Stall, Lever::Clock, Lever::Random];
 
 /// A lever that the trace gives no reason for keeps a small share: the trace is of one run only.
-pub fn all(subject: &Subject, patient: bool) -> Vec<Arm> {
+pub fn all(subject: &Subject) -> Vec<Arm> {
     let trace = subject.trace.clone().unwrap_or_default();
     let traced = subject.trace.is_some();
     let share = |reason: bool, weight: f64| if reason { weight } else { 0.05 };
     let arm = |lever, weight, source| Arm { lever, weight, source };
-    let stalls = stall::Stalls::new(subject, patient);
+    let stalls = stall::Stalls::new(subject);
     let concurrent = !traced || subject.threads().len() > 1 || trace.starts_processes;
 
     let mut arms = vec![

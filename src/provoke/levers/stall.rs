@@ -40,13 +40,11 @@ pub struct Stalls {
     fresh: Vec<Case>,
     /// How long the other threads need to get through all their work.
     work: Duration,
-    patient: bool,
     drawn: usize,
 }
 
 impl Stalls {
-    /// `patient` lifts the limits on pauses, to see whether any length breaks the test.
-    pub fn new(subject: &Subject, patient: bool) -> Self {
+    pub fn new(subject: &Subject) -> Self {
         let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
         let timed = |thread: &Thread| {
             [Call::Sleep, Call::Wait, Call::Clock, Call::Net]
@@ -60,8 +58,7 @@ impl Stalls {
         // The time that passed counts too: on a busy machine the others are slow to get a core.
         let work = cpu.max(subject.duration.saturating_sub(slept)).saturating_mul(2);
         let (points, work) = (points(&threads), work.min(PAUSES[2]));
-        let mut stalls =
-            Self { promising, points, threads, fresh: Vec::new(), work, patient, drawn: 0 };
+        let mut stalls = Self { promising, points, threads, fresh: Vec::new(), work, drawn: 0 };
         // Each piece of work is done before the test hands out the next.
         let handing_out = Point { thread: TEST_THREAD, call: Call::Wake, after: true, nth: None };
         stalls.fresh.extend(stalls.settled(&Case::stalled(handing_out, REPEATED_PAUSES[1])));
@@ -81,13 +78,12 @@ impl Stalls {
             let longest = if gives_time { LONGEST_SLEEP } else { LONGEST_WAIT };
             [thread.longest_sleep, thread.longest_timeout]
                 .into_iter()
-                .filter(move |wait| self.patient || *wait <= longest)
+                .filter(move |wait| *wait <= longest)
         });
         let outlasting =
             waits.max().unwrap_or_default().mul_f64(1.2 + 0.1 * level as f64) + PAUSES[0];
         let deadline = self.threads.iter().filter_map(|thread| thread.shortest_deadline).min();
-        let most =
-            deadline.filter(|_| !self.patient).map_or(Duration::MAX, |deadline| deadline / 2);
+        let most = deadline.map_or(Duration::MAX, |deadline| deadline / 2);
         Duration::from_millis(
             outlasting.max(PAUSES[level]).max(self.work).min(most).as_millis() as u64
         )
