@@ -6,7 +6,8 @@ use anyhow::{Context as _, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use super::{Common, Context, select, stress, verify};
+use super::experiment::{self, Terms};
+use super::{Common, Context, select, verify};
 use crate::git::Repo;
 use crate::git::worktree::Worktree;
 use crate::model::bisection::Commit;
@@ -21,7 +22,7 @@ const TIME: Duration = Duration::from_secs(30 * 60);
 const MANIFEST: &str = "Cargo.toml";
 const LOCK: &str = "Cargo.lock";
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky bisect adds_item --good v1.4.0\n  \
     cargo flaky bisect adds_item --good HEAD~200 --bad origin/main --lib")]
 pub struct Args {
@@ -37,18 +38,14 @@ pub struct Args {
     /// At most this long, after the first build [default: 30m]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
-    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    pub timeout: Option<Duration>,
-    /// The only other tests that may run, as a nextest filterset
-    #[arg(long, value_name = "FILTERSET")]
-    pub with: Option<String>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
-    if args.selection.archive_file.is_some() || args.selection.binaries_metadata.is_some() {
+    if args.terms.selection.archive_file.is_some()
+        || args.terms.selection.binaries_metadata.is_some()
+    {
         return Err(
             Problem::usage("bisect builds each commit, so it cannot use built binaries").into()
         );
@@ -72,7 +69,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
 
     let site = Site::new(args, &context, repo, &bad)?;
     let lab = site.build_bad(&bad)?;
-    let test = stress::resolve(&args.name, &lab, &history)?;
+    let test = experiment::resolve(&args.name, &lab, &history)?;
     let at_bad: Vec<_> = lab.tests().cloned().collect();
     let found = provoke::bisect(
         &range,
@@ -159,9 +156,8 @@ impl<'a> Site<'a> {
     fn build(&self, manifest: &Utf8Path, selection: Selection) -> Result<Lab> {
         let selection =
             Selection { target_dir: None, cargo_quiet: !selection.cargo_verbose, ..selection };
-        let (_, mut lab) = Lab::open(&selection, Some(manifest), self.args.with.as_deref())?;
+        let (_, mut lab) = Terms { selection, ..self.args.terms.clone() }.build(Some(manifest))?;
         lab.exclude(|test| self.context.pins.mode(test) == Some(PinMode::Skip));
-        lab.timeout = self.args.timeout;
         Ok(lab)
     }
 
@@ -171,7 +167,7 @@ impl<'a> Site<'a> {
             Problem::usage(format!("the bad commit {short} does not have this workspace"))
                 .help("commit it first: only committed files are tested")
         })?;
-        self.build(&manifest, self.args.selection.clone()).with_context(|| {
+        self.build(&manifest, self.args.terms.selection.clone()).with_context(|| {
             format!("cannot build the bad commit {short} from its committed files alone")
         })
     }
@@ -194,7 +190,7 @@ impl<'a> Site<'a> {
 
     /// The user's selection, less the packages and targets that a commit does not have yet.
     fn selection_at(&self, manifest: &Utf8Path) -> Result<Selection> {
-        let mut selection = self.args.selection.clone();
+        let mut selection = self.args.terms.selection.clone();
         let Selection { package, test, bin, example, bench, lib, .. } = &mut selection;
         if *lib || [&package, &test, &bin, &example, &bench].iter().any(|names| !names.is_empty()) {
             let cargo = Cargo::members(Some(manifest))?;

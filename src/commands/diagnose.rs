@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Common, stress};
+use super::Common;
+use super::experiment::{self, Terms};
 use crate::model::finding::Finding;
 use crate::process::interrupt;
 use crate::provoke::{self, Budget, parse_time};
 use crate::report::diagnosis::Diagnosed;
-use crate::runner::Selection;
 use crate::workspace::markers;
 
 const TIME: Duration = Duration::from_secs(25);
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky diagnose adds_item\n  \
     cargo flaky diagnose adds_item --time 2m --with 'test(/^cart::/)'")]
 pub struct Args {
@@ -24,26 +24,19 @@ pub struct Args {
     /// At most this long, after the build [default: 25s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
-    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    pub timeout: Option<Duration>,
-    /// The only other tests that may run, as a nextest filterset
-    #[arg(long, value_name = "FILTERSET")]
-    pub with: Option<String>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
-    let (context, mut lab) = stress::open(&args.selection, args.with.as_deref(), common)?;
-    lab.timeout = args.timeout;
+    let (context, lab) = args.terms.open(common)?;
     let history = context.history();
-    let test = stress::resolve(&args.name, &lab, &history)?;
+    let test = experiment::resolve(&args.name, &lab, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None);
     let (mut diagnosis, mut trial) = provoke::diagnose(&lab, &test, budget)?;
     interrupt::check()?;
 
-    stress::compare(&mut trial, &history);
+    experiment::compare(&mut trial, &history);
     diagnosis.reproduction = trial.reproduction().cloned();
     if diagnosis.reproduction.is_some() && diagnosis.location.is_none() {
         diagnosis.location = markers::locate(&context.workspace, &test);

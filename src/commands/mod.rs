@@ -3,6 +3,7 @@
 pub mod bisect;
 mod context;
 pub mod diagnose;
+mod experiment;
 pub mod fix;
 pub mod gate;
 pub mod history;

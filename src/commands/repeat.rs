@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Common, Context, gate, stress};
+use super::experiment::{self, Terms};
+use super::{Common, Context, gate};
 use crate::judge::STORED_MESSAGE_BYTES;
 use crate::model::trial::Trial;
 use crate::model::{
@@ -21,7 +22,7 @@ const RUNS: u64 = 100;
 const COMMAND_RUNS: u64 = 10;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(600);
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky repeat adds_item --runs 500\n  \
     cargo flaky repeat --command \"pytest -v tests/\" --runs 20")]
 pub struct Args {
@@ -58,14 +59,14 @@ impl Args {
 }
 
 fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
-    let (context, mut lab) = stress::open(&args.selection, None, common)?;
-    lab.timeout = args.timeout;
+    let terms = Terms { timeout: args.timeout, with: None, selection: args.selection.clone() };
+    let (context, lab) = terms.open(common)?;
     let tests = match &args.names[..] {
-        [] => stress::unskipped(&context, lab.selected()),
-        names => stress::named(names, &lab, &context.history())?,
+        [] => experiment::unskipped(&context, lab.selected()),
+        names => experiment::named(names, &lab, &context.history())?,
     };
     if tests.is_empty() {
-        return Err(stress::none_selected().into());
+        return Err(experiment::none_selected().into());
     }
     let before = context.snapshot(&[]);
     let (started, all) = (Instant::now(), Budget::new(args.time, args.runs(RUNS)));

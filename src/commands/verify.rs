@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Common, Context, select, stress};
+use super::experiment::{self, Terms};
+use super::{Common, Context, select};
 use crate::model::finding::{Finding, Reproduction};
 use crate::model::verification::{Conclusion, Stage, Verification};
 use crate::model::{History, Mark, Problem, Record, Tally, TestId};
 use crate::process::interrupt;
 use crate::provoke::{self, Budget, Lab, Past, parse_time};
 use crate::report::verify::Verified;
-use crate::runner::Selection;
 
 const TIME: Duration = Duration::from_secs(120);
 /// A test may have several faults, each with its own reproduction.
@@ -19,7 +19,7 @@ const SAVED_CASES: usize = 3;
 /// A longer pause could outlast the deadline of the real fix too, when it is replayed on that.
 const LONGEST_SAVED_PAUSE: Duration = Duration::from_millis(700);
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky verify adds_item\n  \
     cargo flaky verify adds_item --time 10m --with 'test(/^cart::/)'")]
 pub struct Args {
@@ -29,19 +29,12 @@ pub struct Args {
     /// At most this long, after the build [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
-    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    pub timeout: Option<Duration>,
-    /// The only other tests that may run, as a nextest filterset
-    #[arg(long, value_name = "FILTERSET")]
-    pub with: Option<String>,
     #[command(flatten)]
-    pub selection: Selection,
+    pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
-    let (context, mut lab) = stress::open(&args.selection, args.with.as_deref(), common)?;
-    lab.timeout = args.timeout;
+    let (context, lab) = args.terms.open(common)?;
     let history = context.history();
     let test = resolve(&args.name, &context, &lab, &history)?;
     let standing = context.judge(&history).standing(&test);
@@ -52,7 +45,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
         Some(
             "it is not among the tests that were built: it was deleted or renamed, or needs other flags",
         )
-    } else if !lab.direct.ordinary_tests(&args.selection)?.contains(&test) {
+    } else if !lab.direct.ordinary_tests(&args.terms.selection)?.contains(&test) {
         Some(
             "it is ignored, or the profile's filter leaves it out; to verify it all the same, \
             pass `--run-ignored all` or `--ignore-default-filter`",
@@ -62,7 +55,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     };
 
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
-    let past = Past { saved, natural, flags: args.selection.for_replay() };
+    let past = Past { saved, natural, flags: args.terms.selection.for_replay() };
     let mut found = match unrun {
         Some(_) => Verification::default(),
         None => provoke::verify(&lab, &test, &past, Budget::new(Some(time), None))?,
@@ -80,7 +73,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
             .last()
             .is_some_and(|check| matches!(check.stage, Stage::Margin | Stage::Search));
     if let Some(trial) = &mut found.failing {
-        stress::compare(trial, &history);
+        experiment::compare(trial, &history);
         if let Some(case) = trial.reproduction().filter(|_| is_new) {
             context.note(&test, Finding::Provoked(case.clone()));
         }
@@ -108,7 +101,7 @@ fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Resul
     if let Ok(Some(test)) = select::among(name, lab.tests().chain(ours)) {
         return Ok(test);
     }
-    stress::resolve(name, lab, history).map_err(|problem| match select::among(name, foreign) {
+    experiment::resolve(name, lab, history).map_err(|problem| match select::among(name, foreign) {
         Ok(Some(test)) => Problem::usage(format!("`{test}` is not in a Rust test binary"))
             .help("repeat its own test command with `cargo flaky repeat --command`"),
         _ => problem,
@@ -117,11 +110,7 @@ fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Resul
 
 /// The latest saved ways to make `test` fail, the newest first.
 pub(super) fn reproductions(history: &History, test: &TestId) -> Vec<Reproduction> {
-    let all = history.notes_on(test).rev().filter_map(|note| match &note.finding {
-        Finding::Provoked(found) => Some(found),
-        Finding::Diagnosed(diagnosis) => diagnosis.reproduction.as_ref(),
-        Finding::Verified => None,
-    });
+    let all = history.notes_on(test).rev().filter_map(|note| note.finding.reproduction());
     let mut seeds = foldhash::HashSet::default();
     all.filter(|found| seeds.insert(&found.seed)).take(SAVED_CASES).cloned().collect()
 }

@@ -102,3 +102,13 @@ impl std::fmt::Display for Cause {
         f.pad(&format!("{self:?}").to_lowercase())
     }
 }
+
+impl Finding {
+    pub fn reproduction(&self) -> Option<&Reproduction> {
+        match self {
+            Self::Provoked(found) => Some(found),
+            Self::Diagnosed(diagnosis) => diagnosis.reproduction.as_ref(),
+            Self::Verified => None,
+        }
+    }
+}

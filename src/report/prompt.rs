@@ -65,10 +65,7 @@ impl Display for Prompt<'_> {
         if let Some(Finding::Diagnosed(diagnosis)) =
             current().find(|found| matches!(found, Finding::Diagnosed(_)))
         {
-            let mut lines = vec![
-                format!("cause: {:?}", diagnosis.cause).to_lowercase(),
-                diagnosis.summary.clone(),
-            ];
+            let mut lines = vec![format!("cause: {}", diagnosis.cause), diagnosis.summary.clone()];
             lines.extend(diagnosis.location.iter().map(|place| format!("at {place}")));
             lines.extend(diagnosis.culprits.iter().map(|test| format!("culprit: {test}")));
             lines.extend(diagnosis.evidence.iter().map(|fact| format!("evidence: {fact}")));
@@ -82,11 +79,7 @@ impl Display for Prompt<'_> {
                 self.command("diagnose")
             )?;
         }
-        if let Some(found) = current().find_map(|found| match found {
-            Finding::Provoked(found) => Some(found),
-            Finding::Diagnosed(diagnosis) => diagnosis.reproduction.as_ref(),
-            Finding::Verified => None,
-        }) {
+        if let Some(found) = current().find_map(Finding::reproduction) {
             let failures = found.replayed.failures;
             let command = code_block(&text::shell_line(&found.replay));
             write!(

@@ -255,15 +255,12 @@ fn finding(note: &Note) -> Vec<String> {
                 Some(false) => ", unlike its failures in ordinary runs",
                 None => "",
             };
-            let lever = found
-                .lever
-                .map(|lever| format!(" by {lever:?}").to_lowercase())
-                .unwrap_or_default();
+            let lever = found.lever.map(|lever| format!(" by {lever}")).unwrap_or_default();
             let told = format!("{}{likeness} ({day}{lever})", text::inert(&found.message));
             vec![style::field("provoked", told), replay(found)]
         }
         Finding::Diagnosed(diagnosis) => {
-            let cause = format!("{:?}", diagnosis.cause).to_lowercase();
+            let cause = diagnosis.cause;
             let told = style::field(
                 "diagnosis",
                 format_args!("{cause}: {} ({day})", text::inert(&diagnosis.summary)),

@@ -134,6 +134,8 @@ impl Project {
                 "GIT_",
                 "NEXTEST",
                 "CARGO_FLAKY",
+                "CARGO_MANIFEST_",
+                "CARGO_PKG_",
                 "CARGO_TARGET_DIR",
                 "CARGO_BUILD_",
                 "CARGO_TERM_",

@@ -1,0 +1,91 @@
+//! What the commands that experiment on tests share: options, the build, and finding a test in it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use camino::Utf8Path;
+
+use super::{Common, Context, select};
+use crate::judge::STORED_MESSAGE_BYTES;
+use crate::model::trial::Trial;
+use crate::model::{History, PinMode, Problem, TestId, text};
+use crate::provoke::{Lab, parse_time};
+use crate::runner::Selection;
+use crate::workspace::Workspace;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Terms {
+    /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub timeout: Option<Duration>,
+    /// The only other tests that may run, as a nextest filterset
+    #[arg(long, value_name = "FILTERSET")]
+    pub with: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
+}
+
+impl Terms {
+    pub fn build(&self, manifest: Option<&Utf8Path>) -> Result<(Workspace, Lab)> {
+        let (workspace, mut lab) = Lab::open(&self.selection, manifest, self.with.as_deref())?;
+        lab.timeout = self.timeout;
+        Ok((workspace, lab))
+    }
+
+    /// Builds the user's own tests. One that is pinned to be skipped is nobody's company.
+    pub fn open(&self, common: &Common) -> Result<(Context, Lab)> {
+        let (workspace, mut lab) = self.build(common.manifest_path.as_deref())?;
+        let context = Context::of(workspace, common)?;
+        lab.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+        Ok((context, lab))
+    }
+}
+
+/// Tells in a trial's reproduction whether ordinary runs have failed in the same way, and clips its
+/// message for storage.
+pub fn compare(trial: &mut Trial, history: &History) {
+    let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
+    let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
+    let (sightings, signature) = (history.sightings(&trial.test), failure.signature());
+    let natural: Vec<_> = sightings.iter().filter_map(|sighting| sighting.exception).collect();
+    // One assertion fails with different values from run to run.
+    let same_place = |seen: &Option<_>| seen.is_some() && *seen == failure.location;
+    let alike =
+        natural.iter().any(|seen| seen.signature == signature || same_place(&seen.location));
+    found.matches_history = (!natural.is_empty()).then_some(alike);
+    found.message = text::clip(&found.message, STORED_MESSAGE_BYTES).into_owned();
+}
+
+/// The built test that `name` means. Where it fits several, the filters or history may settle it.
+pub fn resolve(name: &str, lab: &Lab, history: &History) -> Result<TestId, Problem> {
+    select::one_of(name, lab.tests()).or_else(|problem| {
+        let only = |found: Result<Option<TestId>, Problem>| found.ok().flatten();
+        let known = lab.tests().filter(|test| history.names.contains(*test));
+        only(select::among(name, lab.selected()))
+            .or_else(|| only(select::among(name, known)))
+            .ok_or_else(|| match only(select::among(name, &history.names)) {
+                Some(test) if !lab.tests().any(|built| built.package() == test.package()) => {
+                    problem.help(format!(
+                        "history has `{test}`; if that is a Rust test, build it with `-p {}`",
+                        test.package()
+                    ))
+                }
+                _ => problem,
+            })
+    })
+}
+
+pub fn named(names: &[String], lab: &Lab, history: &History) -> Result<Vec<TestId>, Problem> {
+    let tests = names.iter().map(|name| resolve(name, lab, history));
+    Ok(Vec::from_iter(tests.collect::<Result<BTreeSet<_>, _>>()?))
+}
+
+pub fn unskipped<'a>(context: &Context, tests: impl Iterator<Item = &'a TestId>) -> Vec<TestId> {
+    tests.filter(|test| context.pins.mode(test) != Some(PinMode::Skip)).cloned().collect()
+}
+
+pub fn none_selected() -> Problem {
+    Problem::usage("no test is selected")
+        .help("check the filters, and add --workspace if the tests are in other packages")
+}
