@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::measure::{Figures, published, side_by_side};
 use crate::support::{Project, Ran};
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 15;
 
 pub fn measure(figures: &mut Figures, crates: &[String]) {
     if !crates.is_empty() {
@@ -16,7 +16,7 @@ pub fn measure(figures: &mut Figures, crates: &[String]) {
     overhead(figures, "15 empty tests in 5 binaries", &small);
     small.write(".config/nextest.toml", "[profile.default.junit]\npath = 'junit.xml'\n");
     overhead(figures, "the same with a JUnit path", &small);
-    overhead(figures, "1,000 empty tests", &Project::cargo(&tests(1_000, "")));
+    overhead(figures, "300 empty tests", &Project::cargo(&tests(300, "")));
     quarantine(figures);
     broken(figures);
 }
@@ -62,18 +62,13 @@ fn quarantine(figures: &mut Figures) {
         project.flaky(&["profile"]).exits(0);
         cargo(project, &["nextest", "run", "--no-run"]).exits(0);
     }
-    let all: [(_, &[_], _); 3] = [
-        ("flaky run, one test selected", &["flaky", "run", "case_4999"], ROUNDS),
-        ("flaky run, all selected", &["flaky", "run", "--status-level=none"], 3),
-        (
-            "nextest run -P quarantine, all selected",
-            &["nextest", "run", "-P", "quarantine", "--status-level=none"],
-            3,
-        ),
+    let all: [(_, &[_]); 2] = [
+        ("under `run`", &["flaky", "run", "case_4999"]),
+        ("under the profile", &["nextest", "run", "-P", "quarantine", "case_4999"]),
     ];
-    for (what, args, rounds) in all {
+    for (what, args) in all {
         let [with, without] = side_by_side(
-            rounds,
+            ROUNDS,
             [&mut || drop(cargo(&pinned, args).exits(0)), &mut || {
                 drop(cargo(&plain, args).exits(0))
             }],

@@ -118,7 +118,7 @@ fn a_filterset_that_we_write_matches_exactly_its_tests() {
     let names: std::collections::BTreeSet<String> = (0..600).map(name).collect();
     project.write("names", names.iter().map(|name| format!("{name}\n")).collect::<String>());
     let wanted: Vec<_> = names.iter().map(String::as_str).step_by(2).collect();
-    assert_eq!(filterset::names_in(&filterset::names(wanted.clone(), " | ")), wanted);
+    assert_eq!(filterset::names_in(&filterset::names(wanted.clone(), "\n  ")), wanted);
 
     let tests: Vec<_> = wanted.iter().map(|name| TestId::new("shop::any", *name)).collect();
     let mut list = project.command("cargo");

@@ -149,6 +149,7 @@ fn the_users_profile_still_decides() {
     );
     let report = project.read("target/nextest/ci/out.xml");
     assert!(report.contains("\"sound\"") && !report.contains("left_out"), "{report}");
+    assert_eq!(report.matches(r#" tests="2" skipped="0""#).count(), 2, "{report}");
 
     project.flaky(&["pin", "wobbly"]).exits(0);
     project.flaky(&["run", "-P", "ci"]).exits(0);

@@ -4,13 +4,19 @@ use std::collections::BTreeMap;
 
 use crate::model::TestId;
 
-/// nextest parses a union recursively, and an argument's length is limited.
+/// A regular expression's size is limited, and so is an argument's length.
 pub const NAMES_PER_FILTER: usize = 200;
+const OPEN: &str = "test(/(?x)^(?:";
+const CLOSE: &str = ")$/)";
 
-/// Any test with one of these names, in any binary.
-pub fn names<'a>(names: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
-    let each: Vec<_> = names.into_iter().map(|name| format!("test(={})", escape(name))).collect();
-    each.join(separator)
+/// Any test with one of these names, in any binary. `gap` is white space that goes before each
+/// name. Each ends in `|`, so that deleting its line leaves a valid filter; no test has the empty
+/// name which that lets in.
+///
+/// nextest tries a union of `test(=…)` term by term: 5,000 names take it six times as long.
+pub fn names<'a>(names: impl IntoIterator<Item = &'a str>, gap: &str) -> String {
+    let each: String = names.into_iter().map(|name| format!("{gap}{}|", escape(name))).collect();
+    format!("{OPEN}{each}{gap}{CLOSE}")
 }
 
 /// Filtersets whose union is exactly `tests`. nextest rejects one that names a binary which the
@@ -22,42 +28,33 @@ pub fn exactly<'a>(tests: impl IntoIterator<Item = &'a TestId>) -> Vec<String> {
     }
     let filters = by_suite.iter().flat_map(|(suite, all)| {
         all.chunks(NAMES_PER_FILTER).map(|chunk| {
-            format!("binary_id(={}) & ({})", escape(suite), names(chunk.iter().copied(), " | "))
+            format!("binary_id(/^{}$/) & {}", escape(suite), names(chunk.iter().copied(), ""))
         })
     });
     filters.collect()
 }
 
+/// What is left means the same in a pattern, between nextest's slashes, and in any TOML string.
 fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\\' | ')' | ',' => escaped.extend(['\\', c]),
-            // Three quotes in a row would end the TOML string that holds a profile's filter.
-            _ if c.is_control() || c == '\'' => escaped.extend(c.escape_unicode()),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
+    let spell = |c: char| match c.is_alphanumeric() || "_:-".contains(c) {
+        true => c.to_string(),
+        false => format!("\\x{{{:x}}}", u32::from(c)),
+    };
+    text.chars().map(spell).collect()
 }
 
 /// The names in a filterset that [`names`] wrote.
 pub fn names_in(filter: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    let mut rest = filter;
-    while let Some((_, after)) = rest.split_once("test(=") {
-        let (mut name, mut chars) = (String::new(), after.chars());
-        while let Some(c) = chars.next().filter(|c| *c != ')') {
-            name.extend(match (c, (c == '\\').then(|| chars.next()).flatten()) {
-                (_, Some('u')) => {
-                    let digits: String = chars.by_ref().skip(1).take_while(|c| *c != '}').collect();
-                    u32::from_str_radix(&digits, 16).ok().and_then(char::from_u32)
-                }
-                (c, escaped) => escaped.or(Some(c)),
-            });
+    let unescape = |name: &str| {
+        let mut parts = name.split("\\x{");
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        for (digits, rest) in parts.filter_map(|part| part.split_once('}')) {
+            text.extend(u32::from_str_radix(digits, 16).ok().and_then(char::from_u32));
+            text += rest;
         }
-        found.push(name);
-        rest = chars.as_str();
-    }
-    found
+        text
+    };
+    let list = filter.split_once(OPEN).and_then(|(_, rest)| rest.split_once(CLOSE));
+    let names = list.into_iter().flat_map(|(list, _)| list.split('|'));
+    names.map(str::trim).filter(|name| !name.is_empty()).map(unescape).collect()
 }

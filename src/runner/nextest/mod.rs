@@ -5,6 +5,7 @@ pub mod filterset;
 mod passes;
 mod prebuilt;
 pub mod profile;
+mod report;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -8,7 +8,7 @@ use camino::Utf8PathBuf;
 use foldhash::HashSet;
 use nextest_metadata::NextestExitCode;
 
-use super::{Config, Nextest, VERSION, filterset, misused, reaching};
+use super::{Config, Nextest, VERSION, filterset, misused, reaching, report};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, console, interrupt};
@@ -124,9 +124,9 @@ impl Runner for Nextest {
     fn run(&mut self, plan: &Plan) -> Result<Results> {
         let mut config = self.planned_config(plan);
         let users_report = self.config.junit_path(&self.root);
-        // With skipped tests in the report, a green run needs no list. The user's own report must
-        // stay as they asked for it.
-        let names_skips = users_report.is_none() && *VERSION >= [0, 9, 143];
+        // With skipped tests in the report, a green run needs no list.
+        let names_skips =
+            *VERSION >= [0, 9, 143] && !self.config.table.to_string().contains("report-skipped");
         if names_skips {
             config.set(&["junit"], "report-skipped", "all");
         }
@@ -139,8 +139,11 @@ impl Runner for Nextest {
             let passed = self.pass(Job::new(command).foreground().show_stdout(plan.stdout));
             (passed, listing.map(|listing| listing.join().expect("listing does not panic")))
         });
-        if let Some((theirs, report)) = users_report.zip(std::fs::read(self.report_path()).ok()) {
-            files::replace(&theirs, &report)?;
+        if let Some((theirs, report)) =
+            users_report.zip(std::fs::read_to_string(self.report_path()).ok())
+        {
+            let report = if names_skips { report::without_skips(&report) } else { report };
+            files::replace(&theirs, report.as_bytes())?;
         }
         let (finished, mut results) = passed?;
         let sure = finished.success() && !results.tests.is_empty();

@@ -106,7 +106,11 @@ fn block(mut config: Config, entries: &Entries) -> String {
         let _ = writeln!(block, "inherits = {}", Value::from(&*config.profile));
     }
     if !entries.skipped.is_empty() {
-        config.leave_out(&filterset::names(entries.skipped.iter().map(String::as_str), " | "));
+        let skipped: Vec<_> = entries.skipped.iter().map(String::as_str).collect();
+        let filters = skipped
+            .chunks(filterset::NAMES_PER_FILTER)
+            .map(|chunk| filterset::names(chunk.iter().copied(), ""));
+        config.leave_out(&filters.collect::<Vec<_>>().join(" | "));
     }
     // Before 0.9.145 a profile inherits neither its parent's default filter nor its lists.
     if let Some(filter) = config.value(&["default-filter"]) {
@@ -119,11 +123,9 @@ fn block(mut config: Config, entries: &Entries) -> String {
         for chunk in
             names.iter().map(String::as_str).collect::<Vec<_>>().chunks(filterset::NAMES_PER_FILTER)
         {
-            // Each line stands alone, so that deleting one leaves a valid filter.
-            let filter = filterset::names(chunk.iter().copied(), " |\n  ");
+            let filter = filterset::names(chunk.iter().copied(), "\n  ");
             let _ = write!(block, "\n{comment}\n[[profile.{QUARANTINE_PROFILE}.overrides]]\n");
-            let _ =
-                writeln!(block, "filter = '''\n  {filter} |\n  none()\n'''\nretries = {retries}");
+            let _ = writeln!(block, "filter = '''{filter}'''\nretries = {retries}");
             // Only a pin overrules the user's `flaky-result`.
             block.extend((denies && comment == PINNED).then_some("flaky-result = \"pass\"\n"));
         }
