@@ -13,7 +13,7 @@ const CLOSE: &str = ")$/)";
 /// name. Each ends in `|`, so that deleting its line leaves a valid filter; no test has the empty
 /// name which that lets in.
 ///
-/// nextest tries a union of `test(=…)` term by term: 5,000 names take it six times as long.
+/// nextest tries a union of `test(=…)` term by term, which takes over a second for 5,000 names.
 pub fn names<'a>(names: impl IntoIterator<Item = &'a str>, gap: &str) -> String {
     let each: String = names.into_iter().map(|name| format!("{gap}{}|", escape(name))).collect();
     format!("{OPEN}{each}{gap}{CLOSE}")
