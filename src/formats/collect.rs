@@ -14,7 +14,7 @@ use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, MENTIONS, NAME_BYTES, Stop};
 use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text};
 
 /// Past this much, failures keep their messages but not their output.
-const OUTPUT_BYTES: usize = 16 << 20;
+const OUTPUT_BYTES: usize = 8 << 20;
 /// The most failed attempts that a bare count can stand for.
 pub const IMPLIED_ATTEMPTS: u64 = 100;
 

@@ -61,7 +61,8 @@ impl Failure {
     pub fn new(kind: FailureKind, message: &str, location: Option<Location>, output: &str) -> Self {
         let clean = |raw: &str, limit| {
             let plain = text::strip_colour(raw);
-            text::clip(Secrets::of_process().mask(&plain).trim(), limit).into_owned()
+            // Copied, so that thousands of failures do not each keep a buffer with room to spare.
+            String::from(&*text::clip(Secrets::of_process().mask(&plain).trim(), limit))
         };
         let counterexample =
             COUNTEREXAMPLE_MARKS.iter().any(|mark| message.contains(mark) || output.contains(mark));

@@ -238,3 +238,18 @@ fn a_command_that_breaks_outside_its_tests_is_never_green() {
     repeat("no-such-program", &[]).exits(3).says("cannot start");
     repeat("'unclosed", &[]).exits(2).says("check its quotes");
 }
+
+#[test]
+fn a_run_that_is_no_longer_needed_may_still_remove_its_files() {
+    let project = Project::cargo(
+        r#"#[test] fn tidy() {
+            let file = std::env::temp_dir().join("left-behind");
+            std::fs::File::create_new(&file).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            std::fs::remove_file(file).unwrap();
+        }"#,
+    );
+    let mut repeat = project.flaky_command(&["repeat", "tidy", "--time", "1s"]);
+    crate::support::Ran::from(repeat.env("TMPDIR", project.outside("state"))).exits(0);
+    assert!(!project.outside("state/left-behind").exists());
+}
