@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -15,8 +15,6 @@ use super::{Budget, Lab, joined};
 use crate::model::{Failure, Outcome, TestId};
 use crate::runner::direct::cores;
 
-/// A run that is no longer needed may still take this long in all, if the test makes files or ports.
-const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(3);
 /// After how long a test that was never seen to end counts as hung, unless the user says.
 const FIRST_LIMIT: Duration = Duration::from_secs(120);
 /// How long a run of unknown length gets to finish with its files once it is called off.
@@ -242,16 +240,12 @@ impl<'a> Subject<'a> {
     ) -> Result<()> {
         let lanes = lanes.min(cases.size_hint().1.unwrap_or(lanes));
         let (cases, each, enough) = (Mutex::new(cases), Mutex::new(each), AtomicBool::new(false));
-        // A test that is killed cannot remove its files, and what it leaves may break its next run.
-        let grace = if self.could_clash() { TIME_TO_CLEAN_UP } else { Duration::ZERO };
+        let called_off = || enough.load(Relaxed) || budget.is_late();
         let lane = |slot| {
             while !enough.load(Relaxed) && !budget.is_over() {
                 let Some(case) = cases.lock().unwrap_or_else(PoisonError::into_inner).next() else {
                     break;
                 };
-                let started = Instant::now();
-                let called_off =
-                    || (enough.load(Relaxed) || budget.is_late()) && started.elapsed() >= grace;
                 let run =
                     execute(self.lab, &self.test, &case, self.conditions(&case, slot, &called_off));
                 let run = run.inspect_err(|_| enough.store(true, Relaxed))?;
