@@ -303,22 +303,40 @@ fn the_demo_is_green_with_one_flaky_test() {
     assert_eq!(entry(&run, "reaches_the_payment_service")["verdict"], "flaky");
 }
 
+const STOP_NEXTEST: &str = r#"
+    let stop = format!("kill -TERM {}", std::os::unix::process::parent_id());
+    std::process::Command::new("sh").args(["-c", &stop]).status().unwrap();
+    loop { std::thread::park() }
+"#;
+
 #[test]
 fn a_nextest_that_is_stopped_leaves_the_run_incomplete_and_blames_no_test() {
-    let project = Project::cargo(
-        r#"#[test] fn a() {}
-        #[test] fn b() {
-            if attempt("b") <= 2 {
-                let stop = format!("kill -TERM {}", std::os::unix::process::parent_id());
-                std::process::Command::new("sh").args(["-c", &stop]).status().unwrap();
-                loop { std::thread::park() }
-            }
-        }
-        #[test] fn c() {}"#,
-    );
+    let project = Project::cargo(&format!(
+        "#[test] fn a() {{}}
+        #[test] fn b() {{ if attempt(\"b\") <= 2 {{ {STOP_NEXTEST} }} }}
+        #[test] fn c() {{}}"
+    ));
     for (filter, unrun) in [("all()", 2), ("test(=b)", 1)] {
         let run = project.json(&["run", "-j1", "-E", filter], 1);
         assert_eq!((&run["incomplete"], &run["counts"]["unrun"]), (&json!(true), &json!(unrun)));
     }
     assert_eq!(project.json(&["status"], 0)["tests"], json!([]));
+}
+
+#[test]
+fn a_nextest_that_is_stopped_while_it_resumes_is_as_incomplete() {
+    let project = Project::cargo(&format!(
+        "#[test] fn a() {{ assert!(attempt(\"a\") > 1) }}
+        #[test] fn b() {{ if attempt(\"b\") == 1 {{ {STOP_NEXTEST} }} }}"
+    ));
+    let run = project.json(&["run", "-j1", "--fail-fast"], 1);
+    assert_eq!((&run["incomplete"], &entry(&run, "b")["verdict"]), (&json!(true), &json!("unrun")));
+}
+
+#[test]
+fn a_retry_that_is_stopped_is_no_attempt() {
+    let project = Project::cargo(&format!(
+        "#[test] fn a() {{ match attempt(\"a\") {{ 1 => panic!(), 2 => {{ {STOP_NEXTEST} }} _ => {{}} }} }}"
+    ));
+    assert_eq!(entry(&project.json(&["run"], 1), "a")["attempts"], json!(["fail"]));
 }

@@ -80,6 +80,8 @@ impl Nextest {
         if !finished.success() && !explained {
             results.incomplete.get_or_insert(format!("nextest ended with {status}"));
         }
+        // nextest passes these on to its tests when it is stopped, or when its own time is up.
+        results.set_aside_killed(&["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]);
         Ok((finished, results))
     }
 
@@ -154,8 +156,6 @@ impl Runner for Nextest {
         if !results.unrun.is_empty() && self.stop_flag() == NEVER_STOP {
             results.incomplete.get_or_insert_with(|| "nextest was stopped early".into());
         }
-        // nextest passes these on to its tests when it is stopped, or when its own time is up.
-        results.set_aside_killed(&["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]);
         Ok(results)
     }
 
