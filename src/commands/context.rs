@@ -77,11 +77,8 @@ impl Context {
         jiff::tz::Offset::UTC.to_datetime(Timestamp::now()).date()
     }
 
-    /// Loads the recent runs, and warns of any file that cannot be read.
     pub fn history(&self) -> History {
-        let (history, damage) = self.store.load();
-        damage.iter().for_each(console::warn);
-        history
+        load(&self.store)
     }
 
     pub fn judge<'a>(&'a self, history: &'a History) -> Judge<'a> {
@@ -151,4 +148,11 @@ impl Context {
             ok: true,
         }
     }
+}
+
+/// Loads the recent runs, and warns of any file that cannot be read.
+pub fn load(store: &Store) -> History {
+    let (history, damage) = store.load();
+    damage.iter().for_each(console::warn);
+    history
 }

@@ -8,11 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::gate::{self, inputs};
-use super::{Common, Context};
+use super::{Common, Context, context};
 use crate::history::Store;
 use crate::judge::Facts;
 use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
-use crate::process::console;
 use crate::report::replay::{Replay, Replayed};
 use crate::workspace::{Snapshot, files};
 
@@ -93,9 +92,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
             ok: true,
         };
         let judge = context.judge(&track.history);
-        let mut results = gate::combine(sources);
-        results.unrun.extend(judge.lost_to_crash(&results));
-        let facts = Facts { cancelled: judge.lost_to_fail_fast(&results), ..Facts::default() };
+        let mut facts = Facts::default();
+        let results = gate::add_up(sources, judge, &mut facts);
         let (mut judgement, run) = judge.judge(results, info, &facts);
         judgement.plain = Vec::new();
         runs.push(Replayed {
@@ -114,8 +112,7 @@ impl Track {
     /// A run is judged by what came before it, so importing twice says the same.
     fn before(first: &Past, context: &Context) -> Self {
         let store = Store::new(context.store.root.clone(), first.environment.clone());
-        let (mut history, damage) = store.load();
-        damage.iter().for_each(console::warn);
+        let mut history = context::load(&store);
         history.runs.retain(|run| run.info.time < first.time);
         Self { store, history, unsaved: Vec::new() }
     }

@@ -45,7 +45,7 @@ pub fn confirm(
             }
             Step::Shared(_) => {
                 console::progress("Retrying", format_args!("{named} with the rest of the process"));
-                runner.shared(&tests[0].suite)?
+                runner.shared(tests)?
             }
         };
         retries.learn(&step, again, started.elapsed(), results);

@@ -108,7 +108,7 @@ fn test(
     let mut confirm = |runner: &dyn Runner, results: &mut Results| {
         let both = WithDoctests { runner, doctests };
         let retries =
-            judge.retries(results, info, started.elapsed(), |test| runner.shares_process(test));
+            judge.retries(results, info, started.elapsed(), |test| runner.process_of(test));
         judging::confirm(retries, &both, results, facts)
     };
     let mut red = confirm(runner, &mut results)?;
@@ -143,8 +143,8 @@ impl Rerun for WithDoctests<'_> {
         Ok(results)
     }
 
-    fn shared(&self, suite: &str) -> Result<Vec<TestResult>> {
-        self.runner.shared(suite)
+    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        self.runner.shared(tests)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which failure to retry next. Retries go only where they can change the answer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::verdict::{Doubt, Facts, doubt};
@@ -23,7 +24,7 @@ const SHARED_RUNS: u32 = 3;
 pub enum Step {
     /// Run each of these once, with nothing beside it.
     Alone(Vec<TestId>),
-    /// Run the whole process of these tests again. They are of one suite.
+    /// Run the whole process of these tests again.
     Shared(Vec<TestId>),
 }
 
@@ -45,6 +46,7 @@ struct Suspect {
     can_block: bool,
     /// Runs of its shared process that it still has to fail before its pass alone is doubted.
     shared_left: u32,
+    process: Option<Arc<str>>,
     shared_failures: Vec<Attempt>,
 }
 
@@ -58,14 +60,14 @@ pub struct Retries {
 }
 
 impl Judge<'_> {
-    /// `took` is the time of the main pass. `shares_process` tells whether a test ran in one
-    /// process with others.
+    /// `took` is the time of the main pass. `process_of` names the process that a test shared
+    /// with others.
     pub fn retries(
         &self,
         results: &Results,
         run: &RunInfo,
         took: Duration,
-        shares_process: impl Fn(&TestId) -> bool,
+        process_of: impl Fn(&TestId) -> Option<Arc<str>>,
     ) -> Retries {
         let mut red_already = results.incomplete.is_some();
         let mut suspects = Vec::new();
@@ -93,7 +95,7 @@ impl Judge<'_> {
                 }
                 Some(PinMode::Never) | None => (usual, FULL),
             };
-            let untrusted = standing.quarantine.is_none() && shares_process(&result.id);
+            let process = process_of(&result.id).filter(|_| standing.quarantine.is_none());
             let suspect = Suspect {
                 at,
                 id: result.id.clone(),
@@ -104,7 +106,8 @@ impl Judge<'_> {
                 passed: false,
                 cost: result.attempts.last().and_then(|last| last.duration).unwrap_or_default(),
                 can_block: !matches!(standing.quarantine, Some(PinMode::Mute | PinMode::Skip)),
-                shared_left: if untrusted { SHARED_RUNS } else { 0 },
+                shared_left: if process.is_some() { SHARED_RUNS } else { 0 },
+                process,
                 shared_failures: Vec::new(),
             };
             suspects.push(((known_flaky(&standing), flips), suspect));
@@ -132,8 +135,8 @@ impl Retries {
             ));
         }
         let mut unsure = self.suspects.iter().filter(|s| s.passed && s.shared_left > 0).peekable();
-        let suite = unsure.peek()?.id.suite.clone();
-        Some(Step::Shared(unsure.filter(|s| s.id.suite == suite).map(|s| s.id.clone()).collect()))
+        let process = &unsure.peek().copied()?.process;
+        Some(Step::Shared(unsure.filter(|s| s.process == *process).map(|s| s.id.clone()).collect()))
     }
 
     /// Failures are tried in batches: the likeliest break, and the ten likeliest flakes. Those that

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::case::{Case, Company};
+use super::case::Case;
 use super::execute::Run;
 
 use super::meter::Meter;
@@ -103,18 +103,6 @@ pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until
         matches_history: None,
     });
     Ok(trial)
-}
-
-impl Case {
-    /// The test in one process with all the others of its binary that may run beside it, at once.
-    /// `None` if there are none.
-    pub fn among_siblings(lab: &Lab, test: &TestId) -> Option<Self> {
-        let mut others = lab.siblings(test);
-        others.retain(|other| lab.direct.may_overlap(test, other));
-        others.truncate(super::levers::company::AT_ONCE);
-        (!others.is_empty())
-            .then(|| Self::in_company(Company::Shared { others, variant: 0, at_once: true }))
-    }
 }
 
 struct Series<'a> {

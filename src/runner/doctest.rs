@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::extra::words;
 use super::libtest::{harness_args, is_explained, tee};
-use super::selection::words;
 use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag};
 use crate::formats::{self, Format};
 use crate::model::{Problem, Results, TestId, TestResult};

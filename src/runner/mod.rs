@@ -2,6 +2,7 @@
 
 pub mod direct;
 pub mod doctest;
+mod extra;
 pub mod libtest;
 pub mod nextest;
 mod selection;
@@ -13,9 +14,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
+pub use extra::Extra;
 use libtest::Libtest;
 use nextest::Nextest;
-pub use selection::{Extra, RunnerKind, Selection};
+pub use selection::{RunnerKind, Selection};
 
 use crate::model::{Fingerprint, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Stream, interrupt};
@@ -26,13 +28,13 @@ pub trait Rerun {
     /// Runs each test once, with nothing beside it.
     fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
 
-    /// Whether the main pass ran `test` in one process with others.
-    fn shares_process(&self, _test: &TestId) -> bool {
-        false
+    /// A name for the process in which the main pass ran `test`, if others shared it.
+    fn process_of(&self, _test: &TestId) -> Option<Arc<str>> {
+        None
     }
 
-    /// Runs the process that `suite` shares once more, as the main pass did.
-    fn shared(&self, _suite: &str) -> Result<Vec<TestResult>> {
+    /// Runs the one process of `tests` again, as the main pass did.
+    fn shared(&self, _tests: &[TestId]) -> Result<Vec<TestResult>> {
         Ok(Vec::new())
     }
 }

@@ -4,6 +4,7 @@ mod cargo;
 pub mod ci;
 pub mod files;
 pub mod markers;
+mod outputs;
 pub mod owners;
 mod settings;
 mod snapshot;
@@ -13,8 +14,9 @@ use camino::{Utf8Path, Utf8PathBuf};
 use etcetera::BaseStrategy;
 
 pub use cargo::{Cargo, Toolchain, cargo_command};
+pub use outputs::{Outputs, holds_results};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};
-pub use snapshot::{Outputs, Snapshot, holds_results};
+pub use snapshot::Snapshot;
 
 use crate::git::Repo;
 use crate::model::{Fingerprint, Problem};

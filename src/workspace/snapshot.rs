@@ -1,11 +1,12 @@
 //! The contents of the source files at one moment, and the fingerprints made from them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
+use super::outputs::{Outputs, holds_results, is_expected, is_output, is_recorded, is_scratch};
 use super::{Cargo, NEXTEST_FILE, QUARANTINE_PROFILE, SETTINGS_FILE, Workspace, files};
 use crate::git::{self, Listing, Repo};
 use crate::model::{Code, Fingerprint, TestId};
@@ -17,42 +18,6 @@ const LARGEST_HASHED: u64 = 4 << 20;
 /// The same goes for all further files once this much has been read.
 const MOST_HASHED: u64 = 128 << 20;
 
-// What builds and test runs leave behind. Only files that git does not track are held to these.
-const OUTPUT_FOLDERS: [&str; 13] = [
-    ".git",
-    ".gradle",
-    ".hypothesis",
-    ".nyc_output",
-    ".tox",
-    ".venv",
-    "__pycache__",
-    "htmlcov",
-    "node_modules",
-    "playwright-report",
-    "proptest-regressions",
-    "surefire-reports",
-    "test-results",
-];
-const OUTPUT_ENDINGS: [&str; 11] = [
-    ".coverage",
-    ".pending-snap",
-    ".pid",
-    ".profraw",
-    ".proptest-regressions",
-    ".pyc",
-    ".snap.new",
-    ".sock",
-    ".swp",
-    ".tmp",
-    ".DS_Store",
-];
-/// A path with one of these in it is a test's expectation, whatever else it looks like.
-const EXPECTED_MARKS: [&str; 6] =
-    ["expected", "fixtures", "golden", "snapshot", "testdata", "baseline"];
-/// An untracked file like this, or without an extension, that a test writes is its scratch file.
-const SCRATCH_EXTENSIONS: [&str; 9] =
-    ["count", "counter", "db", "flag", "lock", "marker", "sqlite", "sqlite3", "state"];
-const RESULT_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "out", "tap", "txt", "xml"];
 /// Files at the workspace's root that bear on every package.
 const SHARED_FILES: [&str; 7] = [
     "Cargo.toml",
@@ -64,14 +29,6 @@ const SHARED_FILES: [&str; 7] = [
     NEXTEST_FILE,
 ];
 
-/// What is not code although it may lie in the work tree.
-pub struct Outputs {
-    /// Canonical paths of files and folders that this invocation reads as results or writes.
-    pub named: Vec<Utf8PathBuf>,
-    /// Whether the start of a file shows it to be test results.
-    pub is_result: fn(&[u8]) -> bool,
-}
-
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub commit: Option<String>,
@@ -82,6 +39,9 @@ pub struct Snapshot {
     files: BTreeMap<String, String>,
     /// Those of them that are scratch files, if they change during a run.
     scratch: BTreeSet<String>,
+    /// Those that git tracks and that differ from the commit, and those that it does not track.
+    edited: Vec<String>,
+    loose: Vec<String>,
     hashed_bytes: u64,
 }
 
@@ -105,6 +65,7 @@ impl Snapshot {
                     snapshot.add_loose(&full, outputs, &target_dir)?;
                 } else {
                     snapshot.add(&full);
+                    snapshot.edited.push(path);
                 }
             }
         }
@@ -133,9 +94,23 @@ impl Snapshot {
     }
 
     /// When each file was last written.
-    pub fn write_times(&self) -> Vec<(&str, std::time::SystemTime)> {
-        let written = |path| self.base.join(path).symlink_metadata().ok()?.modified().ok();
-        self.files.keys().filter_map(|path| Some((path.as_str(), written(path)?))).collect()
+    pub fn write_times(&self) -> Vec<(&str, SystemTime)> {
+        self.files.keys().filter_map(|path| Some((path.as_str(), self.written(path)?))).collect()
+    }
+
+    fn written(&self, path: &str) -> Option<SystemTime> {
+        self.base.join(path).symlink_metadata().ok()?.modified().ok()
+    }
+
+    /// An uncommitted file that a run between these times cannot have seen as it is now: one edited
+    /// after the run, or an expected file written during it. Only git can tell.
+    pub fn change_since(&self, start: SystemTime, end: SystemTime) -> Option<&String> {
+        self.commit.as_ref()?;
+        let edited =
+            self.edited.iter().map(|path| (path, if is_expected(path) { start } else { end }));
+        let recorded = self.loose.iter().filter(|path| is_recorded(path)).map(|path| (path, start));
+        let mut all = edited.chain(recorded).filter(|(path, _)| self.files.contains_key(*path));
+        all.find(|(path, since)| self.written(path) > Some(*since)).map(|(path, _)| path)
     }
 
     fn empty(workspace: &Workspace, commit: Option<String>) -> Self {
@@ -165,13 +140,7 @@ impl Snapshot {
     ) -> Result<()> {
         let skipped = [outputs.named.as_slice(), &[target_dir.to_owned()]].concat();
         let is_source = move |path: &std::path::Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            !(skipped.iter().any(|skip| path.starts_with(skip))
-                || OUTPUT_FOLDERS.contains(&&*name)
-                || OUTPUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
-                || (name.ends_with(".log") && !is_expected(&name))
-                || path.join("CACHEDIR.TAG").exists()
-                || (name == "target" && path.with_file_name("Cargo.toml").exists()))
+            !(skipped.iter().any(|skip| path.starts_with(skip)) || is_output(path))
         };
         if path != self.base && !is_source(path.as_std_path()) {
             return Ok(());
@@ -187,11 +156,8 @@ impl Snapshot {
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink());
             match Utf8Path::from_path(entry.path()) {
                 Some(file) if is_file && !holds_results(file, outputs.is_result) => {
-                    let is_scratch = file
-                        .extension()
-                        .is_none_or(|extension| SCRATCH_EXTENSIONS.contains(&extension));
-                    self.scratch
-                        .extend(self.key(file).filter(|key| is_scratch && !is_expected(key)));
+                    self.scratch.extend(self.key(file).filter(|key| is_scratch(key)));
+                    self.loose.extend(self.key(file));
                     self.add(file);
                 }
                 _ => {}
@@ -288,15 +254,4 @@ impl Snapshot {
         let paths = self.files.keys().chain(later.files.keys());
         paths.filter(differs).find(|path| unrelated(path) != Some(true)).cloned()
     }
-}
-
-pub fn holds_results(file: &Utf8Path, is_result: fn(&[u8]) -> bool) -> bool {
-    let mut head = Vec::new();
-    file.extension().is_some_and(|extension| RESULT_EXTENSIONS.contains(&extension))
-        && std::fs::File::open(file).and_then(|f| f.take(64 << 10).read_to_end(&mut head)).is_ok()
-        && (head.is_empty() || is_result(&head))
-}
-
-fn is_expected(path: &str) -> bool {
-    EXPECTED_MARKS.iter().any(|mark| path.contains(mark))
 }

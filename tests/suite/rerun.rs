@@ -1,9 +1,11 @@
 //! `gate --rerun`.
 
-use serde_json::json;
+use std::time::Duration;
+
+use serde_json::{Value, json};
 
 use crate::gate::LATE;
-use crate::support::{Project, entry, junit};
+use crate::support::{Project, Ran, entry, junit};
 
 /// A runner that notes its arguments, one a line, and answers with `../again.xml`.
 fn with_runner(first: &[(&str, Option<&str>)], again: &[(&str, Option<&str>)]) -> Project {
@@ -84,4 +86,69 @@ fn a_rerun_of_results_judged_before_still_quarantines() {
     project.flaky(&["gate", "../first.xml"]).exits(1);
     project.flaky(&["gate", "../first.xml", "--rerun", "cat ../again.xml"]).exits(0);
     assert_eq!(entry(&project.json(&["status"], 0), "t")["quarantine"], "retry");
+}
+
+/// Gates the output of a real `cargo test`, which also makes the reruns.
+fn gate_cargo_test(project: &Project, code: i32) -> Value {
+    let first = "cargo test --lib -- --test-threads=1 > ../first.txt 2>&1";
+    Ran::from(project.command("sh").args(["-c", first])).exits(101);
+    let rerun = "cargo test --lib -- --test-threads=1 --exact {names}";
+    project.json(&["gate", "../first.txt", "--rerun", rerun], code)
+}
+
+#[test]
+fn a_test_that_another_always_breaks_in_their_process_blocks() {
+    let project = Project::cargo(
+        "use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+        static SPOILED: AtomicBool = AtomicBool::new(false);
+        #[test] fn spoiler() { SPOILED.store(true, SeqCst) }
+        #[test] fn victim() { assert!(!SPOILED.load(SeqCst)) }",
+    );
+    let run = gate_cargo_test(&project, 1);
+    assert_eq!(entry(&run, "victim")["attempts"], json!(["fail", "pass", "fail", "fail", "fail"]));
+}
+
+#[test]
+fn a_test_that_passes_in_its_process_again_is_flaky_and_from_then_on_rerun_alone() {
+    let project = Project::cargo(
+        r#"#[test] fn other() { attempt("other"); }
+        #[test] fn wobbly() { assert!(attempt("wobbly") % 3 != 1) }"#,
+    );
+    assert_eq!(entry(&gate_cargo_test(&project, 0), "wobbly")["verdict"], "flaky");
+    assert_eq!(project.attempts("other"), 2);
+    gate_cargo_test(&project, 0);
+    assert_eq!(project.attempts("other"), 3);
+}
+
+#[test]
+fn a_pass_proves_nothing_after_the_first_attempt_wrote_its_expected_file() {
+    for (file, committed) in [("golden/cart.txt", true), ("src/cart.snap", false)] {
+        let project = Project::cargo(&format!(
+            r#"#[test] fn t() {{
+                let old = std::fs::read_to_string("{file}").unwrap_or_default();
+                std::fs::write("{file}", "new").unwrap();
+                assert_eq!(old, "new");
+            }}"#
+        ));
+        if committed {
+            project.write(file, "old");
+            project.commit();
+        }
+        let why = entry(&gate_cargo_test(&project, 1), "t")["why"].to_string();
+        assert!(why.contains(&format!("{file} changed between the attempts")), "{why}");
+    }
+}
+
+#[test]
+fn an_uncommitted_edit_counts_only_if_it_came_after_the_results() {
+    let project = with_runner(&[("t", LATE)], &[("t", None)]);
+    project.write("runner.sh", "edited");
+    let gate = |seconds_ago| {
+        let results = std::fs::File::open(project.outside("first.xml")).unwrap();
+        let edited = project.root.join("runner.sh").metadata().unwrap().modified().unwrap();
+        results.set_modified(edited - Duration::from_secs(seconds_ago)).unwrap();
+        project.flaky(&["gate", "../first.xml", "--no-record", "--rerun", "cat ../again.xml"])
+    };
+    gate(0).exits(0);
+    gate(5).exits(1).says("runner.sh changed between the attempts");
 }

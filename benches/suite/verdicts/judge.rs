@@ -71,7 +71,7 @@ impl Contender for Alone {
         let mut facts = Facts::default();
         if self.mode != Mode::Gate {
             let mut retries =
-                judge.retries(&results, &info, TEST_TIME * day.tests.len() as u32, |_| false);
+                judge.retries(&results, &info, TEST_TIME * day.tests.len() as u32, |_| None);
             let mut made = vec![0; day.tests.len()];
             while let Some(step) = retries.next() {
                 let (Step::Alone(tests) | Step::Shared(tests)) = &step;

@@ -3,7 +3,7 @@
 pub(super) mod inputs;
 mod repeats;
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -14,12 +14,16 @@ use self::repeats::Repeats;
 use super::judging::{self, Options};
 use super::{Common, Context};
 use crate::formats::{self, Format};
-use crate::judge::{self, Doubt, Facts};
+use crate::judge::{self, Doubt, Facts, Judge};
 use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{console, interrupt};
 use crate::report::summary::Summary;
-use crate::runner::template::Template;
+use crate::runner::Rerun;
+use crate::runner::template::{Rerunner, Template};
 use crate::workspace::{Snapshot, Workspace, holds_results};
+
+/// A run may have begun this much earlier than the durations of its tests show.
+const STARTUP: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -91,9 +95,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     if let Some(here) = here.as_ref().filter(|_| committed.is_none()) {
         facts.doubts.extend(edits_between(&sources, here));
     }
-    let mut results = combine(sources);
-    results.unrun.extend(judge.lost_to_crash(&results));
-    facts.cancelled = judge.lost_to_fail_fast(&results);
+    let ended = sources.iter().filter_map(|source| source.written).min();
+    let mut results = add_up(sources, judge, &mut facts);
     if let Some(path) = &repeats.stale {
         results.incomplete = Some(format!(
             "{path} is stale: it was judged before, and the code has changed since. Run the tests again, or delete it"
@@ -102,9 +105,16 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     if let Some(template) = template {
         let took: Duration =
             results.tests.iter().flat_map(|t| &t.attempts).filter_map(|a| a.duration).sum();
-        let retries = judge.retries(&results, &info, took, |_| false);
-        let rerun = template.for_tests(&results, |again| identify(again, &context.workspace));
+        let ended = ended.unwrap_or_else(SystemTime::now);
+        let started = ended.checked_sub(took.saturating_add(STARTUP)).unwrap_or(UNIX_EPOCH);
+        let changed = here.as_ref().and_then(|here| here.change_since(started, ended));
+        let rerun = Rerunner::new(template, &results, |again| identify(again, &context.workspace));
+        let retries = judge.retries(&results, &info, took, |test| rerun.process_of(test));
         judging::confirm(retries, &rerun, &mut results, &mut facts)?;
+        if let Some(file) = changed {
+            let doubt = |test: &TestId| (test.clone(), Doubt::FileChanged(file.clone()));
+            facts.doubts.extend(facts.retries.keys().map(doubt));
+        }
         // The rerun tests the work tree, which may not be the commit that the results are of.
         let elsewhere = committed.as_ref().filter(|given| {
             !by_name && here.as_ref().is_some_and(|here| here.commit != given.commit)
@@ -173,12 +183,17 @@ pub(super) fn identify(results: &mut Results, workspace: &Workspace) {
     }
 }
 
-pub(super) fn combine(sources: Vec<Source>) -> Results {
+/// The one run that `sources` make up, with the tests that history shows it to lack.
+pub(super) fn add_up(sources: Vec<Source>, judge: Judge, facts: &mut Facts) -> Results {
     let several = sources.len() > 1;
-    judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
-        results.set_aside_killed(&["SIGINT"]);
-        results.incomplete =
-            results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
-        results
-    }))
+    let mut all =
+        judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
+            results.set_aside_killed(&["SIGINT"]);
+            results.incomplete =
+                results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
+            results
+        }));
+    all.unrun.extend(judge.lost_to_crash(&all));
+    facts.cancelled = judge.lost_to_fail_fast(&all);
+    all
 }

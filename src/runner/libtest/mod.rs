@@ -12,7 +12,7 @@ use anyhow::Result;
 
 pub use launch::Launch;
 
-use super::selection::words;
+use super::extra::words;
 use super::{
     Binary, Extra, Listed, Plan, Rerun, Runner, RunnerKind, Selection, built, colour_flag,
 };
@@ -271,7 +271,7 @@ impl Runner for Libtest {
     }
 
     fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        tests.first().map_or(Ok(Vec::new()), |test| self.shared(&test.suite))
+        self.shared(tests)
     }
 }
 
@@ -294,11 +294,11 @@ impl Rerun for Libtest {
         Ok(results)
     }
 
-    fn shares_process(&self, test: &TestId) -> bool {
-        self.sizes.get(&test.suite).is_some_and(|size| *size > 1)
+    fn process_of(&self, test: &TestId) -> Option<Arc<str>> {
+        (*self.sizes.get(&test.suite)? > 1).then(|| Arc::clone(&test.suite))
     }
 
-    fn shared(&self, suite: &str) -> Result<Vec<TestResult>> {
-        Ok(self.run_binary(&suite.into(), None)?.tests)
+    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        tests.first().map_or(Ok(Vec::new()), |test| Ok(self.run_binary(&test.suite, None)?.tests))
     }
 }

@@ -20,7 +20,8 @@ use toml::{Table, Value};
 pub use config::Config;
 pub use prebuilt::Prebuilt;
 
-use super::selection::{Flags, words};
+use super::extra::words;
+use super::selection::Flags;
 use super::{Binary, Extra, Listed, RunnerKind, Selection, built, colour_flag};
 use crate::model::{Problem, TestId};
 use crate::process::{Job, interrupt};

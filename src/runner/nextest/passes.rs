@@ -12,7 +12,7 @@ use super::{Config, Nextest, VERSION, filterset, misused, reaching, report};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, console, interrupt};
-use crate::runner::selection::words;
+use crate::runner::extra::words;
 use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
 use crate::workspace::files;
 

@@ -1,0 +1,120 @@
+//! Rerunning failed tests of any runner, by a command with placeholders and no shell.
+
+mod rerunner;
+
+use std::collections::BTreeSet;
+
+use camino::Utf8Path;
+
+pub use rerunner::Rerunner;
+
+use crate::model::{Problem, TestId};
+
+const READY: [(&str, &str); 3] = [
+    ("go", "go test -json -count=1 -run {regex} {suites}"),
+    ("pytest", "pytest --junitxml={out} {names}"),
+    ("jest", "npx --no -- jest --json --outputFile={out} --testNamePattern={regex}"),
+];
+
+/// The tests that a runner puts in one process.
+#[derive(Clone, Copy)]
+enum Sharing {
+    Suite,
+    All,
+}
+
+const SHARING: [(&str, Sharing); 7] = [
+    ("cargo test", Sharing::Suite),
+    ("go test", Sharing::Suite),
+    ("gotestsum", Sharing::Suite),
+    ("jest", Sharing::Suite),
+    ("vitest", Sharing::Suite),
+    ("mocha", Sharing::All),
+    ("pytest", Sharing::All),
+];
+
+/// Splits a command line as a POSIX shell would, and expands nothing.
+pub fn split(line: &str) -> Result<Vec<String>, Problem> {
+    let words = shlex::split(line).filter(|words| !words.is_empty());
+    words.ok_or_else(|| {
+        Problem::usage(format!("`{line}` is not a command")).help("check its quotes")
+    })
+}
+
+#[derive(Debug)]
+pub struct Template(Vec<String>);
+
+impl Template {
+    pub fn parse(given: &str) -> Result<Self, Problem> {
+        split(READY.iter().find(|(name, _)| *name == given).map_or(given, |(_, ready)| ready))
+            .map(Self)
+    }
+
+    /// Which tests run in one process, if the command names a runner that we know.
+    fn sharing(&self) -> Option<Sharing> {
+        let programs: Vec<_> = self.0.iter().filter_map(|w| Utf8Path::new(w).file_stem()).collect();
+        let named = |runner: &str| {
+            let (program, subcommand) = runner.split_once(' ').unzip();
+            let from = programs.iter().position(|word| *word == program.unwrap_or(runner));
+            from.is_some_and(|at| subcommand.is_none_or(|word| programs[at..].contains(&word)))
+        };
+        SHARING.into_iter().find_map(|(runner, sharing)| named(runner).then_some(sharing))
+    }
+
+    fn writes_file(&self) -> bool {
+        self.0.iter().any(|word| word.contains("{out}"))
+    }
+
+    fn command(&self, tests: &[TestId], out: &Utf8Path) -> Vec<String> {
+        // A test's name must not turn into an option.
+        let harmless =
+            |word: &str, value: &String| !(word.starts_with('{') && value.starts_with('-'));
+        let names: Vec<_> = tests.iter().map(argument).collect();
+        let suites: BTreeSet<_> = tests.iter().map(|test| test.suite.to_string()).collect();
+        let pattern = tests.iter().map(|test| pattern(&test.name)).collect::<Vec<_>>().join("|");
+        let values = [
+            ("{names}", names),
+            ("{suites}", suites.into_iter().filter(|suite| !suite.is_empty()).collect()),
+            ("{regex}", vec![pattern]),
+            ("{out}", vec![out.to_string()]),
+        ];
+        let expand = |word: &String| -> Vec<String> {
+            match values.iter().find(|(placeholder, _)| word.contains(placeholder)) {
+                Some((placeholder, values)) => {
+                    // {out} goes in first, so that nothing in a test's name is expanded.
+                    let word = word.replace("{out}", out.as_str());
+                    let values = values.iter().filter(|value| harmless(&word, value));
+                    values.map(|value| word.replace(placeholder, value)).collect()
+                }
+                None => vec![word.clone()],
+            }
+        };
+        self.0.iter().flat_map(expand).collect()
+    }
+}
+
+/// pytest's node id for a Python test, and the plain name for any other.
+fn argument(test: &TestId) -> String {
+    if test.suite.ends_with(".py") {
+        return format!("{}::{}", test.suite, test.name);
+    }
+    // pytest's JUnit report has `tests.test_cart.TestAdd` for `tests/test_cart.py::TestAdd`.
+    let parts: Vec<_> = test.suite.split('.').collect();
+    let node = (1..=parts.len()).rev().find_map(|end| {
+        let file = format!("{}.py", parts[..end].join("/"));
+        Utf8Path::new(&file)
+            .is_file()
+            .then(|| [&[&*file], &parts[end..], &[&*test.name]].concat().join("::"))
+    });
+    node.unwrap_or_else(|| test.name.to_string())
+}
+
+fn is_go(name: &str) -> bool {
+    ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start)) && !name.contains(' ')
+}
+
+fn pattern(name: &str) -> String {
+    let whole = |part| format!("^{}$", regex::escape(part));
+    // Go matches each level of a subtest's name on its own.
+    if is_go(name) { name.split('/').map(whole).collect::<Vec<_>>().join("/") } else { whole(name) }
+}

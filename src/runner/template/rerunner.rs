@@ -1,0 +1,163 @@
+//! Running a template, and finding the wanted tests in what it gives.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::Result;
+use camino::Utf8PathBuf;
+use foldhash::HashMap;
+
+use super::{Sharing, Template, argument, is_go};
+use crate::formats::{self, ReadError};
+use crate::model::{Outcome, Problem, Results, Secrets, TestId, TestResult, text};
+use crate::process::{self, Job, console, interrupt};
+use crate::runner::Rerun;
+
+/// The names of one rerun, with their escapes, must fit in a single argument.
+const NAME_BYTES: usize = process::ARGUMENT_BYTES / 8;
+
+pub struct Rerunner<F> {
+    template: Template,
+    identify: F,
+    /// The names of failed tests that no other test of the run has.
+    unique_names: BTreeSet<Arc<str>>,
+    sharing: Option<Sharing>,
+    /// The tests of each process of the first run, in their order.
+    processes: HashMap<Arc<str>, Vec<TestId>>,
+}
+
+impl Sharing {
+    fn process(self, test: &TestId) -> Arc<str> {
+        match self {
+            Self::Suite => Arc::clone(&test.suite),
+            Self::All => Arc::default(),
+        }
+    }
+}
+
+impl<F: Fn(&mut Results)> Rerunner<F> {
+    /// `identify` is applied to each rerun's results, as it was to `first`.
+    pub fn new(template: Template, first: &Results, identify: F) -> Self {
+        let failed = first.tests.iter().filter(|test| test.has(Outcome::Fail));
+        let mut bearers: HashMap<_, u32> = failed.map(|test| (test.id.name.clone(), 0)).collect();
+        let sharing = template.sharing().filter(|_| !bearers.is_empty());
+        let mut processes: HashMap<_, Vec<_>> = HashMap::default();
+        for test in &first.tests {
+            bearers.entry(test.id.name.clone()).and_modify(|count| *count += 1);
+            if let Some(sharing) = sharing.filter(|_| test.ran()) {
+                processes.entry(sharing.process(&test.id)).or_default().push(test.id.clone());
+            }
+        }
+        bearers.retain(|_, count| *count == 1);
+        Self { template, identify, unique_names: bearers.into_keys().collect(), sharing, processes }
+    }
+
+    /// The rerun may write another format than the run did, which spells suites differently.
+    fn find(&self, test: &TestId, again: &Results) -> Option<TestResult> {
+        let (complete, again) = (again.incomplete.is_none(), &again.tests);
+        let only = |fits: &dyn Fn(&TestId) -> bool| {
+            let mut found = again.iter().filter(|result| result.ran() && fits(&result.id));
+            found.next().filter(|_| found.next().is_none())
+        };
+        let wanted = argument(test);
+        let comparable = wanted != *test.name || self.unique_names.contains(&test.name);
+        let same_suite = again.iter().any(|result| result.id.suite == test.suite);
+        let found = only(&|id| id == test)
+            .or_else(|| only(&|id| comparable && !same_suite && argument(id) == wanted));
+        // A Go test that failed by itself has no result of its own once it passes: its subtests have.
+        let is_part = |result: &&TestResult| {
+            result.id.suite == test.suite
+                && result
+                    .id
+                    .name
+                    .strip_prefix(&*test.name)
+                    .is_some_and(|rest| rest.starts_with('/'))
+        };
+        let parts = || again.iter().filter(is_part);
+        let whole =
+            || parts().find(|part| part.has(Outcome::Fail)).or(parts().find(|part| part.ran()));
+        let found = found.or_else(|| whole().filter(|_| complete && is_go(&test.name)));
+        found.map(|result| TestResult { id: test.clone(), ..result.clone() })
+    }
+
+    /// Runs `all`, and returns the results of `tests`, which are among them.
+    fn run(&self, all: &[TestId], tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let scratch = tempfile::tempdir()?;
+        let out = Utf8PathBuf::try_from(scratch.path().join("results"))?;
+        let words = self.template.command(all, &out);
+        let (program, args) =
+            words.split_first().ok_or_else(|| Problem::usage("--rerun names no program"))?;
+        let mut command = Command::new(program);
+        command.args(args);
+        // Some runners print their results on standard error.
+        let finished = Job::new(command).merged().graceful().run()?;
+        interrupt::check()?;
+
+        let read = match self.template.writes_file() {
+            true => std::fs::File::open(&out)
+                .map_err(ReadError::from)
+                .and_then(|file| formats::read(file, None)),
+            false => formats::read(&finished.stdout[..], None),
+        };
+        let mut again = read.unwrap_or_default();
+        (self.identify)(&mut again);
+        let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
+        if found.len() < tests.len() {
+            let output = text::strip_colour(&finished.stdout_text()).into_owned();
+            console::warn(format_args!(
+                "the rerun ended with {} and gave no result for {}\n  command: {}\n  output: {}",
+                process::describe(finished.status),
+                text::count(tests.len() - found.len(), "test"),
+                text::inert(&text::shell_line(&words)),
+                text::inert(&text::clip(&Secrets::of_process().mask(&output), 600)),
+            ));
+        }
+        Ok(found)
+    }
+}
+
+impl<F: Fn(&mut Results)> Rerun for Rerunner<F> {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        self.run(tests, tests)
+    }
+
+    fn process_of(&self, test: &TestId) -> Option<Arc<str>> {
+        let process = self.sharing?.process(test);
+        (self.processes.get(&process)?.len() > 1).then_some(process)
+    }
+
+    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let process = tests.first().and_then(|test| self.process_of(test));
+        let all = process.map_or(tests, |process| &self.processes[&process]);
+        self.run(&nearest(all, tests, NAME_BYTES), tests)
+    }
+}
+
+/// `tests` and as many others of `all` as fit in `bytes`, in their order. What spoils a test has
+/// mostly run before it, so those just before one are kept first.
+fn nearest(all: &[TestId], tests: &[TestId], mut bytes: usize) -> Vec<TestId> {
+    let wanted: BTreeSet<_> = tests.iter().collect();
+    let mut distance = all.len();
+    let mut ranked = Vec::from_iter(all.iter().enumerate().rev().map(|(at, test)| {
+        distance = if wanted.contains(test) { 0 } else { distance + 1 };
+        (distance, at)
+    }));
+    ranked.sort_unstable();
+    ranked.retain(|&(distance, at)| {
+        bytes = bytes.saturating_sub(all[at].suite.len() + all[at].name.len() + 2);
+        distance == 0 || bytes > 0
+    });
+    ranked.sort_unstable_by_key(|&(_, at)| at);
+    ranked.into_iter().map(|(_, at)| all[at].clone()).collect()
+}
+
+#[cfg(test)]
+#[test]
+fn a_process_too_large_to_name_keeps_the_tests_just_before_the_failed_ones() {
+    let tests = |names: &str| Vec::from_iter(names.split(' ').map(|name| TestId::new("s", name)));
+    let (all, failed) = (tests("a b c d e f g"), tests("c f"));
+    assert_eq!(nearest(&all, &failed, 1000), all);
+    assert_eq!(nearest(&all, &failed, 17), tests("b c e f"));
+    assert_eq!(nearest(&all, &failed, 0), failed);
+}

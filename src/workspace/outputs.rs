@@ -1,0 +1,81 @@
+//! Telling code from what builds and test runs leave in the work tree.
+
+use std::io::Read;
+use std::path::Path;
+
+use camino::{Utf8Path, Utf8PathBuf};
+
+// What builds and test runs leave behind. Only files that git does not track are held to these.
+const OUTPUT_FOLDERS: [&str; 13] = [
+    ".git",
+    ".gradle",
+    ".hypothesis",
+    ".nyc_output",
+    ".tox",
+    ".venv",
+    "__pycache__",
+    "htmlcov",
+    "node_modules",
+    "playwright-report",
+    "proptest-regressions",
+    "surefire-reports",
+    "test-results",
+];
+const OUTPUT_ENDINGS: [&str; 11] = [
+    ".coverage",
+    ".pending-snap",
+    ".pid",
+    ".profraw",
+    ".proptest-regressions",
+    ".pyc",
+    ".snap.new",
+    ".sock",
+    ".swp",
+    ".tmp",
+    ".DS_Store",
+];
+/// A path with one of these in it is a test's expectation, whatever else it looks like.
+const EXPECTED_MARKS: [&str; 4] = ["expected", "fixtures", "testdata", "baseline"];
+/// So is one with one of these, and a test may write it when it is missing.
+const RECORDED_MARKS: [&str; 3] = [".snap", "golden", "snapshot"];
+/// An untracked file like this, or without an extension, that a test writes is its scratch file.
+const SCRATCH_EXTENSIONS: [&str; 9] =
+    ["count", "counter", "db", "flag", "lock", "marker", "sqlite", "sqlite3", "state"];
+const RESULT_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "out", "tap", "txt", "xml"];
+
+/// What is not code although it may lie in the work tree.
+pub struct Outputs {
+    /// Canonical paths of files and folders that this invocation reads as results or writes.
+    pub named: Vec<Utf8PathBuf>,
+    /// Whether the start of a file shows it to be test results.
+    pub is_result: fn(&[u8]) -> bool,
+}
+
+pub(super) fn is_output(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    OUTPUT_FOLDERS.contains(&&*name)
+        || OUTPUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || (name.ends_with(".log") && !is_expected(&name))
+        || path.join("CACHEDIR.TAG").exists()
+        || (name == "target" && path.with_file_name("Cargo.toml").exists())
+}
+
+pub(super) fn is_scratch(path: &str) -> bool {
+    let extension = Utf8Path::new(path).extension();
+    extension.is_none_or(|extension| SCRATCH_EXTENSIONS.contains(&extension)) && !is_expected(path)
+}
+
+pub fn holds_results(file: &Utf8Path, is_result: fn(&[u8]) -> bool) -> bool {
+    let mut head = Vec::new();
+    file.extension().is_some_and(|extension| RESULT_EXTENSIONS.contains(&extension))
+        && std::fs::File::open(file).and_then(|f| f.take(64 << 10).read_to_end(&mut head)).is_ok()
+        && (head.is_empty() || is_result(&head))
+}
+
+pub(super) fn is_expected(path: &str) -> bool {
+    EXPECTED_MARKS.iter().any(|mark| path.contains(mark)) || is_recorded(path)
+}
+
+pub(super) fn is_recorded(path: &str) -> bool {
+    RECORDED_MARKS.iter().any(|mark| path.contains(mark))
+}
