@@ -72,8 +72,7 @@ fn print_json(value: Value) -> Result<()> {
     if let Value::Object(fields) = value {
         document.extend(fields);
     }
-    // GitHub obeys `##[` anywhere in a log. The escape spells the same string.
-    let line = format!("{}\n", Value::Object(document)).replace("##[", "#\\u0023[");
+    let line = text::json_line(&document.into());
     unless_closed(std::io::stdout().lock().write_all(line.as_bytes()))
 }
 

@@ -1,5 +1,6 @@
 //! What every command starts from: the workspace, its pins, and the history of this environment.
 
+use std::cell::LazyCell;
 use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
@@ -128,6 +129,17 @@ impl Context {
             console::warn(format_args!("cannot tell which code is being tested: {error:#}"));
         };
         Snapshot::take(&self.workspace, &outputs).inspect_err(unknown).ok()
+    }
+
+    /// Gives, for a test, a file that it may read and that is no longer as in `before`. The files are
+    /// read again when it is first asked.
+    pub fn changes<'a>(
+        &'a self,
+        before: Option<&'a Snapshot>,
+        results: &'a [Utf8PathBuf],
+    ) -> impl Fn(&TestId) -> Option<String> {
+        let after = LazyCell::new(|| self.snapshot(results));
+        move |test| before?.change_for(after.as_ref()?, &self.workspace, test)
     }
 
     /// Describes a new run of `code`, which starts as green and complete.

@@ -7,9 +7,8 @@ use anyhow::Result;
 use camino::Utf8Path;
 
 use super::{Common, Context, select};
-use crate::judge::STORED_MESSAGE_BYTES;
 use crate::model::trial::Trial;
-use crate::model::{History, PinMode, Problem, TestId, text};
+use crate::model::{Exception, History, PinMode, Problem, TestId, text};
 use crate::provoke::{Lab, parse_time};
 use crate::runner::Selection;
 use crate::workspace::Workspace;
@@ -54,7 +53,7 @@ pub fn compare(trial: &mut Trial, history: &History) {
     let alike =
         natural.iter().any(|seen| seen.signature == signature || same_place(&seen.location));
     found.matches_history = (!natural.is_empty()).then_some(alike);
-    found.message = text::clip(&found.message, STORED_MESSAGE_BYTES).into_owned();
+    found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();
 }
 
 /// The built test that `name` means. Where it fits several, the filters or history may settle it.

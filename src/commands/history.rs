@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Common, Context, import};
 use crate::git::remote::{Remote, hide_credentials};
 use crate::history::{self, Added, Bounds, PrunedRuns, Shared, Store};
-use crate::model::Problem;
+use crate::model::{Problem, text};
 use crate::process::{console, interrupt};
 use crate::report::history::{self as render, Answer};
 use crate::report::{Message, Show};
@@ -184,7 +184,7 @@ fn export(context: &Context, args: &Export) -> Result<render::Exported> {
         if context.common.json {
             held.push(line);
         } else {
-            writeln!(out, "{line}")?;
+            out.write_all(text::json_line(&line).as_bytes())?;
         }
         Ok(())
     };

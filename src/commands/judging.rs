@@ -67,11 +67,9 @@ pub fn doubt_changes(
     results: &Results,
     facts: &mut Facts,
 ) {
-    let mut tests = failed_and_passed(results).peekable();
-    let Some(before) = before.filter(|_| tests.peek().is_some()) else { return };
-    let Some(after) = context.snapshot(outputs) else { return };
-    for test in tests {
-        if let Some(file) = before.change_for(&after, &context.workspace, &test.id) {
+    let change_for = context.changes(before, outputs);
+    for test in failed_and_passed(results) {
+        if let Some(file) = change_for(&test.id) {
             facts.doubts.insert(test.id.clone(), Doubt::FileChanged(file));
         }
     }

@@ -6,11 +6,8 @@ use anyhow::Result;
 
 use super::experiment::{self, Terms};
 use super::{Common, Context, gate};
-use crate::judge::STORED_MESSAGE_BYTES;
 use crate::model::trial::Trial;
-use crate::model::{
-    Exception, Fingerprint, Outcome, PastAttempt, Problem, Run, RunKind, Verdict, text,
-};
+use crate::model::{Exception, Fingerprint, Outcome, PastAttempt, Problem, Run, RunKind, Verdict};
 use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Case, Until, parse_time};
 use crate::report::style;
@@ -125,12 +122,9 @@ fn record(
         return;
     }
     let mut exceptions: Vec<_> = ran.iter().filter_map(|trial| exception(trial)).collect();
-    let after = exceptions.iter().any(Exception::is_proof).then(|| context.snapshot(&[])).flatten();
+    let change_for = context.changes(before, &[]);
     for exception in exceptions.iter_mut().filter(|exception| exception.is_proof()) {
-        let change = before.zip(after.as_ref()).and_then(|(before, after)| {
-            before.change_for(after, &context.workspace, &exception.test)
-        });
-        if let Some(file) = change {
+        if let Some(file) = change_for(&exception.test) {
             let (test, file) = (style::test(&exception.test), style::inert(&file));
             console::warn(format_args!(
                 "{file} changed between the runs, so they do not put {test} in quarantine"
@@ -154,14 +148,8 @@ fn exception(trial: &Trial) -> Option<Exception> {
         .into_iter()
         .filter(|outcome| trial.outcomes.contains(outcome));
     Some(Exception {
-        test: trial.test.clone(),
-        verdict: trial.verdict(),
-        blocking: true,
-        outage: false,
         attempts: outcomes.map(|outcome| PastAttempt { outcome, duration: None }).collect(),
         tally: Some(trial.tally()),
-        signature: failure.signature(),
-        message: text::clip(&failure.message, STORED_MESSAGE_BYTES).into(),
-        location: failure.location.clone(),
+        ..Exception::new(trial.test.clone(), trial.verdict(), failure, failure.signature())
     })
 }

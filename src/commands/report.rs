@@ -55,11 +55,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Written> {
         let (history, unusable) = store.load();
         damage.extend(unusable);
         let judge = context.judge(&history);
-        let standings = judge.standings();
+        let (standings, groups) = judge.standings();
         let listed: HashSet<_> = standings.iter().map(|standing| standing.test.clone()).collect();
         let others = history.troubled().into_iter().filter(|test| !listed.contains(test));
         let standings = standings.into_iter().chain(others.map(|test| judge.standing(test)));
-        report.add(&store.environment, &history, judge.groups(), standings, owners_of);
+        report.add(&store.environment, &history, groups, standings, owners_of);
     }
     damage.iter().for_each(console::warn);
     report.damaged = !damage.is_empty();

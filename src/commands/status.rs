@@ -18,7 +18,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Status> {
     let history = context.history();
     let judge = context.judge(&history);
     judging::warn_of_expired_pins(&context);
-    let (mut tests, mut groups) = (judge.standings(), judge.groups());
+    let (mut tests, mut groups) = judge.standings();
     let mut notes = Vec::new();
     if let Some(query) = &args.test {
         let test = select::test(query, &context, &history, &Selection::default())?;

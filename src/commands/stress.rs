@@ -57,7 +57,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let tests = if !args.names.is_empty() {
         named(&args.names, &lab, &history)?
     } else if args.quarantined {
-        let standings = context.judge(&history).standings().into_iter();
+        let standings = context.judge(&history).standings().0.into_iter();
         let kept = standings
             .filter(|standing| standing.quarantine.is_some_and(|mode| mode != PinMode::Never));
         let kept: Vec<_> = kept.map(|standing| standing.test).collect();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Context;
-use crate::judge::vet::{Candidate, last_part};
+use crate::judge::vet::{Candidate, RUNS_ALONE, RUNS_IN_COMPANY, last_part};
 use crate::judge::{Facts, Judge};
 use crate::model::trial::Trial;
 use crate::model::{Attempt, Outcome, Results, RunInfo, TestId, text};
@@ -16,10 +16,6 @@ use crate::provoke::{self, Budget, Case, Lab, Until, parse_time};
 use crate::runner::{Built, Runner, Selection};
 use crate::workspace::files;
 use crate::workspace::markers::Functions;
-
-/// These catch 19 of 20 tests that fail 1.5% of the time alone, or 15% of the time in company.
-const RUNS_ALONE: u64 = 200;
-const RUNS_IN_COMPANY: u32 = 20;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "vetting")]

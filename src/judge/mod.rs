@@ -12,7 +12,7 @@ pub mod vet;
 
 pub use combine::combine;
 pub use record::runs_to_show;
-pub use verdict::{Doubt, Facts, STORED_MESSAGE_BYTES};
+pub use verdict::{Doubt, Facts};
 
 use std::collections::BTreeMap;
 
@@ -59,15 +59,21 @@ impl Judge<'_> {
         }
     }
 
-    /// Every flaky, suspected or pinned test, worst first.
-    pub fn standings(&self) -> Vec<Standing> {
+    /// Every test that is pinned, or has failed outside an outage.
+    fn known(&self) -> BTreeMap<&TestId, Standing> {
         let stories = self.history.stories();
         let mut all: BTreeMap<_, _> =
             stories.map(|(test, story)| (test, self.standing_by(test, &story))).collect();
         for pin in self.pins.active() {
             all.entry(&pin.test).or_insert_with(|| self.standing(&pin.test));
         }
-        let groups = self.groups();
+        all
+    }
+
+    /// Every flaky, suspected or pinned test, worst first, and the groups among them.
+    pub fn standings(&self) -> (Vec<Standing>, Vec<Group>) {
+        let groups = outage::groups(self.history);
+        let mut all = self.known();
         for test in groups.iter().flat_map(|group| &group.tests) {
             // The group is flaky, but its cause may be a dying service: that earns no quarantine.
             all.entry(test).or_insert_with(|| self.standing(test)).state = Some(State::Flaky);
@@ -79,7 +85,7 @@ impl Judge<'_> {
             let Standing { state, record, .. } = standing;
             (*state, std::cmp::Reverse((record.severity(), record.rate().to_bits())))
         });
-        standings
+        (standings, groups)
     }
 
     /// The tests that get a retry in place: pinned in, or proven flaky. Sorted.
@@ -87,14 +93,7 @@ impl Judge<'_> {
         let retried = |standing: &Standing| {
             matches!(standing.quarantine, Some(PinMode::Retry | PinMode::Mute))
         };
-        let mut tests: Vec<_> =
-            self.standings().into_iter().filter(retried).map(|s| s.test).collect();
-        tests.sort();
-        tests
-    }
-
-    pub fn groups(&self) -> Vec<Group> {
-        outage::groups(self.history)
+        self.known().into_values().filter(retried).map(|standing| standing.test).collect()
     }
 }
 

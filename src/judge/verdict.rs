@@ -12,7 +12,6 @@ use crate::model::{
 
 /// A first attempt that fails in this many runs in a row does not fail by chance.
 const FIRST_ATTEMPT_STREAK: u64 = 10;
-pub const STORED_MESSAGE_BYTES: usize = 400;
 
 /// Why a pass after a failure proves nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -272,20 +271,13 @@ fn never_passed(case: &Case, facts: &Facts) -> String {
 }
 
 fn exception(case: &Case, ruling: &Ruling) -> Exception {
-    let failure = case.result.failure();
     let ran = case.result.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Skip);
+    let failure = case.result.failure().expect("a case has failed");
     Exception {
-        test: case.result.id.clone(),
-        verdict: ruling.verdict,
         blocking: ruling.blocking,
         outage: case.outage,
         attempts: ran.map(|a| PastAttempt { outcome: a.outcome, duration: a.duration }).collect(),
-        tally: None,
-        signature: case.signature.clone(),
-        message: failure
-            .map(|f| text::clip(&f.message, STORED_MESSAGE_BYTES).into())
-            .unwrap_or_default(),
-        location: failure.and_then(|failure| failure.location.clone()),
+        ..Exception::new(case.result.id.clone(), ruling.verdict, failure, case.signature.clone())
     }
 }
 

@@ -7,6 +7,9 @@ use foldhash::HashSet;
 use super::Judge;
 use crate::model::{Outcome, Results, RunInfo, RunKind, Tally, TestId, TestResult};
 
+/// These catch 19 of 20 tests that fail 1.5% of the time alone, or 15% of the time in company.
+pub const RUNS_ALONE: u64 = 200;
+pub const RUNS_IN_COMPANY: u32 = 20;
 /// How unlikely the old record must be, at the new rate, to blame the change.
 const CHANCE: f64 = 0.05;
 /// Less will do for a test that had never flaked: that it does so now points at the change.

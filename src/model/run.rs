@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use statrs::stats_tests::{Alternative, fishers_exact};
 
-use super::{Code, Fingerprint, Location, Outcome, Signature, TestId, Verdict};
+use super::{Code, Failure, Fingerprint, Location, Outcome, Signature, TestId, Verdict, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunKind {
@@ -61,6 +61,24 @@ pub struct Exception {
 }
 
 impl Exception {
+    /// History keeps this much of a message.
+    pub const MESSAGE_BYTES: usize = 400;
+
+    /// One that blocks, as yet without attempts.
+    pub fn new(test: TestId, verdict: Verdict, failure: &Failure, signature: Signature) -> Self {
+        Self {
+            test,
+            verdict,
+            blocking: true,
+            outage: false,
+            attempts: Vec::new(),
+            tally: None,
+            signature,
+            message: text::clip(&failure.message, Self::MESSAGE_BYTES).into(),
+            location: failure.location.clone(),
+        }
+    }
+
     /// Whether the test both failed and passed within this run, and the pass counted.
     pub fn is_proof(&self) -> bool {
         self.verdict == Verdict::Flaky && self.attempts.iter().any(|a| a.outcome == Outcome::Pass)

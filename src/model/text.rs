@@ -62,3 +62,8 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quote = |word: S| quoter.quote(word.as_ref()).unwrap_or_default().into_owned();
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
+
+/// JSON that a CI log will not obey: the escape spells the same string as `##[`.
+pub fn json_line(value: &serde_json::Value) -> String {
+    format!("{value}\n").replace("##[", "#\\u0023[")
+}

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -48,6 +49,9 @@ impl Show for Status {
             let _ = writeln!(page, "{:12} {}", "", text::inert(message));
             for test in tests.iter().take(2 * SHOWN) {
                 let _ = writeln!(page, "{:12} {}", "", style::test(test));
+            }
+            if let Some(more @ 1..) = tests.len().checked_sub(2 * SHOWN) {
+                let _ = writeln!(page, "{:12} and {more} more", "");
             }
         }
         if let Some(worst) = self.tests.first().filter(|test| test.state.is_some()) {
@@ -96,7 +100,10 @@ impl Status {
             .filter_map(|tests| Some(format!("{} {}", tests.len(), tests[0].state?)))
             .collect();
         let mut page = format!("{} in {runs}\n", counts.join(", "));
-        for standing in &self.tests {
+        // A group is one finding, so its tests are named there and nowhere else.
+        let grouped: HashSet<_> = self.groups.iter().flat_map(|group| &group.tests).collect();
+        let apart = |it: &&Standing| it.quarantine.is_some() || !grouped.contains(&it.test);
+        for standing in self.tests.iter().filter(apart) {
             let squares = style::squares(
                 standing.record.recent(SQUARES_IN_LIST).iter().map(|square| square.mark),
             );
@@ -233,7 +240,7 @@ fn title(standing: &Standing) -> String {
     let severity = standing.record.severity();
     let colour = if severity >= Severity::High { BAD } else { UNSURE };
     let (state, severity) = match standing.state {
-        Some(State::Flaky) => {
+        Some(State::Flaky) if standing.record.flaky_runs > 0 => {
             (paint(colour, "       flaky"), paint(FAINT, format_args!(" ({severity})")))
         }
         Some(state) => (paint(UNSURE, format_args!("{state:>12}")), String::new()),

@@ -82,6 +82,7 @@ fn an_outage_that_passes_on_retry_is_green_and_quarantines_nobody() {
     let status = project.json(&["status"], 0);
     assert_eq!(status["groups"][0]["tests"].as_array().unwrap().len(), 3);
     assert_eq!(entry(&status, "a")["quarantine"], json!(null));
+    project.flaky(&["status"]).says("3 tests failed together in 3 runs").never_says("failed in 3");
 }
 
 #[test]

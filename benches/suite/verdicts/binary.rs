@@ -19,10 +19,9 @@ impl Binary {
         crate::support::Ran::from(project.command("cargo").args(["test", "--no-run"])).exits(0);
         Self { mode, project }
     }
-}
 
-impl Contender for Binary {
-    fn judge(&mut self, day: &Day) -> Said {
+    /// Commits the day's code, and leaves its draws for the tests.
+    fn prepare(&self, day: &Day) {
         let project = &self.project;
         if day.new_commit {
             project.write(
@@ -55,17 +54,10 @@ impl Contender for Binary {
         let report = junit(&first);
         project
             .write("../junit.xml", &report[..if crash { report.len() / 2 } else { report.len() }]);
-        let ran = project.flaky(match self.mode {
-            Mode::Run => &["run", "--json", "--status-level=none", "--failure-output=never"],
-            Mode::Gate => &["gate", "--json", "../junit.xml"],
-            Mode::Rerun => &[
-                "gate",
-                "--json",
-                "../junit.xml",
-                "--rerun",
-                "cargo run -q --example rerun -- {names}",
-            ],
-        });
+    }
+
+    fn ask(&self, args: &[&str]) -> Said {
+        let ran = self.project.flaky(args);
         assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.text());
         let document = ran.json();
         let attempts = document["tests"]
@@ -77,6 +69,37 @@ impl Contender for Binary {
             green: ran.code == Some(0),
             extra: attempts.map(|made| made.saturating_sub(1) as u64).sum(),
         }
+    }
+}
+
+const RUN: [&str; 4] = ["run", "--json", "--status-level=none", "--failure-output=never"];
+
+impl Contender for Binary {
+    /// Vetting every commit would take hours.
+    fn vet(&mut self, day: &Day) -> Option<Said> {
+        (self.mode == Mode::Run && day.brings_flake).then(|| {
+            self.prepare(day);
+            let new = day.tests.len() - 1;
+            let passes = day.repeats(new).take_while(|fails| !fails).count();
+            self.project
+                .write(format!("../state/{}.passes", day.tests[new].name), passes.to_string());
+            self.ask(&[&RUN[..], &["--vet", "--no-record"]].concat())
+        })
+    }
+
+    fn judge(&mut self, day: &Day) -> Said {
+        self.prepare(day);
+        self.ask(match self.mode {
+            Mode::Run => &RUN,
+            Mode::Gate => &["gate", "--json", "../junit.xml"],
+            Mode::Rerun => &[
+                "gate",
+                "--json",
+                "../junit.xml",
+                "--rerun",
+                "cargo run -q --example rerun -- {names}",
+            ],
+        })
     }
 
     fn quarantined(&self) -> Vec<String> {

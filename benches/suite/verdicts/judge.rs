@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use cargo_flaky::judge::retry::Step;
+use cargo_flaky::judge::vet::RUNS_ALONE;
 use cargo_flaky::judge::{Facts, Judge};
 use cargo_flaky::model::{
-    Attempt, Code, Failure, FailureKind, Fingerprint, History, Pins, Results, RunInfo, RunKind,
-    TestId, TestResult,
+    Attempt, Code, Failure, FailureKind, Fingerprint, History, Outcome, Pins, Results, Run,
+    RunInfo, RunKind, Tally, TestId, TestResult,
 };
 
 use super::world::{Day, Draw, Trouble};
@@ -28,20 +29,8 @@ impl Alone {
     fn judge(&self) -> Judge<'_> {
         Judge { history: &self.history, pins: &self.pins, auto_quarantine: true }
     }
-}
 
-fn attempt(draw: &Draw, bits: u64, number: u32) -> Attempt {
-    match bits >> number & 1 {
-        1 => Attempt::fail(
-            Failure::new(FailureKind::Assertion, &draw.message, None, ""),
-            Some(TEST_TIME),
-        ),
-        _ => Attempt::pass(Some(TEST_TIME)),
-    }
-}
-
-impl Contender for Alone {
-    fn judge(&mut self, day: &Day) -> Said {
+    fn run(&self, day: &Day, vetted: bool) -> (Said, Run) {
         let judge = Alone::judge(self);
         let info = RunInfo {
             id: Fingerprint(self.history.total_runs()),
@@ -88,10 +77,47 @@ impl Contender for Alone {
             }
             retries.conclude(&mut results, &mut facts);
         }
-        let extra = results.tests.iter().map(|test| test.attempts.len() as u64 - 1).sum();
+        let mut extra = results.tests.iter().map(|test| test.attempts.len() as u64 - 1).sum();
+        let candidates = if vetted { judge.to_vet(&results, &info, |_| true) } else { Vec::new() };
+        for candidate in candidates {
+            let test =
+                day.tests.iter().position(|test| *test.name == *candidate.test.name).unwrap();
+            let mut alone = Tally::default();
+            for fails in day.repeats(test).take(RUNS_ALONE as usize) {
+                alone.add(if fails { Outcome::Fail } else { Outcome::Pass });
+                if fails && candidate.record.is_none() {
+                    break;
+                }
+            }
+            extra += alone.runs();
+            let Some(why) = candidate.blame([alone, Tally::default()]) else { continue };
+            results.tests[test].attempts.push(Attempt::fail(Failure::default(), None));
+            facts.brought.insert(candidate.test, why);
+        }
         let (judgement, run) = judge.judge(results, info, &facts);
+        (Said { green: judgement.ok(), extra }, run)
+    }
+}
+
+fn attempt(draw: &Draw, bits: u64, number: u32) -> Attempt {
+    match bits >> number & 1 {
+        1 => Attempt::fail(
+            Failure::new(FailureKind::Assertion, &draw.message, None, ""),
+            Some(TEST_TIME),
+        ),
+        _ => Attempt::pass(Some(TEST_TIME)),
+    }
+}
+
+impl Contender for Alone {
+    fn vet(&mut self, day: &Day) -> Option<Said> {
+        (self.mode == Mode::Run).then(|| self.run(day, true).0)
+    }
+
+    fn judge(&mut self, day: &Day) -> Said {
+        let (said, run) = self.run(day, false);
         self.history.push(run);
-        Said { green: judgement.ok(), extra }
+        said
     }
 
     fn quarantined(&self) -> Vec<String> {

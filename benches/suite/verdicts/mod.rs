@@ -32,6 +32,12 @@ struct Said {
 }
 
 trait Contender {
+    /// What it says of the commit as a pull request, which it vets and does not record. `None` if
+    /// that is what it says of any run, or is not measured.
+    fn vet(&mut self, _day: &Day) -> Option<Said> {
+        None
+    }
+
     fn judge(&mut self, day: &Day) -> Said;
 
     /// The names of the tests that it now treats as flaky.
@@ -45,6 +51,16 @@ struct Score {
     green: BTreeMap<Option<Trouble>, u64>,
     extra: BTreeMap<Option<Trouble>, u64>,
     sound_quarantined: usize,
+    /// The pull requests without trouble: those that add no flaky test, and those that do.
+    innocent: Requests,
+    guilty: Requests,
+}
+
+#[derive(Default)]
+struct Requests {
+    runs: u64,
+    blocked: u64,
+    extra: u64,
 }
 
 const BREAKS: [Option<Trouble>; 4] = [
@@ -65,7 +81,16 @@ impl Score {
         let mut wronged = std::collections::BTreeSet::new();
         for day in days {
             let before = OUTAGES.contains(&day.trouble).then(|| contender.quarantined());
+            let is_request = day.new_commit && day.trouble.is_none();
+            let vetted = is_request.then(|| contender.vet(day)).flatten();
             let said = contender.judge(day);
+            if is_request {
+                let said = vetted.as_ref().unwrap_or(&said);
+                let requests = if day.brings_flake { &mut self.guilty } else { &mut self.innocent };
+                requests.runs += 1;
+                requests.blocked += u64::from(!said.green);
+                requests.extra += said.extra;
+            }
             *self.runs.entry(day.trouble).or_default() += 1;
             *self.green.entry(day.trouble).or_default() += u64::from(said.green);
             *self.extra.entry(day.trouble).or_default() += said.extra;
@@ -110,10 +135,8 @@ fn evaluate(figures: &mut Figures, model: Model, ours: &dyn Fn(Mode) -> Box<dyn 
     let names =
         ["run", "gate --rerun", "gate", "no retries", "--retries 2", "mute", "mute, --retries 2"];
     let mut scores = names.map(|_| Score::default());
-    let mut new_flakes = 0;
     for seed in 0..model.teams {
         let days: Vec<_> = World::new(seed, model).take(RUNS_PER_TEAM).collect();
-        new_flakes += days.iter().filter(|day| day.brings_flake).count();
         let peers = [(0, false), (2, false), (0, true), (2, true)]
             .map(|(retries, mutes)| Box::new(Peer::new(retries, mutes)) as _);
         let contenders = [Mode::Run, Mode::Rerun, Mode::Gate].map(ours).into_iter().chain(peers);
@@ -149,7 +172,11 @@ fn evaluate(figures: &mut Figures, model: Model, ours: &dyn Fn(Mode) -> Box<dyn 
         let errors = [score.false_blocks()].into_iter().chain(wrongly(&score.green));
         row(name, errors.chain([score.sound_quarantined as u64]).chain(extra).collect());
     }
-    figures.show("commits that brought a new flaky test", new_flakes);
+    println!("\n| Pull requests | Blocked, adding a flaky test | Blocked, others | Extra: all |");
+    row("of this kind", vec![scores[0].guilty.runs, scores[0].innocent.runs]);
+    for (name, Score { guilty, innocent, .. }) in names.iter().zip(&scores) {
+        row(name, vec![guilty.blocked, innocent.blocked, guilty.extra + innocent.extra]);
+    }
 
     let [run, rerun, gate, _, retries, ..] = &scores;
     let escapes = |score: &Score| sum(&score.green, &BREAKS) + sum(&score.green, &NEVER_GREEN);

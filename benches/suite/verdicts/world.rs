@@ -56,6 +56,15 @@ pub struct Day {
     pub trouble: Option<Trouble>,
     /// This commit came as a pull request that adds the last test, a flaky one.
     pub brings_flake: bool,
+    seed: u64,
+}
+
+impl Day {
+    /// For each time that `test` is vetted, whether it fails.
+    pub fn repeats(&self, test: usize) -> impl Iterator<Item = bool> {
+        let (mut random, rate) = (Rng::with_seed(self.seed ^ test as u64), self.tests[test].rate);
+        std::iter::repeat_with(move || random.f64() < rate)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -106,10 +115,19 @@ impl World {
         (0..64).map(|bit| u64::from(self.chance(rate)) << bit).sum()
     }
 
+    /// The flaky tests, the flakiest first.
+    fn flaky(&self) -> Vec<usize> {
+        let mut flaky = Vec::from_iter((0..self.tests.len()).filter(|n| self.tests[*n].rate > 0.0));
+        flaky.sort_by(|a, b| self.tests[*b].rate.total_cmp(&self.tests[*a].rate));
+        flaky
+    }
+
     fn start_trouble(&mut self, before: u64, new_commit: bool) {
         let sound = self.random.usize(FLAKY_TESTS..self.size);
         // The flakiest two are the ones that are likely to be in quarantine.
-        let flaky = self.random.usize(FLAKY_TESTS - 2..FLAKY_TESTS);
+        let mut flakiest = self.flaky();
+        flakiest.truncate(2);
+        let flaky = self.random.choice(flakiest).unwrap_or(0);
         let runs = self.random.u32(1..=4);
         let (trouble, test, runs) = match self.random.u32(..1000) {
             0..15 if new_commit => (Trouble::BreakInSound, sound, runs),
@@ -188,6 +206,10 @@ impl Iterator for World {
                 brings_flake = true;
                 let rate = RATES[self.random.usize(..RATES.len())];
                 self.tests.push(Test { name: format!("t{}", self.tests.len()), rate });
+            } else if self.chance(0.01) {
+                // Flaky tests are fixed as often as they come, and the worst no sooner than the rest.
+                let flaky = self.flaky();
+                self.random.choice(flaky).into_iter().for_each(|test| self.tests[test].rate = 0.0);
             }
         }
         let failing = (0..self.tests.len()).filter_map(|test| self.draw(test)).collect();
@@ -202,6 +224,7 @@ impl Iterator for World {
             failing,
             trouble,
             brings_flake,
+            seed: self.random.u64(..),
         })
     }
 }

@@ -54,6 +54,11 @@ impl Config {
         self.section(profile).is_some()
     }
 
+    /// Whether any profile or override may set `key`.
+    pub fn mentions(&self, key: &str) -> bool {
+        self.table.to_string().contains(key)
+    }
+
     fn section(&self, profile: &str) -> Option<&Table> {
         self.table.get("profile")?.get(profile)?.as_table()
     }

@@ -127,8 +127,7 @@ impl Runner for Nextest {
         let mut config = self.planned_config(plan);
         let users_report = self.config.junit_path(&self.root);
         // With skipped tests in the report, a green run needs no list.
-        let names_skips =
-            *VERSION >= [0, 9, 143] && !self.config.table.to_string().contains("report-skipped");
+        let names_skips = *VERSION >= [0, 9, 143] && !self.config.mentions("report-skipped");
         if names_skips {
             config.set(&["junit"], "report-skipped", "all");
         }

@@ -118,7 +118,7 @@ fn block(mut config: Config, entries: &Entries) -> String {
     }
 
     let retries = config.retries().max(RETRIES);
-    let denies = config.table.to_string().contains("flaky-result");
+    let denies = config.mentions("flaky-result");
     for (comment, names) in [(PINNED, &entries.pinned), (LEARNED, &entries.learned)] {
         for chunk in
             names.iter().map(String::as_str).collect::<Vec<_>>().chunks(filterset::NAMES_PER_FILTER)
