@@ -236,6 +236,16 @@ impl<'a> Collector<'a> {
         ));
     }
 
+    pub fn unexplained_failure(&mut self) {
+        self.incomplete("the runner says that the run failed, but none of its tests did");
+    }
+
+    /// For a runner that can be told to stop at its first failure, and leaves no trace of that.
+    pub fn may_have_stopped(&mut self) {
+        let last = self.results.tests.iter().rfind(|test| test.ran());
+        self.results.may_fail_fast |= last.is_some_and(|test| !test.has(Outcome::Pass));
+    }
+
     /// Squares the tests that a log named with the runner's own totals.
     pub fn reconcile(&mut self, runner: &str, named: Totals, summary: Totals) {
         if summary.failed > named.failed {

@@ -161,14 +161,40 @@ impl Package {
         counted.extend(
             executions().filter(|(e, _)| e.outcome == Some(Outcome::Fail)).map(|(e, _)| id(e)),
         );
+        let namesakes = std::cell::LazyCell::new(|| self.namesakes());
         for (execution, &(is_parent, _)) in executions() {
             let Some(outcome) = execution.outcome else { continue };
             if !is_parent || counted.contains(&id(execution)) {
                 let attempt =
-                    attempt(outcome, execution.duration, || failure(&execution.output.text()));
-                out.add(TestResult::new(id(execution), attempt), Repeat::Attempt);
+                    attempt(outcome, execution.duration, || failure(&self.story(execution)));
+                out.add_with(TestResult::new(id(execution), attempt), || {
+                    let top = execution.name.split('/').next().unwrap_or_default();
+                    if namesakes.contains(top) { Repeat::Namesake } else { Repeat::Attempt }
+                });
             }
         }
+    }
+
+    /// A test's output, after its parent's. The parent does not count, but may have failed by itself
+    /// too, and that must not pass for the test's usual failure.
+    fn story(&self, execution: &Execution) -> String {
+        let above = execution.parent.map(|parent| self.executions[parent].output.text());
+        let logged = above.iter().flat_map(|text| text.lines());
+        let entries = logged.rev().filter(|line| log_entry(line.trim_start()).is_some()).take(2);
+        entries.fold(execution.output.text().into_owned(), |rest, line| format!("{line}\n{rest}"))
+    }
+
+    /// `-count` repeats all tests alike. One that comes more often is defined twice: in the package,
+    /// and in its `_test` twin.
+    fn namesakes(&self) -> HashSet<&str> {
+        let mut counts = HashMap::<&str, usize>::default();
+        let tops = self
+            .executions
+            .iter()
+            .filter(|it| it.name.starts_with("Test") && !it.name.contains('/'));
+        tops.for_each(|execution| *counts.entry(&execution.name).or_default() += 1);
+        let fewest = counts.values().copied().min().unwrap_or(0);
+        counts.into_iter().filter(|(_, count)| *count >= 2 * fewest).map(|(name, _)| name).collect()
     }
 
     /// Gives a verdict to the tests that got none, and tells whether any of them failed.

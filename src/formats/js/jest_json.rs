@@ -30,21 +30,29 @@ struct Place {
 }
 
 pub fn read(log: &mut Log, out: &mut Collector) {
-    let (mut success, mut interrupted, mut failed) = (true, false, 0u32);
+    let (mut success, mut interrupted, mut failed) = (true, None::<bool>, 0u32);
+    let (mut planned_files, mut files) = (0u64, 0);
     let mut named = Totals::default();
     let walked = Json::new(&mut log.input).object(|json, key| match key {
         "success" => json.set(&mut success),
         "wasInterrupted" => json.set(&mut interrupted),
         "numFailedTests" => json.set(&mut failed),
-        "testResults" => json.array(|json| file(json, &mut named, out)),
+        "numTotalTestSuites" => json.set(&mut planned_files),
+        "testResults" => json.array(|json| {
+            files += 1;
+            file(json, &mut named, out)
+        }),
         _ => json.skip(),
     });
     if walked.is_err() {
         out.cut_off("Jest");
-    } else if interrupted {
+    } else if interrupted == Some(true) {
         out.incomplete("Jest was interrupted");
+    // Vitest writes no `wasInterrupted`, and counts each `describe` as a suite.
+    } else if interrupted.is_some() && named.failed > 0 && files < planned_files {
+        out.incomplete("Jest stopped at its limit of failures");
     } else if !success && named.failed == 0 && named.sum() > 0 {
-        out.incomplete("the runner says that the run failed, but none of its tests did");
+        out.unexplained_failure();
     }
     // Old versions of Vitest count skipped tests as passed, so only the failures are compared.
     out.reconcile("Jest", named, Totals { failed: failed.into(), ..Totals::default() });

@@ -31,6 +31,7 @@ struct Entry {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     document(&mut log.input, None, out);
+    out.may_have_stopped();
 }
 
 /// Reads one document, of the Cypress `spec` if that is known. Returns how many tests failed.

@@ -4,7 +4,7 @@ use super::{Case, Fault, Retried};
 use crate::formats::collect::{Collector, Repeat};
 use crate::formats::input::xml::Tag;
 use crate::formats::js::is_script;
-use crate::formats::{go, pytest, rust, trace};
+use crate::formats::{go, pytest, rust, scan, trace};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, TestId, TestResult};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,6 +33,8 @@ impl Writer {
 /// An open `<testsuite>`.
 pub struct Suite {
     pub writer: Writer,
+    /// It counts failures or errors, and no test in it has had one yet.
+    pub unexplained: bool,
     name: String,
     file: String,
     /// The names of this suite and those around it, and its host: Playwright's project.
@@ -49,7 +51,16 @@ impl Suite {
         // Under stress, nextest writes a suite for each iteration.
         let plain = name.split("@stress-").next().unwrap_or_default();
         let setting = format!("{around}\n{plain}\n{}", tag.get("hostname"));
-        Self { writer, name, file: tag.get("file").into_owned(), setting, held: Vec::new() }
+        let counts = ["failures", "errors"].map(|key| scan::number(&tag.get(key)));
+        let unexplained = counts.iter().any(|count| count.is_some_and(|count| count > 0));
+        Self {
+            writer,
+            unexplained,
+            name,
+            file: tag.get("file").into_owned(),
+            setting,
+            held: Vec::new(),
+        }
     }
 
     pub fn enter(&self, out: &mut Collector) {
@@ -143,7 +154,9 @@ impl Suite {
             || !class.contains(' ') && !is_script(class) && class != "test" && *class != case.name;
         let is_method = || {
             let generated = case.name.starts_with('[') || case.name.starts_with("repetition ");
-            !generated && (class.contains('.') || !case.name.contains(' '))
+            // Kotlin's methods may have spaces, and JUnit 5 then adds their parameters.
+            !generated
+                && (!case.name.contains(' ') || class.contains('.') && case.name.ends_with(')'))
         };
         match self.writer {
             Writer::Nextest => Repeat::Attempt,
@@ -229,7 +242,11 @@ impl Suite {
         if self.writer == Writer::Go {
             drop_parents(&mut self.held);
         }
+        let is_pytest = self.writer == Writer::Pytest && !self.held.is_empty();
         self.held.into_iter().for_each(|test| out.add(test, Repeat::Attempt));
+        if is_pytest {
+            out.may_have_stopped();
+        }
     }
 }
 

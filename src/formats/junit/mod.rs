@@ -43,8 +43,8 @@ pub fn read(log: &mut Log, out: &mut Collector) {
             suite.cut_off();
             suite.finish(out);
         }
-    } else if document.claims_failure && out.failures() == failures {
-        out.incomplete("the JUnit report counts failures or errors, but no test in it failed");
+    } else if document.unexplained || document.claims_failure && out.failures() == failures {
+        out.incomplete("the JUnit report counts failures or errors that none of its tests had");
     }
 }
 
@@ -89,6 +89,8 @@ struct Document {
     suites: Vec<Suite>,
     case: Case,
     claims_failure: bool,
+    /// A suite has closed with failures or errors that none of its tests had.
+    unexplained: bool,
 }
 
 impl Document {
@@ -99,6 +101,9 @@ impl Document {
             match (self.tag.name(), &event) {
                 (b"testcase", Event::Open | Event::Empty) => {
                     self.read_case(event, input)?;
+                    if !self.case.faults.is_empty() {
+                        self.suites.iter_mut().for_each(|suite| suite.unexplained = false);
+                    }
                     self.suites.last_mut()?.add(&self.case, &self.tag, out);
                 }
                 (b"testsuites" | b"testsuite", _) => {
@@ -106,7 +111,9 @@ impl Document {
                         self.open_suite(input, out);
                     }
                     if !matches!(event, Event::Open) {
-                        self.suites.pop()?.finish(out);
+                        let suite = self.suites.pop()?;
+                        self.unexplained |= suite.unexplained;
+                        suite.finish(out);
                         match self.suites.last() {
                             Some(outer) => outer.enter(out),
                             None => return Some(()),
@@ -137,13 +144,12 @@ impl Document {
         if self.suites.len() == NESTING {
             input.stop.too_deep();
         }
-        let counts = ["failures", "errors"].map(|key| scan::number(&self.tag.get(key)));
-        self.claims_failure |= counts.iter().any(|count| count.is_some_and(|count| count > 0));
         if self.suites.is_empty() {
             self.writer = Writer::of_root(&self.tag);
             out.results.may_fail_fast |= self.writer == Writer::Nextest;
         }
         let suite = Suite::new(&self.tag, self.writer, self.suites.last());
+        self.claims_failure |= suite.unexplained;
         suite.enter(out);
         self.suites.push(suite);
     }

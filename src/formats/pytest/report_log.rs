@@ -108,6 +108,7 @@ impl Run {
             }
         }
         self.session.finish(out);
+        out.may_have_stopped();
         out.next_run();
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use indexmap::IndexSet;
 use serde::Deserialize;
 
-use super::{Binary, TIMED_OUT, build_failure};
+use super::{Binary, CargoSays, TIMED_OUT, build_failure};
 use crate::formats::collect::{Collector, Repeat, Totals};
 use crate::formats::input::json;
 use crate::formats::log::Log;
@@ -75,9 +75,11 @@ struct Scope {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let (mut scope, mut announced) = (Scope::default(), None);
-    let mut ran_all = false;
+    let (mut cargo, mut failed_suites) = (CargoSays::default(), 0);
     while let Some(line) = log.line(!scope.open) {
-        ran_all |= !scope.open && super::ran_every_target(line);
+        if !scope.open {
+            cargo.line(line);
+        }
         // Under `--nocapture`, a test's output can come first on the line.
         let record = if line.starts_with('{') {
             Some(line)
@@ -101,13 +103,16 @@ pub fn read(log: &mut Log, out: &mut Collector) {
                     ..Scope::default()
                 };
             }
-            ("suite", "ok" | "failed") => scope.close(&event, out),
+            ("suite", "ok" | "failed") => {
+                failed_suites += usize::from(event.event == "failed");
+                scope.close(&event, out);
+            }
             ("test" | "bench", _) => scope.test(&event, out),
             _ => {}
         }
     }
     scope.abandon(out);
-    out.results.may_fail_fast |= !ran_all;
+    cargo.finish(failed_suites, out);
     if log.cut_within_record() {
         out.cut_off("libtest");
     }

@@ -122,10 +122,29 @@ pub fn failure(kind: FailureKind, output: &str, fallback: &str) -> Failure {
     Failure::from_rust_output(kind, output, note.unwrap_or(fallback))
 }
 
-/// Whether this is the list of failed targets that cargo prints only under `--no-fail-fast`.
-fn ran_every_target(line: &str) -> bool {
-    line.starts_with("error: ")
-        && (line.ends_with(" target failed:") || line.ends_with(" targets failed:"))
+/// What cargo prints between the binaries.
+#[derive(Default)]
+struct CargoSays {
+    failed_binaries: usize,
+    /// It lists the failed targets only under `--no-fail-fast`.
+    ran_all: bool,
+}
+
+impl CargoSays {
+    fn line(&mut self, line: &str) {
+        let Some(error) = line.strip_prefix("error: ") else { return };
+        self.ran_all |= error.ends_with(" target failed:") || error.ends_with(" targets failed:");
+        let starts = ["test failed", "doctest failed", "bench failed"];
+        self.failed_binaries += usize::from(starts.iter().any(|start| error.starts_with(start)));
+    }
+
+    /// A binary can still crash after a clean summary, and then only cargo tells.
+    fn finish(&self, explained: usize, out: &mut Collector) {
+        out.results.may_fail_fast |= !self.ran_all;
+        if self.failed_binaries > explained {
+            out.incomplete("cargo says that a test binary failed, but none of its tests did");
+        }
+    }
 }
 
 /// The reason, if this is cargo saying that the build failed.

@@ -23,7 +23,7 @@ pub fn read(log: &mut Log, out: &mut Collector) {
     declared_failed |= xctest.finish(out);
     testing.finish(out);
     if declared_failed && out.failures() == failures {
-        out.incomplete("the runner says that the run failed, but none of its tests did");
+        out.unexplained_failure();
     }
     // Parallel xcodebuild prints no summary, so only half a line can show that its log is cut off.
     let ends = |last: &str| {

@@ -23,7 +23,9 @@ pub fn opens(line: &str) -> bool {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut stream = Stream::default();
+    let (failures, mut declared_failed) = (out.failures(), false);
     while let Some(line) = log.line(stream.is_whole() || !stream.declared) {
+        declared_failed |= line.trim_ascii_end() == "Result: FAIL";
         if stream.ends_before(line) {
             std::mem::take(&mut stream).finish(out);
         }
@@ -32,6 +34,9 @@ pub fn read(log: &mut Log, out: &mut Collector) {
     // One stray `ok 1` in another runner's log is no stream.
     if stream.declared || stream.failed || log.at_end() {
         stream.finish(out);
+    }
+    if declared_failed && out.failures() == failures {
+        out.unexplained_failure();
     }
 }
 
@@ -118,6 +123,8 @@ impl Stream {
             && (text.starts_with('#') || indent > point.indent)
         {
             point.details.push_line(text);
+        } else if line.starts_with("Dubious, test returned") && !self.failed {
+            out.incomplete(format!("{} failed outside its tests", self.file));
         } else if let Some(file) = proved_file(line) {
             file.clone_into(&mut self.file);
         } else {

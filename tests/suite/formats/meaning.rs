@@ -192,7 +192,9 @@ fn junit_repeats_are_retries_only_for_a_class_and_a_method() {
         .len()
             == 1
     };
-    assert!(repeated("", "classname='shop.CartTest' name='adds an item'"));
+    assert!(repeated("", "classname='shop.CartTest' name='adds an item()'"));
+    assert!(repeated("", "classname='shop.CartTest' name='adds(int, String)'"));
+    assert!(!repeated("", "classname='shop.CartTest' name='adds an item'"));
     assert!(!repeated("", "classname='shop.CartTest' name='[1] true'"));
     assert!(!repeated("", "classname='cart.test.js' name='adds'"));
     assert!(!repeated("", "classname='cart' name='adds' file='cart.test.js'"));
@@ -241,6 +243,15 @@ fn a_failure_that_no_test_explains_is_incomplete() {
         "{\"numTotalTests\":1,\"success\":false,\"testResults\":[{\"assertionResults\":[{\"status\":\"passed\"}]}]}",
         "=== test session starts ===\nt.py::test_a PASSED [100%]\n=== 1 passed, 1 error in 0.01s ===\n",
         "=== RUN   TestA\n--- PASS: TestA (0.00s)\nPASS\nok  \tshop\t0.1s\nFAIL\n",
+        "{\"type\":\"suite\",\"event\":\"started\",\"test_count\":1}\n{\"type\":\"test\",\"name\":\"a\",\"event\":\"ok\"}\n\
+         {\"type\":\"suite\",\"event\":\"ok\",\"passed\":1}\nerror: test failed, to rerun pass `--lib`\n",
+        "t/a.t .. \n1..1\nok 1 - adds\nDubious, test returned 255 (wstat 65280, 0xff00)\n",
+        "t/a.t .. \n1..1\nok 1 - adds\nAll 1 subtests passed\nResult: FAIL\n",
+        // Another suite's retry explains nothing.
+        "<testsuites><testsuite name='a'><testcase name='x'><flakyFailure/></testcase></testsuite>\
+         <testsuite name='b' errors='1'/></testsuites>",
+        "{\"numTotalTests\":1,\"numTotalTestSuites\":3,\"wasInterrupted\":false,\
+         \"testResults\":[{\"assertionResults\":[{\"status\":\"failed\"}]}]}",
         "Test case 'A.b()' passed on 'My Mac - xctest (1)' (0.1 seconds)\n** TEST FAILED **\n",
     ] {
         let results = read(text);
@@ -310,4 +321,45 @@ fn what_writers_fail_to_escape_is_read() {
     assert_eq!(tests(half_a_pair), ["\u{fffd} 😀: pass"]);
     let latin = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase name='gr\xf6\xdfe & co'/></testsuite>";
     assert_eq!(tests(latin), ["größe & co: pass"]);
+}
+
+fn go_run(tests: &[(&str, &str)]) -> String {
+    let test = |(name, verdict): &(&str, &str)| {
+        format!("=== RUN   {name}\n--- {verdict}: {name} (0.00s)\n")
+    };
+    tests.iter().map(test).collect::<String>() + "FAIL\nFAIL\tshop\t0.1s\n"
+}
+
+#[test]
+fn a_go_test_that_comes_more_often_than_the_others_is_two_tests() {
+    let [failed, passed, other] = [("TestA", "FAIL"), ("TestA", "PASS"), ("TestB", "PASS")];
+    assert_eq!(tests(go_run(&[failed, other, passed, other]))[0], "shop TestA: fail pass");
+    assert_eq!(tests(go_run(&[failed, other, passed]))[0], "shop TestA?: fail");
+}
+
+#[test]
+fn what_a_go_parent_reports_is_part_of_its_failed_subtest_s_signature() {
+    let signature = |own: &str| {
+        let log = format!(
+            "=== RUN   TestA\n=== RUN   TestA/b\n    a_test.go:5: late\n=== NAME  TestA\n{own}\
+             --- FAIL: TestA (0.00s)\n    --- FAIL: TestA/b (0.00s)\nFAIL\nFAIL\tshop\t0.1s\n"
+        );
+        failure(&read(log), "TestA/b").signature()
+    };
+    assert_eq!(signature("").as_str(), "a_test.go: late");
+    assert_ne!(signature("    a_test.go:9: the total is wrong\n"), signature(""));
+}
+
+#[test]
+fn a_failure_that_comes_last_may_have_stopped_pytest_or_mocha() {
+    let pytest = |cases| format!("<testsuite name='pytest'>{cases}</testsuite>");
+    let [passed, failed] = ["<testcase name='a'/>", "<testcase name='b'><failure/></testcase>"];
+    assert!(read(pytest([passed, failed].concat())).may_fail_fast);
+    assert!(!read(pytest([failed, passed].concat())).may_fail_fast);
+    for log in [
+        r#"{"stats":{"tests":1},"tests":[{"fullTitle":"a","err":{"message":"no"}}]}"#,
+        r#"{"$report_type":"TestReport","nodeid":"t.py::a","outcome":"failed","when":"call"}"#,
+    ] {
+        assert!(read(log).may_fail_fast, "{log}");
+    }
 }

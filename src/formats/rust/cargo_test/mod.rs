@@ -1,15 +1,18 @@
 //! The text that `cargo test`, or one libtest binary, prints.
 
+mod line;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Binary, build_failure};
+use self::line::{announced_count, result, summary, verdict_of};
+use super::{Binary, CargoSays, build_failure};
 use crate::formats::collect::{Collector, Repeat, Totals, attempt};
 use crate::formats::input::Excerpt;
 use crate::formats::log::Log;
-use crate::formats::{scan, trace};
+use crate::formats::trace;
 use crate::model::{Failure, FailureKind, Outcome};
 
 /// Binaries that crashed pile up as open blocks. Tests that run tests never nest this deep.
@@ -23,12 +26,12 @@ pub fn opens(line: &str) -> bool {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = Run::default();
-    let mut ran_all = false;
     while let Some(line) = log.line(run.open.is_empty()) {
-        ran_all |= run.open.is_empty() && super::ran_every_target(line);
+        if run.open.is_empty() {
+            run.cargo.line(line);
+        }
         run.line(line, out);
     }
-    out.results.may_fail_fast |= !ran_all;
     while !run.open.is_empty() {
         run.abandon_outermost(out);
     }
@@ -43,9 +46,7 @@ pub fn read(log: &mut Log, out: &mut Collector) {
     if log.unended().is_some_and(|last| last.starts_with("test result: ") && !is_whole(last)) {
         out.cut_off("cargo test");
     }
-    if run.cargo_failures > run.failed_blocks {
-        out.incomplete("cargo says that a test binary failed, but none of its tests did");
-    }
+    run.cargo.finish(run.failed_blocks, out);
 }
 
 #[derive(Default)]
@@ -58,7 +59,7 @@ struct Run {
     /// a crash. It was a child if the outer block gets its summary after all.
     open: Vec<Block>,
     failed_blocks: usize,
-    cargo_failures: usize,
+    cargo: CargoSays,
 }
 
 impl Run {
@@ -76,8 +77,6 @@ impl Run {
             (self.announced, self.awaited) = (Some(binary), true);
         } else if let Some(count) = announced_count(line) {
             self.start(count, out);
-        } else if is_cargo_failure(line) && self.open.is_empty() {
-            self.cargo_failures += 1;
         } else if let Some(block) = self.open.last_mut() {
             block.result_line(line, out);
         } else if let Some(reason) = build_failure(line) {
@@ -339,52 +338,4 @@ impl Block {
             test.outcome = Some(Outcome::Fail);
         }
     }
-}
-
-fn announced_count(line: &str) -> Option<u64> {
-    let (count, rest) = line.strip_prefix("running ")?.split_once(' ')?;
-    let plain = matches!(rest.trim_end(), "test" | "tests") || rest.contains(" (shuffle seed: ");
-    scan::number(count).filter(|_| plain)
-}
-
-fn summary(line: &str) -> Option<Totals> {
-    let counts = line.strip_prefix("test result: ").filter(|rest| rest.contains(" ignored"))?;
-    let count = |word| scan::count_of(counts, word);
-    Some(Totals {
-        passed: count("passed") + count("measured"),
-        failed: count("failed"),
-        skipped: count("ignored"),
-    })
-}
-
-fn is_cargo_failure(line: &str) -> bool {
-    ["error: test failed", "error: doctest failed", "error: bench failed"]
-        .iter()
-        .any(|s| line.starts_with(s))
-}
-
-/// The name and what follows it in `test NAME ... ok`, or in `NAME --- FAILED` of `--quiet`.
-fn result(line: &str) -> Option<(&str, &str)> {
-    if let Some(name) = line.strip_suffix(" --- FAILED") {
-        return Some((name, "FAILED"));
-    }
-    let (before, verdict) =
-        scan::split(line, " ... ").or_else(|| Some((line.strip_suffix(" ...")?, "")))?;
-    // Another thread's output can come first on the line.
-    let glued = || Some(before.rsplit_once("test ")?.1).filter(|name| !name.contains(' '));
-    let name = before.strip_prefix("test ").or_else(glued)?.trim_end();
-    let modes = [" - should panic", " - compile fail", " - compile"];
-    Some((modes.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name), verdict))
-}
-
-fn verdict_of(text: &str) -> (Option<Outcome>, Option<Duration>) {
-    let (word, duration) = scan::timed(text, " <", ">").unzip();
-    let outcome = match word.unwrap_or(text).trim_end() {
-        "ok" => Some(Outcome::Pass),
-        "FAILED" | "FAILED (time limit exceeded)" => Some(Outcome::Fail),
-        "ignored" => Some(Outcome::Skip),
-        other if other.starts_with("ignored, ") => Some(Outcome::Skip),
-        other => other.starts_with("bench: ").then_some(Outcome::Pass),
-    };
-    (outcome, duration)
 }
