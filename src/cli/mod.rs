@@ -11,6 +11,7 @@ use clap::{CommandFactory, Parser};
 use self::output::show;
 use crate::commands::{self, Common};
 use crate::model::{Exit, Problem, Secrets};
+use crate::report::{Message, Show};
 
 /// Tells flaky test failures from real ones, and makes flaky tests fail on demand
 #[derive(Debug, Parser)]
@@ -19,7 +20,7 @@ use crate::model::{Exit, Problem, Secrets};
     bin_name = "cargo flaky",
     version,
     max_term_width = 100,
-    after_help = "Start with `cargo flaky run` in place of `cargo nextest run` or `cargo test`.\n\n\
+    after_help = "Start with `cargo flaky run` in place of `cargo nextest run`, or with `--doc` in place of `cargo test`.\n\n\
         Exit codes: 0 green, 1 red, 2 wrong usage or unreadable input, 3 could not build or start, \
         130 interrupted."
 )]
@@ -97,33 +98,31 @@ pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
 }
 
 fn execute(command: &Command, common: &Common) -> Result<Exit> {
-    match command {
-        Command::Run(args) => show(common, commands::run::execute(args, common)?),
-        Command::Gate(args) => show(common, commands::gate::execute(args, common)?),
-        Command::Status(args) => show(common, commands::status::execute(args, common)?),
-        Command::Report(args) => show(common, commands::report::execute(args, common)?),
-        Command::Repeat(args) => show(common, commands::repeat::execute(args, common)?),
-        Command::Stress(args) => show(common, commands::stress::execute(args, common)?),
-        Command::Diagnose(args) => show(common, commands::diagnose::execute(args, common)?),
-        Command::Verify(args) => show(common, commands::verify::execute(args, common)?),
-        Command::Bisect(args) => show(common, commands::bisect::execute(args, common)?),
-        Command::Fix(args) => show(common, commands::fix::execute(args, common)?),
-        Command::Pin(args) => show(common, commands::pin::execute(args, common)?),
-        Command::Unpin(args) => show(common, commands::pin::unpin(args, common)?),
-        Command::Profile(args) => show(common, commands::profile::execute(args, common)?),
-        Command::History(args) => show(common, commands::history::execute(args, common)?),
+    let value: Box<dyn Show> = match command {
+        Command::Run(args) => Box::new(commands::run::execute(args, common)?),
+        Command::Gate(args) => Box::new(commands::gate::execute(args, common)?),
+        Command::Status(args) => Box::new(commands::status::execute(args, common)?),
+        Command::Report(args) => Box::new(commands::report::execute(args, common)?),
+        Command::Repeat(args) => Box::new(commands::repeat::execute(args, common)?),
+        Command::Stress(args) => Box::new(commands::stress::execute(args, common)?),
+        Command::Diagnose(args) => Box::new(commands::diagnose::execute(args, common)?),
+        Command::Verify(args) => Box::new(commands::verify::execute(args, common)?),
+        Command::Bisect(args) => Box::new(commands::bisect::execute(args, common)?),
+        Command::Fix(args) => Box::new(commands::fix::execute(args, common)?),
+        Command::Pin(args) => Box::new(commands::pin::execute(args, common)?),
+        Command::Unpin(args) => Box::new(commands::pin::unpin(args, common)?),
+        Command::Profile(args) => Box::new(commands::profile::execute(args, common)?),
+        Command::History(args) => commands::history::execute(args, common)?,
         #[cfg(feature = "mcp")]
-        Command::Mcp => crate::mcp::serve(common).map(|()| Exit::Green),
+        Command::Mcp => return crate::mcp::serve(common).map(|()| Exit::Green),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "cargo-flaky", &mut script);
             let script = String::from_utf8(script)?;
-            show(
-                common,
-                crate::report::Message::new(&script, serde_json::json!({ "script": script })),
-            )
+            Box::new(Message::new(&script, serde_json::json!({ "script": script })))
         }
-    }
+    };
+    show(common, value)
 }
 
 #[cfg(test)]

@@ -19,9 +19,9 @@ pub fn choose_colour(choice: Option<clap::ColorChoice>) {
     }
 }
 
-pub fn show(common: &Common, value: impl Show) -> Result<Exit> {
+pub fn show(common: &Common, value: Box<dyn Show>) -> Result<Exit> {
     // The process ends next, and freeing a large run test by test would only delay that.
-    let value = std::mem::ManuallyDrop::new(value);
+    let value = Box::leak(value);
     let (printed, file) = match &common.markdown {
         Some(path) if path == "-" => (value.markdown(), None),
         file => (value.terminal(), file.as_ref()),

@@ -13,6 +13,7 @@ use crate::judge::Judge;
 use crate::model::finding::{Finding, Note};
 use crate::model::{Code, Environment, Fingerprint, History, Pins, Run, RunInfo, RunKind, TestId};
 use crate::process::console;
+use crate::runner::Selection;
 use crate::workspace::ci::Ci;
 use crate::workspace::{Outputs, Snapshot, Workspace, files};
 
@@ -44,6 +45,15 @@ pub struct Common {
     /// Also write the result as Markdown (`-` prints it instead)
     #[arg(long, global = true, value_name = "FILE")]
     pub markdown: Option<Utf8PathBuf>,
+}
+
+impl Common {
+    /// What a command that we suggest needs to find and build the same tests, from the same folder.
+    pub fn hint_flags(&self, selection: &Selection) -> Vec<String> {
+        let mut selection = selection.clone();
+        selection.manifest.clone_from(&self.manifest_path);
+        selection.for_replay()
+    }
 }
 
 pub struct Context {
@@ -107,7 +117,7 @@ impl Context {
 
     /// Stores a finding about `test`, on the same terms as a run.
     pub fn note(&self, test: &TestId, finding: Finding) {
-        let commit = self.workspace.repo.as_ref().and_then(|repo| repo.commit("HEAD"));
+        let commit = self.workspace.repo.as_ref().and_then(|repo| repo.head());
         let note = Note { test: test.clone(), time: Timestamp::now(), commit, finding };
         if self.records()
             && let Err(error) = self.store.note(&note)

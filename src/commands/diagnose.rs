@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Common;
 use super::experiment::{self, Terms};
+use crate::model::Secrets;
 use crate::model::finding::Finding;
 use crate::process::interrupt;
 use crate::provoke::{self, Budget, parse_time};
@@ -41,6 +42,13 @@ pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     if diagnosis.reproduction.is_some() && diagnosis.location.is_none() {
         diagnosis.location = markers::locate(&context.workspace, &test);
     }
+    // These quote paths that the test used.
+    for text in
+        diagnosis.evidence.iter_mut().chain([&mut diagnosis.summary]).chain(&mut diagnosis.cure)
+    {
+        *text = Secrets::of_process().mask(text).into_owned();
+    }
     context.note(&test, Finding::Diagnosed(Box::new(diagnosis.clone())));
-    Ok(Diagnosed { test, diagnosis, failed_at: trial.failure.and_then(|failure| failure.location) })
+    let failed_at = trial.failure.and_then(|failure| failure.location);
+    Ok(Diagnosed { test, diagnosis, failed_at, flags: common.hint_flags(&args.terms.selection) })
 }

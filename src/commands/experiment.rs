@@ -64,9 +64,13 @@ pub fn resolve(name: &str, lab: &Lab, history: &History) -> Result<TestId, Probl
         only(select::among(name, lab.selected()))
             .or_else(|| only(select::among(name, known)))
             .ok_or_else(|| match only(select::among(name, &history.names)) {
+                Some(test) if test.is_doctest() || !lab.is_member(test.package()) => {
+                    Problem::usage(format!("`{test}` is not in a Rust test binary"))
+                        .help("repeat its own test command with `cargo flaky repeat --command`")
+                }
                 Some(test) if !lab.tests().any(|built| built.package() == test.package()) => {
                     problem.help(format!(
-                        "history has `{test}`; if that is a Rust test, build it with `-p {}`",
+                        "history has `{test}`; build it with `-p {}`",
                         test.package()
                     ))
                 }

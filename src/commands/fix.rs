@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Common, Context, select};
+use super::{Common, Context, select, verify};
 use crate::model::{Exit, Secrets};
 use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
@@ -38,9 +38,13 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let prompt = Prompt {
         record: &context.judge(&history).record(&test),
         location: markers::locate(&context.workspace, &test),
-        notes: history.notes_on(&test).collect(),
+        findings: history.findings_on(&test).collect(),
         is_rust: context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(&test)),
-        flags: args.selection.for_replay(),
+        flags: [
+            args.selection.for_replay(),
+            verify::lacking_flags(&context, &history, &test, &args.selection),
+        ]
+        .concat(),
         test: &test,
     };
     // History may come from a machine that did not know this one's secrets.

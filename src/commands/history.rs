@@ -2,17 +2,18 @@
 
 use std::io::{BufWriter, ErrorKind, Write};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::{Span, Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
 use super::{Common, Context, import};
+use crate::git::is_bare_repository;
 use crate::git::remote::{Remote, hide_credentials};
 use crate::history::{self, Added, Bounds, PrunedRuns, Shared, Store};
 use crate::model::{Problem, text};
 use crate::process::{console, interrupt};
-use crate::report::history::{self as render, Answer};
+use crate::report::history as render;
 use crate::report::{Message, Show};
 
 #[derive(Debug, clap::Args)]
@@ -91,13 +92,14 @@ struct Prune {
 }
 
 fn time_ago(age: &str) -> Result<Timestamp> {
+    ensure!(!age.ends_with(['m', 'M']), "that could be months or minutes; write 6mo or 6min");
     let age: Span = age.parse().ok().context("give a number and a unit, such as 90d, 6mo or 1y")?;
     Ok(Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs())?.timestamp())
 }
 
-pub fn execute(args: &Args, common: &Common) -> Result<Answer> {
+pub fn execute(args: &Args, common: &Common) -> Result<Box<dyn Show>> {
     let context = || Context::open(common);
-    let shown: Box<dyn Show> = match &args.command {
+    Ok(match &args.command {
         Command::Path => {
             let root = context()?.store.root;
             Box::new(Message::new(root.as_str(), json!({ "path": root })))
@@ -107,8 +109,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Answer> {
         Command::Sync { store, push } => Box::new(sync(&context()?, store, *push)?),
         Command::Export(args) => Box::new(export(&context()?, args)?),
         Command::Prune(args) => Box::new(prune(&context()?, args)?),
-    };
-    Ok(Answer(shown))
+    })
 }
 
 fn merge(root: &Utf8Path, dirs: &[Utf8PathBuf]) -> Result<Message> {
@@ -138,6 +139,11 @@ fn require_folder(dir: &Utf8Path) -> Result<(), Problem> {
 fn shared(context: &Context, store: &str) -> Result<Result<Shared>, Problem> {
     let git = |address| Remote::new(address, context.workspace.repo.as_ref()).map(Shared::Git);
     let wrong = || Problem::usage(format!("`{}` names no store", hide_credentials(store)));
+    let is_repository = || {
+        let (path, repo) = (Utf8Path::new(store), context.workspace.repo.as_ref());
+        is_bare_repository(path)
+            || (!path.exists() && repo.is_some_and(|repo| repo.has_remote(store)))
+    };
     match store.strip_prefix("git:") {
         // Not the prefix, but the scheme of a URL.
         Some(rest) if rest.starts_with("//") => Ok(git(store)),
@@ -146,6 +152,9 @@ fn shared(context: &Context, store: &str) -> Result<Result<Shared>, Problem> {
         None if store.contains("://") || store.starts_with("git@") => Err(wrong().help(
             "put `git:` before a repository's URL; for a bucket, sync a folder and copy that",
         )),
+        None if is_repository() => {
+            Err(wrong().help(format!("for that repository, write `git:{store}`")))
+        }
         None if !store.is_empty() => Ok(Ok(Shared::Folder(store.into()))),
         _ => Err(wrong().help("give a folder, or a git remote such as `git:origin`")),
     }
@@ -215,14 +224,14 @@ fn prune(context: &Context, args: &Prune) -> Result<Message> {
         Some(store) => shared(context, store)??,
         None => Shared::Folder(context.store.root.clone()),
     };
-    let bounds = Bounds { before: args.older_than, keep: args.keep };
+    let bounds = Bounds { before: args.older_than, keep: args.keep, dry_run: args.dry_run };
     let (pruned, unusable) = target
         .open(!args.dry_run, |root| {
             if args.store.is_some() {
                 require_folder(root)?;
             }
             let (stores, unusable) = chosen(context, root);
-            let pruned = stores.iter().map(|store| store.prune(bounds, args.dry_run));
+            let pruned = stores.iter().map(|store| store.prune(bounds));
             Ok((pruned.collect::<Result<Vec<_>>>()?, target.reworded(root, &unusable)))
         })
         .with_context(|| format!("cannot prune {target}"))?;

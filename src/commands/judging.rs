@@ -8,7 +8,7 @@ use camino::Utf8PathBuf;
 use super::{Context, publish};
 use crate::judge::retry::{Retries, Step};
 use crate::judge::{Doubt, Facts};
-use crate::model::{Deny, Judgement, Outcome, Results, TestResult, text};
+use crate::model::{Deny, Judgement, Outcome, Results, TestId, TestResult, text};
 use crate::process::console;
 use crate::report::{junit, style};
 use crate::runner::Rerun;
@@ -71,6 +71,21 @@ pub fn doubt_changes(
     for test in failed_and_passed(results) {
         if let Some(file) = change_for(&test.id) {
             facts.doubts.insert(test.id.clone(), Doubt::FileChanged(file));
+        }
+    }
+}
+
+/// Of pins that have expired, or that miss a failed test for want of its suite.
+pub fn warn_of_idle_pins(context: &Context, results: &Results) {
+    warn_of_expired_pins(context);
+    for TestResult { id, .. } in results.tests.iter().filter(|test| test.has(Outcome::Fail)) {
+        let bare = TestId::new("", &*id.name);
+        if context.pins.get(id).is_none() && context.pins.get(&bare).is_some() {
+            console::warn(format_args!(
+                "the pin on {} in {SETTINGS_FILE} applies only with `suite = \"{}\"`",
+                style::test(&bare),
+                style::inert(&id.suite),
+            ));
         }
     }
 }

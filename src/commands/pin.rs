@@ -14,7 +14,8 @@ use crate::workspace::{SETTINGS_FILE, files};
 #[derive(Debug, clap::Args)]
 #[command(
     group(clap::ArgGroup::new("mode").multiple(false)),
-    after_help = "With no mode, the test goes into quarantine: it gets retries, and still blocks if it never passes.\n\n\
+    after_help = "With no mode, the test goes into quarantine: it gets retries, and still blocks if it never passes. \
+        The pin is kept in .config/flaky.toml; for a Rust test, the `quarantine` profile in .config/nextest.toml is written too.\n\n\
         Examples:\n  cargo flaky pin adds_item --reason 'races with the cache'\n  \
         cargo flaky pin uploads_photo --mute --until 2030-03-01"
 )]
@@ -34,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// The last day on which the pin applies, as YYYY-MM-DD in UTC
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_name = "DATE", value_parser = date)]
     until: Option<Date>,
     #[command(flatten)]
     selection: Selection,
@@ -45,6 +46,10 @@ pub struct Args {
 pub struct UnpinArgs {
     /// A pinned test's full id, its name, or a part that only it has
     test: String,
+}
+
+fn date(text: &str) -> Result<Date, &'static str> {
+    text.parse().map_err(|_| "give a date as YYYY-MM-DD")
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Message> {

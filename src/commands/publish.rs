@@ -8,7 +8,7 @@ use super::Context;
 use crate::model::{Judged, Judgement, Location};
 use crate::process::console;
 use crate::report::{github, markdown};
-use crate::workspace::ci::Locator;
+use crate::workspace::Locator;
 
 /// GitHub drops the whole of a step's summary that is larger.
 const SUMMARY_BYTES: u64 = 1 << 20;

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::experiment::{self, Terms};
 use super::{Common, Context, gate};
 use crate::model::trial::Trial;
-use crate::model::{Exception, Fingerprint, Outcome, PastAttempt, Problem, Run, RunKind, Verdict};
+use crate::model::{Exception, Outcome, PastAttempt, Problem, Run, RunKind, Verdict};
 use crate::process::{console, interrupt};
-use crate::provoke::{self, Budget, Case, Until, parse_time};
+use crate::provoke::{self, Budget, Case, Lab, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
 use crate::runner::{Selection, template};
@@ -26,7 +26,7 @@ pub struct Args {
     /// Each by its id, its name or a part of it [default: all that are selected]
     #[arg(value_name = "TEST")]
     pub names: Vec<String>,
-    /// How many runs of each [default: 100, or 10 of a command]
+    /// How many runs of each [default: 100, or 10 of a command; with --time, as many as fit]
     #[arg(long, short = 'n', value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub runs: Option<u64>,
     /// Stop after this long in all, such as 30s
@@ -69,17 +69,14 @@ fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
     let (started, all) = (Instant::now(), Budget::new(args.time, args.runs(RUNS)));
     let mut trials = Vec::new();
     for (test, done) in tests.iter().zip(0..) {
-        let share = args
-            .time
-            .map(|time| time.saturating_sub(started.elapsed()) / (tests.len() - done) as u32);
-        let budget = share.map_or(all, |share| all.within(share));
+        let budget = all.share(tests.len() - done);
         trials.push(match interrupt::requested() {
             true => Trial::new(test.clone()),
             false => provoke::repeat(&lab, test, &Case::default(), budget, Until::Spent)?,
         });
     }
     let elapsed = started.elapsed();
-    record(&context, &trials, before.as_ref(), lab.direct.fingerprint, false);
+    record(&context, &trials, before.as_ref(), Some((&lab, &args.selection)), false);
     Ok(Trials::new(trials, elapsed, interrupt::requested()))
 }
 
@@ -114,7 +111,7 @@ fn record(
     context: &Context,
     trials: &[Trial],
     before: Option<&Snapshot>,
-    build: Option<Fingerprint>,
+    built: Option<(&Lab, &Selection)>,
     incomplete: bool,
 ) {
     let ran: Vec<_> = trials.iter().filter(|trial| trial.verdict() != Verdict::Unrun).collect();
@@ -132,7 +129,9 @@ fn record(
             exception.verdict = Verdict::Failed;
         }
     }
-    let code = before.map(|files| files.code(&context.workspace, build)).unwrap_or_default();
+    let build = built.and_then(|(lab, _)| lab.direct.fingerprint);
+    let mut code = before.map(|files| files.code(&context.workspace, build)).unwrap_or_default();
+    code.flags.extend(built.into_iter().flat_map(|(_, selection)| selection.code_flags()));
     let mut info = context.run_info(RunKind::Repeat, code);
     (info.ok, info.incomplete) = (exceptions.is_empty() && !incomplete, incomplete);
     context.record(Run {

@@ -13,7 +13,7 @@ use crate::model::Standing;
 use crate::process::console;
 use crate::report::html::Report;
 use crate::report::{Show, style};
-use crate::workspace::ci::Locator;
+use crate::workspace::Locator;
 use crate::workspace::files;
 use crate::workspace::owners::Owners;
 

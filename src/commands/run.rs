@@ -9,7 +9,7 @@ use super::judging::{self, Options};
 use super::vet::{self, Vetting};
 use super::{Common, Context};
 use crate::judge::{Facts, Judge};
-use crate::model::{PinMode, Results, RunInfo, RunKind, TestId, TestResult};
+use crate::model::{Code, PinMode, Results, RunInfo, RunKind, TestId, TestResult};
 use crate::process::{Stream, console, interrupt};
 use crate::report::style;
 use crate::report::summary::Summary;
@@ -24,7 +24,7 @@ use crate::runner::{Built, Extra, Plan, Rerun, Runner, Selection, Setup};
         cargo flaky run --runner libtest -- --test-threads 4"
 )]
 pub struct Args {
-    /// Run the doctests too
+    /// Run the doctests too, as `cargo test` does
     #[arg(long)]
     doc: bool,
     #[command(flatten)]
@@ -39,6 +39,10 @@ pub struct Args {
 
 pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let extra = Extra::parse(&args.runner_args);
+    let mut flags = common.hint_flags(&args.selection);
+    if extra.runs_ignored() || args.selection.run_ignored.is_some() {
+        flags.extend(["--run-ignored", "all"].map(String::from));
+    }
     let (workspace, setup) = Setup::new(&args.selection, extra, common.manifest_path.as_deref())?;
     let context = Context::of(workspace, common)?;
     let doctests =
@@ -53,7 +57,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     });
     let mut built = built?;
     let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
-    let info = context.run_info(RunKind::Run, code.unwrap_or_default());
+    let code = Code { flags: args.selection.code_flags(), ..code.unwrap_or_default() };
+    let info = context.run_info(RunKind::Run, code);
     // A build may write a lock file or generated sources, which is no change between attempts.
     let before = if built.wrote_since(started, &context.workspace) {
         context.snapshot(outputs)
@@ -72,10 +77,21 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let (mut results, red) =
         test(built.runner(), doctests.as_ref(), &plan, judge, &info, &mut facts)?;
 
+    if results.unnamed_passes == 0 && !results.tests.iter().any(TestResult::ran) {
+        let advice = match args.selection.partition {
+            Some(_) => "a `hash:` shard of few tests can be empty, so use fewer shards",
+            None => "check the filters, and add --workspace or --doc if the tests are there",
+        };
+        results.incomplete.get_or_insert(format!("no test ran; {advice}"));
+    }
+    if !args.doc && args.selection.replaces_cargo_test() {
+        console::progress("Skipping", "any doctests; `--doc` runs them, as `cargo test` does");
+    }
+
     judging::doubt_changes(&context, before.as_ref(), outputs, &results, &mut facts);
     let flaky: Vec<_> = judging::failed_and_passed(&results).map(|test| test.id.clone()).collect();
     facts.denied.extend(built.runner().denies(&flaky)?);
-    judging::warn_of_expired_pins(&context);
+    judging::warn_of_idle_pins(&context, &results);
     warn_of_gone_pins(&context, &built, &results);
     let vetting = Vetting { options: &args.vetting, context: &context, selection: &args.selection };
     if vetting.is_on() && !red {
@@ -88,7 +104,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         context.record(run);
     }
     judging::hand_over(&context, &args.options, &judgement)?;
-    Ok(Summary { judgement, ran_here: true })
+    Ok(Summary { judgement, flags: Some(flags) })
 }
 
 /// The main pass and its retries, and whether they leave the run red for certain.
@@ -117,11 +133,6 @@ fn test(
         let mut rest = runner.resume(plan, std::mem::take(&mut results.unrun))?;
         red = confirm(runner, &mut rest)?;
         results.append(rest);
-    }
-    if results.unnamed_passes == 0 && !results.tests.iter().any(TestResult::ran) {
-        let why =
-            "no test ran; check the filters, and add --workspace or --doc if the tests are there";
-        results.incomplete.get_or_insert(why.into());
     }
     Ok((results, red))
 }

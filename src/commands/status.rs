@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Common, Context, judging, select};
+use crate::history::Store;
 use crate::report::status::Status;
 use crate::runner::Selection;
 
@@ -33,6 +34,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Status> {
         runs: history.total_runs(),
         recent_runs: history.runs.iter().map(|run| run.info.time).collect(),
         environment: context.store.environment.clone(),
+        others: match history.total_runs() {
+            0 => Store::all(&context.store.root).0.into_iter().map(|it| it.environment).collect(),
+            _ => Vec::new(),
+        },
         story: args.test.is_some(),
         first_is_rust: tests.first().is_some_and(|standing| is_rust(&standing.test)),
         tests,

@@ -1,6 +1,6 @@
 //! `stress`: provokes tests until each has a failure that can be replayed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,9 +9,10 @@ use super::experiment::{Terms, compare, named, none_selected, unskipped};
 use super::{Common, Context};
 use crate::model::finding::{Finding, Lever};
 use crate::model::trial::Trial;
-use crate::model::{Outcome, PinMode, Problem, TestId};
-use crate::process::interrupt;
+use crate::model::{History, Outcome, PinMode, Problem, TestId};
+use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Lab, Options, REPLAY_RUNS, Until, parse_time};
+use crate::report::style;
 use crate::report::trial::Trials;
 use crate::workspace::markers::Functions;
 
@@ -57,11 +58,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let tests = if !args.names.is_empty() {
         named(&args.names, &lab, &history)?
     } else if args.quarantined {
-        let standings = context.judge(&history).standings().0.into_iter();
-        let kept = standings
-            .filter(|standing| standing.quarantine.is_some_and(|mode| mode != PinMode::Never));
-        let kept: Vec<_> = kept.map(|standing| standing.test).collect();
-        lab.selected().filter(|test| kept.contains(test)).cloned().collect()
+        quarantined(&context, &history, &lab)
     } else if args.all || !args.terms.selection.filterset.is_empty() {
         unskipped(&context, lab.selected())
     } else {
@@ -100,6 +97,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
         }
     }
     let mut trials = Trials::new(trials, elapsed, interrupt::requested());
+    trials.flags = common.hint_flags(&args.terms.selection);
     trials.total = Some(lab.started.elapsed());
     Ok(trials)
 }
@@ -113,6 +111,22 @@ fn with_control(mut trial: Trial) -> Trial {
     trial
 }
 
+fn quarantined(context: &Context, history: &History, lab: &Lab) -> Vec<TestId> {
+    let standings = context.judge(history).standings().0.into_iter();
+    let kept = standings.filter(|it| it.quarantine.is_some_and(|mode| mode != PinMode::Never));
+    let kept: BTreeSet<_> = kept.map(|standing| standing.test).collect();
+    if kept.is_empty() {
+        console::progress("Idle", "no test is in quarantine");
+    }
+    for test in kept.iter().filter(|test| lab.direct.listed(test).is_none()) {
+        console::warn(format_args!(
+            "{} is in quarantine, but not among the tests that were built",
+            style::test(test)
+        ));
+    }
+    lab.selected().filter(|test| kept.contains(test)).cloned().collect()
+}
+
 fn marked(context: &Context, lab: &Lab) -> Result<Vec<TestId>, Problem> {
     let mut suites = BTreeMap::new();
     let marked = lab.selected().filter(|test| {
@@ -121,6 +135,6 @@ fn marked(context: &Context, lab: &Lab) -> Result<Vec<TestId>, Problem> {
     });
     Some(unskipped(context, marked)).filter(|tests| !tests.is_empty()).ok_or_else(|| {
         Problem::usage("no test is marked `// TIMING:`")
-            .help("put that comment on the tests that depend on timing, name a test, or pass --quarantined or --all")
+            .help("put that comment on the tests that depend on timing, name a test, or pass --workspace, --quarantined or --all")
     })
 }

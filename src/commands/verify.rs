@@ -12,7 +12,9 @@ use crate::model::{History, Mark, Problem, Record, Tally, TestId};
 use crate::process::interrupt;
 use crate::provoke::{self, Budget, Lab, Past, parse_time};
 use crate::report::verify::Verified;
+use crate::runner::{Selection, code_flags};
 
+const NOT_FIXED: &str = "a test that does not run is not fixed, and it";
 const TIME: Duration = Duration::from_secs(120);
 /// A test may have several faults, each with its own reproduction.
 const SAVED_CASES: usize = 3;
@@ -41,15 +43,18 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let saved = reproductions(&history, &test);
     let natural = natural(&history, &test, &standing.record)
         .or_else(|| saved.iter().map(|saved| saved.control).find(|plain| plain.failures > 0));
-    let unrun = if lab.direct.listed(&test).is_none() {
-        Some(
-            "it is not among the tests that were built: it was deleted or renamed, or needs other flags",
-        )
+    let lacking = lacking_flags(&context, &history, &test, &args.terms.selection).join(" ");
+    let unrun = if !lacking.is_empty() {
+        Some(format!("it has only failed in builds with `{lacking}`, so add that"))
+    } else if lab.direct.listed(&test).is_none() {
+        Some(format!(
+            "{NOT_FIXED} is not among the tests that were built: it was deleted or renamed, or needs other flags"
+        ))
     } else if !lab.direct.ordinary_tests(&args.terms.selection)?.contains(&test) {
-        Some(
-            "it is ignored, or the profile's filter leaves it out; to verify it all the same, \
+        Some(format!(
+            "{NOT_FIXED} is ignored, or the profile's filter leaves it out; to verify it all the same, \
             pass `--run-ignored all` or `--ignore-default-filter`",
-        )
+        ))
     } else {
         None
     };
@@ -97,15 +102,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
 fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Result<TestId, Problem> {
     let known = history.names.iter().chain(history.notes.iter().map(|note| &note.test));
     let cargo = context.workspace.require_cargo()?;
-    let (ours, foreign): (Vec<_>, Vec<_>) = known.partition(|test| cargo.is_binary_test(test));
+    let ours = known.filter(|test| cargo.is_binary_test(test));
     if let Ok(Some(test)) = select::among(name, lab.tests().chain(ours)) {
         return Ok(test);
     }
-    experiment::resolve(name, lab, history).map_err(|problem| match select::among(name, foreign) {
-        Ok(Some(test)) => Problem::usage(format!("`{test}` is not in a Rust test binary"))
-            .help("repeat its own test command with `cargo flaky repeat --command`"),
-        _ => problem,
-    })
+    experiment::resolve(name, lab, history)
 }
 
 /// The latest saved ways to make `test` fail, the newest first.
@@ -115,13 +116,16 @@ pub(super) fn reproductions(history: &History, test: &TestId) -> Vec<Reproductio
     all.filter(|found| seeds.insert(&found.seed)).take(SAVED_CASES).cloned().collect()
 }
 
+/// Real breaks would make the flake look more frequent, and so easier to rule out.
+fn failing_mark(record: &Record) -> Mark {
+    if record.flaky_runs > 0 { Mark::Flaky } else { Mark::Failed }
+}
+
 /// How often the test failed by itself, if it ever did. Each run of a `repeat` counts here.
 fn natural(history: &History, test: &TestId, record: &Record) -> Option<Tally> {
-    // Real breaks would make the flake look more frequent, and so easier to rule out.
-    let failing = if record.flaky_runs > 0 { Mark::Flaky } else { Mark::Failed };
     let mut all = Tally::default();
     for (sighting, square) in history.sightings(test).iter().zip(&record.squares) {
-        if square.mark == failing {
+        if square.mark == failing_mark(record) {
             let tally = sighting.exception.and_then(|exception| exception.tally);
             all.failures += tally.map_or(1, |tally| tally.failures);
             all.passes += tally.map_or(0, |tally| tally.passes);
@@ -129,6 +133,37 @@ fn natural(history: &History, test: &TestId, record: &Record) -> Option<Tally> {
         all.passes += u64::from(square.mark == Mark::Passed);
     }
     (all.failures > 0).then_some(all)
+}
+
+/// The fewest flags that `selection` lacks to build `test` in a way in which it has failed.
+pub(super) fn lacking_flags(
+    context: &Context,
+    history: &History,
+    test: &TestId,
+    selection: &Selection,
+) -> Vec<String> {
+    let record = context.judge(history).record(test);
+    let sightings = history.sightings(test).into_iter().zip(&record.squares);
+    let failed = sightings
+        .filter(|(it, square)| square.mark == failing_mark(&record) && it.run.code.build.is_some());
+    let saved = history.findings_on(test).filter_map(Finding::reproduction);
+    let builds = (failed.map(|(sighting, _)| sighting.run.code.flags.clone()))
+        .chain(saved.map(|found| code_flags(&found.replay)));
+
+    let given = selection.code_flags();
+    // The fix may have removed a feature.
+    let needs = |feature: &str| {
+        let mut packages = context.workspace.cargo.iter().flat_map(|it| &it.metadata.packages);
+        !selection.all_features
+            && (feature.contains('/') || packages.any(|it| it.features.contains_key(feature)))
+    };
+    let lacking = builds.map(|mut flags| {
+        flags.retain(|flag| {
+            !given.contains(flag) && flag.strip_prefix("--features=").is_none_or(needs)
+        });
+        flags
+    });
+    lacking.min_by_key(Vec::len).unwrap_or_default()
 }
 
 /// Whether the test has failed on the very code that was verified.

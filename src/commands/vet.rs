@@ -99,14 +99,10 @@ impl Vetting<'_> {
                 .filter(|it| lab.direct.listed(&it.test).is_some())
                 .enumerate()
                 .try_for_each(|(done, it)| {
-                    let left = budget
-                        .deadline
-                        .map(|end| end.saturating_duration_since(Instant::now()))
-                        .unwrap_or_default();
                     // One failure convicts a new test; an old one needs a rate to set against its record.
                     let until = if it.record.is_none() { Until::Failure } else { Until::Spent };
                     if !budget.is_over() {
-                        let share = budget.within(left / (runnable.len() - done) as u32);
+                        let share = budget.share(runnable.len() - done);
                         alone.insert(
                             it.test.clone(),
                             provoke::repeat(&lab, &it.test, &Case::default(), share, until)?,

@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use camino::Utf8Path;
-use git2::{ObjectType, Status, StatusOptions, TreeWalkMode, TreeWalkResult};
+use git2::{
+    IndexEntryExtendedFlag, IndexEntryFlag, ObjectType, Status, StatusOptions, TreeWalkMode,
+    TreeWalkResult,
+};
 
 use super::Repo;
 
@@ -11,7 +14,7 @@ use super::Repo;
 pub struct Listing {
     /// Each file in the index or commit, with its object id.
     pub tracked: Vec<(String, String)>,
-    /// Tracked files that differ from the head: edited, staged, deleted, or changed submodules.
+    /// Tracked files that may differ from the head: edited, staged, deleted, or changed submodules.
     pub changed: Vec<String>,
     /// Files and whole folders that are neither tracked nor ignored.
     pub untracked: Vec<String>,
@@ -48,6 +51,13 @@ impl Repo {
         let tracked =
             index.iter().map(|e| (String::from_utf8_lossy(&e.path).into(), e.id.to_string()));
         listing.tracked = tracked.collect();
+        for entry in index.iter() {
+            if entry.flags & IndexEntryFlag::VALID.bits() != 0
+                || entry.flags_extended & IndexEntryExtendedFlag::SKIP_WORKTREE.bits() != 0
+            {
+                listing.overlooked(&self.root, &String::from_utf8_lossy(&entry.path));
+            }
+        }
         Ok(listing)
     }
 
@@ -57,6 +67,12 @@ impl Repo {
         let status = self.output(["status", "--porcelain", "-z", "--no-renames", "-unormal"])?;
         for (state, path) in status.split('\0').filter_map(|entry| entry.split_at_checked(3)) {
             listing.note(path.to_owned(), state == "?? ");
+        }
+        let tagged = self.output(["ls-files", "-v", "-z"])?;
+        for (tag, path) in tagged.split('\0').filter_map(|entry| entry.split_once(' ')) {
+            if ["h", "s", "S"].contains(&tag) {
+                listing.overlooked(&self.root, path);
+            }
         }
         Ok(listing)
     }
@@ -79,6 +95,11 @@ impl Repo {
 }
 
 impl Listing {
+    /// For a file that git was told not to look at. Outside a sparse checkout's cone there is none.
+    fn overlooked(&mut self, root: &Utf8Path, path: &str) {
+        self.changed.extend(root.join(path).is_file().then(|| path.to_owned()));
+    }
+
     fn note(&mut self, path: String, untracked: bool) {
         if untracked { &mut self.untracked } else { &mut self.changed }.push(path);
     }

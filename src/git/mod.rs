@@ -16,6 +16,22 @@ pub use listing::{Listing, blob_id};
 
 use crate::process::Job;
 
+/// Set in hooks and by `git rebase --exec`, these would turn our commands on the user's files.
+const PLACE_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
+
+/// Runs a `git` command that is meant for a repository of our own.
+fn apart(mut command: Command) -> Result<String> {
+    for name in PLACE_VARIABLES {
+        command.env_remove(name);
+    }
+    Job::new(command).text()
+}
+
+pub fn is_bare_repository(dir: &Utf8Path) -> bool {
+    git2::Repository::open_bare(dir).is_ok()
+}
+
 #[derive(Clone, Debug)]
 pub struct Repo {
     /// The top of the work tree.
@@ -73,6 +89,14 @@ impl Repo {
         by_library().or_else(|| self.output(["cat-file", "blob", "--end-of-options", &object]).ok())
     }
 
+    pub fn head(&self) -> Option<String> {
+        self.commit("HEAD")
+    }
+
+    pub fn has_remote(&self, name: &str) -> bool {
+        self.line(["remote", "get-url", "--", name]).is_ok()
+    }
+
     /// `None` when the head is detached.
     pub fn branch(&self) -> Option<String> {
         match self.open() {
@@ -96,7 +120,7 @@ impl Repo {
     }
 
     fn output<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<String> {
-        Ok(String::from_utf8_lossy(&Job::new(self.command(args)).output()?).into_owned())
+        Job::new(self.command(args)).text()
     }
 
     fn line<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<String> {

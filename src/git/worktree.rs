@@ -12,11 +12,8 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::Repo;
 use crate::model::bisection::Commit;
 use crate::model::{Problem, text};
-use crate::process::{Job, interrupt};
+use crate::process::interrupt;
 
-/// Set in hooks and by `git rebase --exec`, these would turn our commands on the user's files.
-const PLACE_VARIABLES: [&str; 5] =
-    ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
 const UNSHALLOW: &str = "this clone is shallow; get the rest with `git fetch --unshallow`";
 
 impl Repo {
@@ -144,9 +141,6 @@ impl Worktree {
         let mut command = Command::new("git");
         let no_hooks = format!("core.hooksPath={}", self.root.join(".git/no-hooks"));
         command.current_dir(&self.root).args(["-c", &no_hooks, "-c", "core.fsmonitor="]).args(args);
-        for name in PLACE_VARIABLES {
-            command.env_remove(name);
-        }
-        Ok(String::from_utf8_lossy(&Job::new(command).output()?).into_owned())
+        super::apart(command)
     }
 }

@@ -1,6 +1,7 @@
 //! Format 1 of the sections that hold names and runs. Any change here needs a new version.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -116,13 +117,15 @@ pub fn decode<'a>(entries: &[Entry], names: &'a [u8], runs: &'a [u8]) -> Option<
 }
 
 fn write_info<'a>(out: &mut Writer<'a>, info: &'a RunInfo) {
-    let Code { commit, dirty, files, build, packages } = &info.code;
+    let Code { commit, dirty, files, build, flags, packages } = &info.code;
     out.put((code(&KINDS, &info.kind), info.incomplete, info.ok, dirty));
     out.option(info.branch.as_deref(), Writer::text);
     out.put(build.map(Fingerprint::bytes));
     // The names come apart from the fingerprints, so that they compress to a single repeat.
-    out.list(packages.keys(), |out, name| out.text(name));
+    // The flags follow them, with zeroes for one: no package's name starts with a dash.
+    out.list(Vec::from_iter(packages.keys().chain(flags)), |out, name| out.text(name));
     packages.values().for_each(|package| out.put(package.bytes()));
+    flags.iter().for_each(|_| out.put(Fingerprint::default().bytes()));
     out.put(files.map(Fingerprint::bytes));
     out.option(commit.as_deref(), write_commit);
     out.list(&info.sources, |out, source| out.put(source.bytes()));
@@ -135,7 +138,9 @@ fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
     let build = input.option(read_fingerprint)?;
     let names = input.list(Reader::text)?.into_iter();
     let packages = names.map(|name| Some((name.into(), read_fingerprint(input)?)));
-    let packages = packages.collect::<Option<_>>()?;
+    let mut packages: BTreeMap<String, _> = packages.collect::<Option<_>>()?;
+    let flags =
+        packages.extract_if(.., |name, _| name.starts_with('-')).map(|(flag, _)| flag).collect();
     let files = input.option(read_fingerprint)?;
     let commit = input.option(read_commit)?;
     Some(RunInfo {
@@ -143,7 +148,7 @@ fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
         time: Timestamp::from_microsecond(entry.key.microsecond).ok()?,
         kind,
         branch,
-        code: Code { commit, dirty, files, build, packages },
+        code: Code { commit, dirty, files, build, flags, packages },
         sources: input.list(read_fingerprint)?,
         incomplete,
         ok,

@@ -4,6 +4,7 @@ mod change;
 mod codec;
 mod file;
 mod folder;
+mod fuzz;
 mod index;
 mod merge;
 mod numbering;
@@ -19,13 +20,15 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
 
+#[doc(hidden)]
+pub use self::fuzz::fuzz_decode;
 pub use self::merge::{Added, PrunedRuns, merge};
 pub use self::shared::{Shared, Synced};
 
 use self::change::Change;
 use self::file::{File, Unusable};
 use self::folder::Folder;
-use self::index::{Index, Key};
+use self::index::Key;
 use self::segment::Segment;
 use crate::model::finding::Note;
 use crate::model::{Environment, History, Run};
@@ -42,6 +45,8 @@ pub struct Store {
 pub struct Bounds {
     pub before: Option<Timestamp>,
     pub keep: Option<usize>,
+    /// Only count them.
+    pub dry_run: bool,
 }
 
 /// What `prune` did to one environment.
@@ -108,8 +113,8 @@ impl Store {
         self.survey(|files| Ok(window::notes(files))).0
     }
 
-    /// Drops old runs for good, or with `rehearse` only counts them. Notes stay.
-    pub fn prune(&self, bounds: Bounds, rehearse: bool) -> Result<Pruned> {
+    /// Drops old runs for good. Notes stay.
+    pub fn prune(&self, bounds: Bounds) -> Result<Pruned> {
         let (places, _) =
             self.survey(|files| check(files.iter().copied()).map(|()| file::places(files)));
         let by_count = bounds.keep.map(|keep| places.len().saturating_sub(keep));
@@ -117,7 +122,7 @@ impl Store {
             places.partition_point(|place| place.entry.key.microsecond < before.as_microsecond())
         });
         let dropped = by_count.into_iter().chain(by_age).min().unwrap_or(0);
-        if let Some(newest) = places[..dropped].last().filter(|_| !rehearse) {
+        if let Some(newest) = places[..dropped].last().filter(|_| !bounds.dry_run) {
             self.apply(|| Change { prune: Some(newest.entry.key), ..Change::default() })?;
         }
         Ok(Pruned { environment: self.environment.clone(), dropped, kept: places.len() - dropped })
@@ -152,29 +157,4 @@ fn check<'a>(files: impl IntoIterator<Item = &'a File>) -> Result<(), Unusable> 
 
 fn sentences(unusable: &[Unusable]) -> Vec<String> {
     unusable.iter().map(ToString::to_string).collect()
-}
-
-/// Drives the whole decoder with `bytes`, past any checksum, and checks that what it accepts can
-/// be written and read again. `bytes` is a history file, or else plain sections: two little-endian
-/// 16-bit lengths, the index, the names, and the runs.
-pub fn fuzz_decode(bytes: &[u8]) {
-    let split = || {
-        let (&[a, b, c, d], rest) = bytes.split_first_chunk()?;
-        let (index, rest) = rest.split_at_checked(u16::from_le_bytes([a, b]).into())?;
-        let (names, runs) = rest.split_at_checked(u16::from_le_bytes([c, d]).into())?;
-        Some([index, names, runs].map(<[u8]>::to_vec))
-    };
-    let Some([index, names, runs]) = file::sections_unchecked(bytes).or_else(split) else { return };
-    let Some(index) = Index::decode(&index) else { return };
-    index.notes.iter().for_each(|note| drop(serde_json::from_str::<Note>(note)));
-    let decode = || codec::decode(&index.runs, &names, &runs);
-    let (Some(to_load), Some(to_pack)) = (decode(), decode()) else { return };
-    window::add(&mut History::default(), to_load, |_| true);
-    for packed in pack::pack(index.clone(), vec![to_pack], |_| true, &[]).into_iter().flatten() {
-        let bytes = packed.bytes().expect("what was read can be written");
-        let [index, names, runs] =
-            file::sections_unchecked(&bytes).expect("our sections are sound");
-        let index = Index::decode(&index).expect("our index is sound");
-        codec::decode(&index.runs, &names, &runs).expect("our runs are sound");
-    }
 }

@@ -50,6 +50,8 @@ pub struct Facts {
     pub denied: HashSet<TestId>,
     /// Tests that a failure seems to have cancelled.
     pub cancelled: Vec<TestId>,
+    /// Failures that an earlier rerun of the same results could not pass.
+    pub confirmed: HashSet<TestId>,
     pub doubts: HashMap<TestId, Doubt>,
     /// Tests that vetting showed this change to have made flaky, with the evidence.
     pub brought: HashMap<TestId, String>,
@@ -158,6 +160,8 @@ impl Judge<'_> {
         } else if case.result.ambiguous {
             let why = "another test has the same name, so neither history nor a pin can excuse it";
             return Ruling::new(Verdict::Failed, why);
+        } else if case.run.kind == RunKind::Gate && facts.confirmed.contains(test) {
+            Ruling::new(Verdict::Failed, "an earlier rerun of these results did not clear it")
         } else if case.run.kind == RunKind::Gate {
             self.weigh(case)
         } else {

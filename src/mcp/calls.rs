@@ -114,10 +114,9 @@ fn execute(arguments: &[String], cancelled: &(dyn Fn() -> bool + Sync)) -> Resul
         return Ok(CallToolResult::structured(document));
     }
     let log = String::from_utf8_lossy(&log);
+    let log = text::strip_colour(&log);
     let log = Secrets::of_process().mask(&log);
-    document["log"] =
-        text::strip_colour(&log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..])
-            .into();
+    document["log"] = log[log.ceil_char_boundary(log.len().saturating_sub(LOG_BYTES))..].into();
     Ok(CallToolResult::structured_error(document))
 }
 

@@ -79,7 +79,9 @@ pub struct Run {
 
 impl Run {
     pub fn arguments(self) -> Vec<String> {
-        line("run", &[option("filterset", self.filterset), self.build.options()], self.tests)
+        // After `--`, the runner would still take a word with a dash for an option.
+        let tests = self.tests.iter().map(|part| part.trim_start_matches('-').to_owned());
+        line("run", &[option("filterset", self.filterset), self.build.options()], tests)
     }
 }
 

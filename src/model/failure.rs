@@ -69,7 +69,7 @@ impl Failure {
         Self {
             kind,
             message: clean(message, MESSAGE_BYTES),
-            location,
+            location: location.map(|at| Location { file: clean(&at.file, MESSAGE_BYTES), ..at }),
             output: clean(output, OUTPUT_BYTES),
             counterexample,
         }

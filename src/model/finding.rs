@@ -104,6 +104,10 @@ impl std::fmt::Display for Cause {
 }
 
 impl Finding {
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        if let Self::Diagnosed(diagnosis) = self { Some(diagnosis) } else { None }
+    }
+
     pub fn reproduction(&self) -> Option<&Reproduction> {
         match self {
             Self::Provoked(found) => Some(found),

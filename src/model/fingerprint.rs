@@ -50,6 +50,8 @@ pub struct Code {
     pub files: Option<Fingerprint>,
     /// Toolchain, features, profile and flags, where we built the tests ourselves.
     pub build: Option<Fingerprint>,
+    /// Those of the flags that `verify` must be given too, each as one word. Sorted.
+    pub flags: Vec<String>,
     /// For each Cargo package, its files and those of all that it depends on.
     pub packages: BTreeMap<String, Fingerprint>,
 }

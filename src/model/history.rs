@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::finding::Note;
+use super::finding::{Finding, Note};
 use super::{Exception, Run, RunInfo, TestId};
 
 /// Every test that a history knows. A test's place here is its number in each [`Roster`].
@@ -60,10 +60,13 @@ pub struct PastRun {
 impl PastRun {
     /// What the test with this number did, if it ran.
     pub fn sighting(&self, number: usize) -> Option<Sighting<'_>> {
-        self.roster.contains(number).then(|| {
-            let found = self.exceptions.binary_search_by_key(&number, |(test, _)| *test);
-            Sighting { run: &self.info, exception: found.ok().map(|at| &self.exceptions[at].1) }
-        })
+        let sighting = || Sighting { run: &self.info, exception: self.exception(number) };
+        self.roster.contains(number).then(sighting)
+    }
+
+    pub fn exception(&self, number: usize) -> Option<&Exception> {
+        let found = self.exceptions.binary_search_by_key(&number, |(test, _)| *test);
+        found.ok().map(|at| &self.exceptions[at].1)
     }
 }
 
@@ -170,6 +173,12 @@ impl History {
             numbers.collect::<Roster>().iter().map(|n| &self.names[n]).collect();
         tests.sort();
         tests
+    }
+
+    /// What has been found of `test` since it was last verified as fixed, the newest first.
+    pub fn findings_on<'a>(&'a self, test: &'a TestId) -> impl Iterator<Item = &'a Finding> {
+        let findings = self.notes_on(test).rev().map(|note| &note.finding);
+        findings.take_while(|finding| **finding != Finding::Verified)
     }
 
     /// The notes on `test`, oldest first.

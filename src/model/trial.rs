@@ -20,6 +20,8 @@ pub struct Trial {
     /// Failures that do not count, since our own copies of the test or a starved machine may have
     /// caused them and they never came back without those.
     pub set_aside: u64,
+    /// No copy can explain one of those: it came very late, or never ended.
+    pub starved: bool,
     /// What the levers did; `None` for plain repetition.
     pub provoked: Option<Provoked>,
 }
@@ -51,6 +53,7 @@ impl Trial {
             counterexample: false,
             serial: None,
             set_aside: 0,
+            starved: false,
             provoked: None,
         }
     }

@@ -180,6 +180,11 @@ impl<'a> Job<'a> {
         Ok(finished.stdout)
     }
 
+    /// The same as text.
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.output()?).into_owned())
+    }
+
     pub fn run(mut self) -> Result<Finished> {
         interrupt::watch();
         let started = Instant::now();

@@ -44,6 +44,12 @@ impl Budget {
         Self { deadline: self.deadline.and_then(|deadline| deadline.checked_add(OVERTIME)), ..self }
     }
 
+    /// One of this many equal parts of the time that is left.
+    pub fn share(self, parts: usize) -> Self {
+        let left = self.time_left().map(|left| left.div_f64(parts as f64));
+        left.map_or(self, |left| self.within(left))
+    }
+
     /// The same, but over after `time` at the latest.
     pub fn within(self, time: Duration) -> Self {
         let sooner = Self::new(Some(time), None).deadline;

@@ -1,11 +1,10 @@
 //! A case: everything that we change about one run of a test.
 
-use std::fmt;
 use std::time::Duration;
 
-use super::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use super::sheet::{self, Call, OTHER_TESTS};
+use crate::model::TestId;
 use crate::model::finding::Lever;
-use crate::model::{TestId, text};
 
 /// The id of the thread that runs the test, when it runs alone.
 pub const TEST_THREAD: u64 = sheet::child_id(0, 1);
@@ -126,133 +125,9 @@ impl Case {
         let holds = matches!(self.company, Some(Company::Beside { stall: Some(_), .. }));
         holds || self.random.is_some() || self.clock.is_some() || !self.stalls.is_empty()
     }
-
-    /// What it does, as a phrase that follows "it fails".
-    pub fn describe(&self) -> String {
-        let company = self.company.as_ref().map(|company| match company {
-            Company::Shared { others, at_once: false, .. } => {
-                format!("after {} in one process", names(others))
-            }
-            Company::Shared { others, .. } => {
-                format!("while {} runs in the same process", names(others))
-            }
-            Company::Beside { other, .. } => format!("while `{other}` runs in another process"),
-        });
-        let stalls = self.stalls.iter().filter(|_| company.is_none());
-        let stalls = stalls.map(|stall| format!("when {stall}")).collect::<Vec<_>>();
-        let parts = company
-            .into_iter()
-            .chain(self.clock.map(|crossing| format!("when {crossing}")))
-            .chain(self.random.map(|seed| format!("with the random seed {seed}")))
-            .chain(
-                self.cores.map(|cores| format!("on a machine with {}", text::count(cores, "core"))),
-            )
-            .chain(self.load.then(|| "while the other cores are busy".into()))
-            .chain(stalls);
-        parts
-            .reduce(|all, part| format!("{all} and {part}"))
-            .unwrap_or_else(|| "in plain runs".into())
-    }
-}
-
-/// "`a` and `b`", "12 other tests".
-pub(super) fn names(tests: &[TestId]) -> String {
-    if tests.len() > 3 {
-        return text::count(tests.len(), "other test");
-    }
-    tests.iter().map(|test| format!("`{}`", test.name)).collect::<Vec<_>>().join(" and ")
 }
 
 /// The ordinals that lead from the main thread to the one with this id.
 pub(super) fn lineage(thread: u64) -> Vec<u8> {
     thread.to_be_bytes().into_iter().skip_while(|byte| *byte == 0).collect()
-}
-
-/// "1st", "12th", for a count from 1.
-fn ordinal(n: u64) -> String {
-    let suffix = match (n % 100, n % 10) {
-        (11..=13, _) => "th",
-        (_, 1) => "st",
-        (_, 2) => "nd",
-        (_, 3) => "rd",
-        _ => "th",
-    };
-    format!("{n}{suffix}")
-}
-
-impl Point {
-    pub fn who(self) -> String {
-        match self.thread {
-            EACH_WORKER => "each thread that the test starts".into(),
-            ANY_WORKER => "one of the threads that the test starts".into(),
-            OTHER_TESTS => "each other test".into(),
-            0 => "the main thread".into(),
-            TEST_THREAD => "the test's own thread".into(),
-            id => {
-                let path = lineage(id).into_iter().skip(1).rev();
-                let path: Vec<_> =
-                    path.map(|nth| format!("the {} thread", ordinal(nth.into()))).collect();
-                format!("{} started by the test", path.join(" started by "))
-            }
-        }
-    }
-
-    pub fn when(self) -> String {
-        let call = match self.call {
-            Call::Start => return "as it starts".into(),
-            Call::Spawn => "start of a thread",
-            Call::Sleep => "sleep",
-            Call::Wake => "waking of another thread",
-            Call::Wait => "wait",
-            Call::Clock => "look at the clock",
-            Call::Yield => "yield",
-            Call::Net => "socket call",
-            Call::File => "file call",
-            Call::Io => "read or write",
-            Call::Alloc => "allocation",
-        };
-        let which = match self.nth {
-            Some(nth) if self.thread == ANY_WORKER => {
-                format!("their {}", ordinal(nth.saturating_add(1)))
-            }
-            Some(nth) => format!("its {}", ordinal(nth.saturating_add(1))),
-            None => "each".into(),
-        };
-        format!("{} {which} {call}", if self.after { "after" } else { "before" })
-    }
-}
-
-impl fmt::Display for Stall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} pauses for {} {}",
-            self.point.who(),
-            text::duration(self.pause),
-            self.point.when()
-        )
-    }
-}
-
-impl fmt::Display for Crossing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let boundary = match self.boundary {
-            Boundary::Sham => "the middle of a second",
-            Boundary::Second => "a whole second",
-            Boundary::Minute => "a whole minute",
-            Boundary::Hour => "a whole hour",
-            Boundary::Midnight => "midnight (UTC)",
-            Boundary::Month => "the turn of the month (UTC)",
-            Boundary::Year => "the turn of the year (UTC)",
-            Boundary::LocalMidnight => "local midnight",
-        };
-        match self.last_read {
-            Some(read) => write!(
-                f,
-                "the clock passes {boundary} after the test's {} look at it",
-                ordinal(read.saturating_add(1))
-            ),
-            None => write!(f, "the clock has just passed {boundary}"),
-        }
-    }
 }

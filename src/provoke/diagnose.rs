@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{self, Case, Company, Crossing};
+use super::case::{Case, Company, Crossing};
+use super::describe;
 use super::leads::Lead;
 use super::probe::Resource;
 use super::search::{Options, Search};
@@ -206,7 +207,10 @@ fn by_company(
         finding(
             Cause::Order,
             summary,
-            format!("Make it set up for itself what it now gets from {}.", case::names(culprits)),
+            format!(
+                "Make it set up for itself what it now gets from {}.",
+                describe::names(culprits)
+            ),
         )
     } else if matches!(company, Company::Beside { .. }) || !shared.is_empty() {
         by_neighbour(&subject.test, culprits, &shared, &subject.lab.direct.root)
@@ -246,7 +250,7 @@ fn by_neighbour(
     );
     finding(
         Cause::Neighbour,
-        format!("It fails while {} runs beside it{used}.", case::names(culprits)),
+        format!("It fails while {} runs beside it{used}.", describe::names(culprits)),
         cure,
     )
 }

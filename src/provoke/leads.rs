@@ -60,6 +60,7 @@ pub struct Evidence {
     /// The first failure that is not in doubt, and its case.
     firm: Option<(Case, Failure)>,
     pub doubts: u32,
+    starved: bool,
     counterexample: bool,
     longest_pause: Duration,
     first_failure: Option<Duration>,
@@ -104,7 +105,9 @@ impl Evidence {
             let due = subject.duration.saturating_mul(2) + ALLOWANCE.max(run.case.pause());
             let starved = failure.kind == FailureKind::Timeout || run.duration > due + STARVED;
             let clashed = overlapped && (subject.could_clash() || hints_at_clash(failure));
-            clashed || (starved && (overlapped || lever.is_some()))
+            let starved = starved && !clashed && (overlapped || lever.is_some());
+            self.starved |= starved;
+            clashed || starved
         });
         self.log.push(Entry { lever, outcome: run.outcome, doubtful });
         self.total.add(run.outcome);
@@ -244,6 +247,7 @@ impl Evidence {
             counterexample: self.counterexample,
             serial: subject.serial.clone(),
             set_aside: if proven { 0 } else { self.doubts.into() },
+            starved: self.starved && !proven,
             provoked: Some(provoked),
         }
     }

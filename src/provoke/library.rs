@@ -1,5 +1,7 @@
-//! Building the preloaded library, once for each version of its source.
+//! Building the preloaded library, once for each version of its source, and loading it. All that is
+//! particular to Linux about provoking is here and in `preload`.
 
+use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -58,10 +60,19 @@ impl Drop for Library {
     }
 }
 
+/// Ours comes first, so that it also stands before an allocator that the user preloads.
+pub fn load_into(command: &mut Command, library: &Utf8Path) {
+    let mut all = library.as_os_str().to_owned();
+    all.extend(std::env::var_os("LD_PRELOAD").iter().flat_map(|theirs| [":".as_ref(), &**theirs]));
+    command.env("LD_PRELOAD", all);
+}
+
 /// It is kept in the user's cache folder, or else under `target_dir`.
 fn build(target_dir: &Utf8Path) -> Result<Utf8PathBuf> {
     ensure!(SUPPORTED, "they need Linux on x86-64 or ARM64");
-    let version = SOURCES.iter().map(|(_, source)| *source).chain(FLAGS);
+    // A cache folder may be shared between images whose C libraries differ.
+    let system = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let version = SOURCES.iter().map(|(_, source)| *source).chain(FLAGS).chain([&*system]);
     let name = format!("{}-{}.so", std::env::consts::ARCH, Fingerprint::of(version));
     let places = cache_dir().into_iter().chain([target_dir.join("cargo-flaky")]);
     // The loader splits its list of libraries at these.

@@ -10,6 +10,7 @@ mod budget;
 mod case;
 mod command;
 mod confirm;
+mod describe;
 mod diagnose;
 mod execute;
 mod lab;
@@ -27,6 +28,7 @@ mod seed;
 #[allow(dead_code, reason = "the library uses the rest")]
 mod sheet;
 mod shrink;
+mod stress;
 mod subject;
 mod verify;
 
@@ -37,7 +39,8 @@ pub use command::{Repeated, repeat_command};
 pub use diagnose::diagnose;
 pub use lab::Lab;
 pub use repeat::{Until, repeat, replay};
-pub use search::{Options, Search, stress};
+pub use search::{Options, Search};
+pub use stress::stress;
 pub use verify::{Past, verify};
 
 /// How often a replay runs its case before it takes the test to pass, unless it says otherwise.

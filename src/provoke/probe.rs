@@ -107,14 +107,8 @@ impl Probe {
         };
         file.write_all(bytes)?;
         file.as_file().set_len(size_of::<Sheet>() as u64)?;
-        let mut preload = library.as_os_str().to_owned();
-        // Ours comes first, so that it also stands before an allocator that the user preloads.
-        preload.extend(
-            std::env::var_os("LD_PRELOAD")
-                .iter()
-                .flat_map(|theirs| [":".as_ref(), theirs.as_os_str()]),
-        );
-        command.env("LD_PRELOAD", preload).env(sheet::VARIABLE.trim_end_matches('\0'), file.path());
+        super::library::load_into(command, library);
+        command.env(sheet::VARIABLE.trim_end_matches('\0'), file.path());
         Ok(Self(Mutex::new(file)))
     }
 

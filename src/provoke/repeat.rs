@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use super::case::Case;
 use super::execute::Run;
-
 use super::meter::Meter;
 use super::subject::{Purpose, Subject, hints_at_clash};
 use super::{Budget, Lab};

@@ -12,7 +12,6 @@ use fastrand::Rng;
 use super::case::Case;
 use super::execute::Run;
 use super::leads::Evidence;
-
 use super::levers::{self, Arm, PRELOADED};
 use super::meter::Meter;
 use super::subject::{Purpose, Subject};
@@ -20,7 +19,6 @@ use super::{Budget, Lab, REPLAY_RUNS};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
-use crate::process::interrupt;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
@@ -32,8 +30,6 @@ const MOST_WEIGHT: f64 = 10.0;
 const TURN: Duration = Duration::from_millis(400);
 /// A test that has never passed is given up on after this many runs.
 const BROKEN_RUNS: usize = 600;
-/// A first run may always take this long before other tests go ahead of it.
-const QUICK: Duration = Duration::from_secs(3);
 const SECOND_OPINION_RUNS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -52,45 +48,7 @@ impl Options {
     }
 }
 
-/// Searches for each test until it has a replayable failure or the budget is over. The tests take
-/// turns, so that no two of them ever run at once.
-pub fn stress(
-    lab: &Lab,
-    tests: &[TestId],
-    options: &Options,
-    budget: Budget,
-) -> Result<Vec<Trial>> {
-    let meter = Meter::new("Provoking", None);
-    // One slow test must not use up the time of all: it waits until the others have had half.
-    let time = budget.time_left().filter(|_| tests.len() > 1).unwrap_or(Duration::MAX);
-    let first_half = budget.within(time / 2);
-    let (mut searches, mut slow) = (Vec::new(), Vec::new());
-    for test in tests {
-        meter.show(test, Tally::default());
-        let quick = budget.overtime().within(QUICK.max(time / 8));
-        let studied = (!interrupt::requested())
-            .then(|| Subject::study_within(lab, test, Purpose::Provoking, budget, quick));
-        match studied.transpose()?.filter(|(_, runs)| !runs.is_empty()) {
-            Some(studied) => searches.push(Search::after(studied, options, budget)),
-            None => slow.push(test),
-        }
-    }
-    let mut unrun = Vec::new();
-    if !slow.is_empty() {
-        take_turns(&mut searches, first_half, &meter)?;
-    }
-    for test in slow {
-        meter.show(test, Tally::default());
-        match interrupt::requested() {
-            true => unrun.push(Trial::new(test.clone())),
-            false => searches.push(Search::new(lab, test, options, budget)?),
-        }
-    }
-    take_turns(&mut searches, budget, &meter)?;
-    Ok(searches.iter().map(Search::trial).chain(unrun).collect())
-}
-
-fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
+pub(super) fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
     while let Some(search) =
         searches.iter_mut().filter(|search| !search.is_done()).min_by_key(|search| search.spent)
         && !budget.is_over()
@@ -129,7 +87,11 @@ impl<'a> Search<'a> {
         Ok(Self::after(Subject::study(lab, test, Purpose::Provoking, budget)?, options, budget))
     }
 
-    fn after((subject, first): (Subject<'a>, Vec<Run>), options: &Options, budget: Budget) -> Self {
+    pub(super) fn after(
+        (subject, first): (Subject<'a>, Vec<Run>),
+        options: &Options,
+        budget: Budget,
+    ) -> Self {
         let mut evidence = Evidence::default();
         for run in &first {
             evidence.record(run, false, &subject);

@@ -103,6 +103,10 @@ fn crossing(fields: &[&str]) -> Option<Crossing> {
 }
 
 impl Case {
+    pub(super) fn runs_others(seed: &str) -> bool {
+        ["with:", "after:", "beside:"].iter().any(|start| seed.starts_with(start))
+    }
+
     /// `allowed` are the tests that the case may run besides its own.
     pub(super) fn parse(seed: &str, allowed: &[TestId]) -> Result<Self, Problem> {
         let unreadable = || {

@@ -48,8 +48,8 @@ pub fn step(commit: &Commit, seen: Seen) -> String {
         Seen::Ran(_) | Seen::Absent => GOOD,
         Seen::Unbuildable | Seen::Broken => UNSURE,
     };
-    let (word, reason) = (format!("{:>12}", state(seen)), format!("({})", reason(seen)));
-    format!("{} {} {}", paint(colour, word), title(commit), paint(FAINT, reason))
+    let reason = paint(FAINT, format_args!("({})", reason(seen)));
+    style::heading(colour, state(seen), format_args!("{} {reason}", title(commit)))
 }
 
 impl Bisected {
@@ -102,8 +102,7 @@ impl Show for Bisected {
     fn terminal(&self) -> String {
         let (colour, word) =
             if self.culprit().is_some() { (GOOD, "FOUND") } else { (UNSURE, "NOT FOUND") };
-        let heading = paint(colour, format_args!("{word:>12}"));
-        let mut lines = vec![format!("{heading} {}", style::test(&self.test))];
+        let mut lines = vec![style::heading(colour, word, style::test(&self.test))];
         let (suspects, label) =
             (self.suspects(), if self.culprit().is_some() { "commit" } else { "suspect" });
         lines
@@ -114,8 +113,7 @@ impl Show for Bisected {
         lines.push(field("result", self.why()));
         if let Some(failure) = &self.found.failure {
             lines.push(field("it fails", inert(&self.found.how)));
-            let message = text::clip(&failure.message, 300);
-            lines.push(field("failure", style::failure(failure.location.as_ref(), &message)));
+            lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
         }
         lines.extend(self.culprit().map(|(commit, _)| {
             field(

@@ -5,13 +5,15 @@ use serde_json::{Value, json};
 use super::style::{self, BAD, UNSURE, field, inert, paint};
 use super::{Show, trial};
 use crate::model::finding::{Cause, Diagnosis};
-use crate::model::{Location, TestId, text};
+use crate::model::{Location, TestId};
 
 pub struct Diagnosed {
     pub test: TestId,
     pub diagnosis: Diagnosis,
     /// Where the provoked failure was reported.
     pub failed_at: Option<Location>,
+    /// What builds the test.
+    pub flags: Vec<String>,
 }
 
 /// The cause, hedged if it has to be.
@@ -32,7 +34,7 @@ fn listed(label: &str, values: impl IntoIterator<Item = String>) -> impl Iterato
 
 impl Show for Diagnosed {
     fn terminal(&self) -> String {
-        let Self { test, diagnosis, failed_at } = self;
+        let Self { test, diagnosis, failed_at, flags } = self;
         let colour = if diagnosis.cause == Cause::Broken { BAD } else { UNSURE };
         let mut lines = vec![
             field("test", style::test(test)),
@@ -48,14 +50,11 @@ impl Show for Diagnosed {
         lines
             .extend(listed("cure", diagnosis.cure.iter().flat_map(|cure| cure.lines()).map(inert)));
         if let Some(found) = &diagnosis.reproduction {
-            lines.push(field(
-                "failure",
-                style::failure(failed_at.as_ref(), &text::clip(&found.message, 300)),
-            ));
+            lines.push(style::failure_field(failed_at.as_ref(), &found.message));
             lines.extend(trial::reproduction(found));
             lines.push(field(
                 "once fixed",
-                paint(style::COMMAND, style::command_for("verify", test)),
+                paint(style::COMMAND, style::command_with("verify", flags, test)),
             ));
         }
         format!("{}\n", lines.join("\n"))

@@ -8,27 +8,6 @@ use crate::model::finding::Note;
 use crate::model::text::count;
 use crate::model::{Environment, Exception, Exit, Names, PastRun, RunKind};
 
-/// The result of whichever subcommand ran.
-pub struct Answer(pub Box<dyn Show>);
-
-impl Show for Answer {
-    fn terminal(&self) -> String {
-        self.0.terminal()
-    }
-
-    fn json(&self) -> Value {
-        self.0.json()
-    }
-
-    fn exit(&self) -> Exit {
-        self.0.exit()
-    }
-
-    fn markdown(&self) -> String {
-        self.0.markdown()
-    }
-}
-
 fn amount(added: &Added) -> String {
     match added.notes {
         0 => count(added.runs, "new run"),
@@ -58,7 +37,7 @@ pub fn synced(store: &str, synced: &Synced) -> Message {
         (Some(pushed), _) => format!("{pull}, and pushed {}.", amount(pushed)),
         (None, None) => format!("{pull}."),
         (None, Some(_)) if pulled.runs + pulled.notes > 0 => format!("{pull}, then stopped."),
-        (None, Some(_)) => "Not synced; the history here is as it was.".to_owned(),
+        (None, Some(_)) => "Not synced; nothing here was lost.".to_owned(),
     };
     let json = json!({
         "synced": failure.is_none(),
@@ -113,7 +92,7 @@ fn in_environment(environment: &Environment, fields: Value) -> Value {
 pub fn run_line(environment: &Environment, names: &Names, run: &PastRun, passes: bool) -> Value {
     let info = &run.info;
     let passed = passes.then(|| {
-        let plain = |test: &usize| run.exceptions.binary_search_by_key(test, |(n, _)| *n).is_err();
+        let plain = |test: &usize| run.exception(*test).is_none();
         let mut tests: Vec<_> = run.roster.iter().filter(plain).map(|test| &names[test]).collect();
         tests.sort();
         tests

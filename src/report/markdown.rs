@@ -15,7 +15,9 @@ pub fn code_block(text: &str) -> String {
     // Markdown is also printed to CI logs, which would obey such lines.
     let harmless = |line: &str| {
         let obeyed = line.trim_start().starts_with("::") || line.contains("##[");
-        if obeyed { text::inert(line.trim_start()) } else { line.to_owned() }
+        // A control character could hide the rest from someone who reads this on a terminal.
+        let hides = |c: char| c.is_control() && c != '\t';
+        if obeyed { text::inert(line.trim_start()) } else { line.replace(hides, " ") }
     };
     let lines = text.trim_end().lines().flat_map(|line| line.split('\r'));
     format!("{fence}text\n{}\n{fence}\n", lines.map(harmless).collect::<Vec<_>>().join("\n"))

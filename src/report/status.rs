@@ -22,6 +22,8 @@ pub struct Status {
     /// The times of the loaded runs, oldest first.
     pub recent_runs: Vec<Timestamp>,
     pub environment: Environment,
+    /// Where this one has no runs: the environments that have some.
+    pub others: Vec<Environment>,
     /// One test was asked for.
     pub story: bool,
     /// The first test is one that we can run ourselves.
@@ -89,6 +91,11 @@ impl Status {
         let runs = format!("{} on {place}", text::count(self.runs, "run"));
         if self.tests.is_empty() {
             return match self.runs {
+                0 if let Some(others) = self.other_environments() => {
+                    format!(
+                        "No runs on {place} yet. History has {others}; `--env` chooses a label.\n"
+                    )
+                }
                 0 => format!(
                     "No runs on {place} yet. Start with `cargo flaky run` or `cargo flaky gate FILE`.\n"
                 ),
@@ -120,6 +127,13 @@ impl Status {
         page
     }
 
+    fn other_environments(&self) -> Option<String> {
+        let others = self.others.iter().filter(|other| **other != self.environment);
+        others
+            .map(|other| text::inert(&other.to_string()))
+            .reduce(|all, next| format!("{all}, {next}"))
+    }
+
     fn story(&self, standing: &Standing) -> String {
         let record = &standing.record;
         let mut lines = vec![title(standing), style::field("record", record)];
@@ -142,7 +156,7 @@ impl Status {
             ));
             lines.push(style::field("", format_args!("{}; the newest is last", legend.join("  "))));
         }
-        lines.extend((record.flaky_runs > 0).then(|| style::field("severity", record.severity())));
+        lines.extend(record.flaky.then(|| style::field("severity", record.severity())));
         lines.push(style::field("treatment", self.treatment(standing)));
         for failure in record.failures.iter().take(SHOWN) {
             let runs =
@@ -239,14 +253,15 @@ impl Status {
 fn title(standing: &Standing) -> String {
     let severity = standing.record.severity();
     let colour = if severity >= Severity::High { BAD } else { UNSURE };
-    let (state, severity) = match standing.state {
-        Some(State::Flaky) if standing.record.flaky_runs > 0 => {
-            (paint(colour, "       flaky"), paint(FAINT, format_args!(" ({severity})")))
+    let test = style::test(&standing.test);
+    match standing.state {
+        Some(state @ State::Flaky) if standing.record.flaky_runs > 0 => {
+            let severity = paint(FAINT, format_args!("({severity})"));
+            style::heading(colour, state, format_args!("{test} {severity}"))
         }
-        Some(state) => (paint(UNSURE, format_args!("{state:>12}")), String::new()),
-        None => (paint(FAINT, "        test"), String::new()),
-    };
-    format!("{state} {}{severity}", style::test(&standing.test))
+        Some(state) => style::heading(UNSURE, state, test),
+        None => style::field("test", test),
+    }
 }
 
 fn finding(note: &Note) -> Vec<String> {

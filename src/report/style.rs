@@ -23,9 +23,19 @@ pub fn test(id: &TestId) -> String {
     paint(STRONG, inert(&id.to_string()))
 }
 
+/// A word in the margin, then what it applies to.
+pub fn heading(style: Style, word: impl Display, rest: impl Display) -> String {
+    format!("{} {rest}", paint(style, format_args!("{word:>12}")))
+}
+
 /// A line under a heading: its label in the margin, then its value.
 pub fn field(label: &str, value: impl Display) -> String {
-    format!("{} {value}", paint(FAINT, format_args!("{label:>12}")))
+    heading(FAINT, label, value)
+}
+
+/// The field that tells how a test failed.
+pub fn failure_field(location: Option<&Location>, message: &str) -> String {
+    field("failure", failure(location, &text::clip(message, 300)))
 }
 
 /// "src/cart.rs:19: the message", on one line.
@@ -42,19 +52,31 @@ pub fn flip(flip: &Flip) -> String {
             .map(|id| format!(" at {}", inert(text::short_commit(id))))
             .unwrap_or_default()
     };
+    let (from, to) = (at(&flip.from), at(&flip.to));
+    let when = match from == to {
+        true => format!("{before} and then {after}{to}"),
+        false => format!("{before}{from} and {after}{to}"),
+    };
     format!(
-        "{before}{} and {after}{}, with nothing that it depends on changed; look for scheduler-dependent behaviour",
-        at(&flip.from),
-        at(&flip.to),
+        "{when}, with nothing that it depends on changed; look for scheduler-dependent behaviour, a date or a service"
     )
 }
 
 /// `cargo flaky SUBCOMMAND TEST`, ready to paste.
 pub fn command_for(subcommand: &str, id: &TestId) -> String {
+    command_with(subcommand, &[], id)
+}
+
+/// The same with the flags that build the test.
+pub fn command_with(subcommand: &str, flags: &[String], id: &TestId) -> String {
     let id = inert(&id.to_string());
     let dashes = id.starts_with('-').then_some("--");
     text::shell_line(
-        ["cargo", "flaky"].into_iter().chain(subcommand.split(' ')).chain(dashes).chain([&*id]),
+        ["cargo", "flaky", subcommand]
+            .into_iter()
+            .chain(flags.iter().map(String::as_str))
+            .chain(dashes)
+            .chain([&*id]),
     )
 }
 

@@ -16,8 +16,8 @@ const MESSAGE_BYTES: usize = 240;
 
 pub struct Summary {
     pub judgement: Judgement,
-    /// We ran these tests ourselves, so they can be run again by name.
-    pub ran_here: bool,
+    /// If we ran these tests ourselves: the flags that build them again.
+    pub flags: Option<Vec<String>>,
 }
 
 impl Show for Summary {
@@ -52,7 +52,7 @@ impl Show for Summary {
             }
         }
         if let Some(why) = self.judgement.shortfall() {
-            let _ = writeln!(page, "\n{} {}", paint(BAD, "  incomplete"), text::inert(why));
+            let _ = writeln!(page, "\n{}", style::heading(BAD, "incomplete", text::inert(why)));
         }
         let gap = if page.is_empty() { "" } else { "\n" };
         format!("{page}{gap}{:7}{}\n", "", headline(&self.judgement))
@@ -98,29 +98,26 @@ impl Summary {
         if let Some(flip) = &test.flip {
             line("flip", style::flip(flip));
         }
-        let effect = if test.blocking { "blocks" } else { "does not block" };
-        line("why", format!("{effect}: {}", text::inert(&test.why)));
+        let effect = match test.verdict {
+            _ if test.blocking => "blocks: ",
+            Verdict::Passed => "",
+            _ => "does not block: ",
+        };
+        line("why", format!("{effect}{}", text::inert(&test.why)));
         line("next", paint(COMMAND, self.next_command(test)));
     }
 
     fn next_command(&self, test: &Judged) -> String {
         let id = &test.result.id;
         let intermittent = test.result.has(Outcome::Pass) || test.flip.is_some();
-        if !self.ran_here || id.is_doctest() {
-            style::command_for("status", id)
-        } else if intermittent {
-            style::command_for("diagnose", id)
-        } else {
-            text::shell_line([
-                "cargo",
-                "flaky",
-                "run",
-                "-p",
-                id.package(),
-                "--",
-                "--exact",
-                &text::inert(&id.name),
-            ])
+        match self.flags.as_deref().filter(|_| !id.is_doctest()) {
+            None => style::command_for("status", id),
+            Some(flags) if intermittent => style::command_with("diagnose", flags, id),
+            Some(flags) => {
+                let (flags, name) = (flags.iter().map(String::as_str), text::inert(&id.name));
+                let start = ["cargo", "flaky", "run"].into_iter();
+                text::shell_line(start.chain(flags).chain(["--", "--exact", &name]))
+            }
         }
     }
 }
@@ -131,11 +128,7 @@ fn title(test: &Judged) -> String {
         Verdict::Passed => GOOD,
         _ => UNSURE,
     };
-    format!(
-        "{} {}",
-        paint(colour, format_args!("{:>12}", test.verdict)),
-        style::test(&test.result.id)
-    )
+    style::heading(colour, test.verdict, style::test(&test.result.id))
 }
 
 /// "green 41 passed, 1 flaky".

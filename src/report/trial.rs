@@ -24,6 +24,8 @@ pub struct Trials {
     pub total: Option<Duration>,
     /// How many runs of a command failed in a way that no test accounts for, and the first.
     pub broken: Option<(u64, Failure)>,
+    /// What builds the tests.
+    pub flags: Vec<String>,
 }
 
 impl Trials {
@@ -35,7 +37,7 @@ impl Trials {
                 .unwrap_or(3)
         };
         trials.sort_by_cached_key(|trial| (rank(trial), trial.test.clone()));
-        Self { trials, elapsed, interrupted, total: None, broken: None }
+        Self { trials, elapsed, interrupted, total: None, broken: None, flags: Vec::new() }
     }
 
     fn ok(&self) -> bool {
@@ -60,13 +62,13 @@ impl Trials {
             (_, true) => (GOOD, "Finished"),
             (_, false) => (BAD, "Finished"),
         };
-        format!(
-            "{} {} in {}: {}",
-            paint(colour, format_args!("{word:>12}")),
+        let told = format!(
+            "{} in {}: {}",
             text::count(runs, "run"),
             text::duration(self.elapsed),
             counts.reduce(|all, next| format!("{all}, {next}")).unwrap_or("no test ended".into()),
-        )
+        );
+        style::heading(colour, word, told)
     }
 }
 
@@ -75,14 +77,10 @@ impl Show for Trials {
         let is_quiet = |trial: &Trial| trial.verdict() == Verdict::Passed && trial.set_aside == 0;
         let many = self.trials.iter().filter(|trial| is_quiet(trial)).count() > LISTED_PASSES;
         let shown = self.trials.iter().filter(|trial| !(many && is_quiet(trial)));
-        let mut blocks: Vec<_> = shown.map(|trial| block(trial).join("\n")).collect();
+        let mut blocks: Vec<_> = shown.map(|trial| block(trial, &self.flags).join("\n")).collect();
         if let Some((runs, first)) = &self.broken {
-            let heading = format!(
-                "{} {}: {}",
-                paint(BAD, format_args!("{:>12}", "BROKEN")),
-                text::count(*runs, "run"),
-                inert(&first.message)
-            );
+            let told = format!("{}: {}", text::count(*runs, "run"), inert(&first.message));
+            let heading = style::heading(BAD, "BROKEN", told);
             blocks.push([heading].into_iter().chain(output(first)).collect::<Vec<_>>().join("\n"));
         }
         let gaps: BTreeSet<_> =
@@ -135,15 +133,14 @@ fn entry(trial: &Trial) -> Value {
     })
 }
 
-fn block(trial: &Trial) -> Vec<String> {
+fn block(trial: &Trial, flags: &[String]) -> Vec<String> {
     let (colour, word) = match trial.verdict() {
         Verdict::Flaky => (UNSURE, "FLAKY"),
         Verdict::Passed => (GOOD, "PASSED"),
         Verdict::Unrun => (FAINT, "NOT RUN"),
         _ => (BAD, "FAILED"),
     };
-    let mut lines =
-        vec![format!("{} {}", paint(colour, format_args!("{word:>12}")), style::test(&trial.test))];
+    let mut lines = vec![style::heading(colour, word, style::test(&trial.test))];
     let tally = trial.tally();
     if tally.runs() == 0 {
         lines.push(field(
@@ -177,10 +174,7 @@ fn block(trial: &Trial) -> Vec<String> {
         ));
     }
     if let Some(failure) = &trial.failure {
-        lines.push(field(
-            "failure",
-            style::failure(failure.location.as_ref(), &text::clip(&failure.message, 300)),
-        ));
+        lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
         if trial.counterexample {
             lines.push(field("", "a property test found an input that breaks it: that is a bug, whatever other inputs do"));
         }
@@ -189,7 +183,10 @@ fn block(trial: &Trial) -> Vec<String> {
             None => lines.extend(output(failure)),
         }
         if trial.verdict() == Verdict::Flaky && trial.reproduction().is_some() {
-            lines.push(field("next", paint(COMMAND, style::command_for("diagnose", &trial.test))));
+            lines.push(field(
+                "next",
+                paint(COMMAND, style::command_with("diagnose", flags, &trial.test)),
+            ));
         }
     }
     lines
@@ -209,7 +206,7 @@ fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
             format_args!("not reproduced in {}", text::count(trial.outcomes.len(), "run")),
         ),
     };
-    vec![headline, field("failed", provoked.counts())]
+    vec![headline, field("failures", provoked.counts())]
 }
 
 /// Whether a provoked failure is the one that people see, and how to see it again.

@@ -17,7 +17,7 @@ pub struct Verified {
     /// How the test used to fare in ordinary runs.
     pub natural: Option<Tally>,
     /// Why the test was not run at all.
-    pub unrun: Option<&'static str>,
+    pub unrun: Option<String>,
     /// History held it to be flaky, and no longer does.
     pub released: bool,
     /// It has failed on this same code.
@@ -74,8 +74,8 @@ impl Verified {
         let ruled_out = self.found.ruled_out().map(|rate| {
             format!("a failure rate of {} or more is ruled out (95% confidence)", percent(rate))
         });
-        match (self.found.conclusion(), self.found.margin, self.unrun) {
-            (.., Some(why)) => format!("a test that does not run is not fixed, and {why}"),
+        match (self.found.conclusion(), self.found.margin, &self.unrun) {
+            (.., Some(why)) => why.clone(),
             (_, Some(found), _) => margin(found),
             (Conclusion::Fixed, ..) => ruled_out.unwrap_or_default(),
             (Conclusion::Failing, ..) => {
@@ -96,10 +96,10 @@ impl Verified {
     }
 
     fn failure(&self, failing: &Trial) -> Vec<String> {
-        let failure = failing.failure.iter().map(|failure| {
-            let message = text::clip(&failure.message, 300);
-            field("failure", style::failure(failure.location.as_ref(), &message))
-        });
+        let failure = failing
+            .failure
+            .iter()
+            .map(|failure| style::failure_field(failure.location.as_ref(), &failure.message));
         let replay = failing.reproduction().map(trial::reproduction).unwrap_or_default();
         let cure = self.found.margin.map(|_| {
             field(
@@ -152,7 +152,7 @@ impl Show for Verified {
             Conclusion::Inconclusive => (UNSURE, "INCONCLUSIVE"),
         };
         let test = style::test(&self.standing.test);
-        let mut lines = vec![format!("{} {test}", paint(colour, format_args!("{word:>12}")))];
+        let mut lines = vec![style::heading(colour, word, test)];
         lines.extend(self.natural.map(|old| {
             field("before", format_args!("failed {} runs ({})", old.failed(), percent(old.rate())))
         }));

@@ -67,6 +67,10 @@ impl Extra {
         extra
     }
 
+    pub fn runs_ignored(&self) -> bool {
+        self.harness.iter().any(|(flag, _)| ["--ignored", "--include-ignored"].contains(&&**flag))
+    }
+
     pub(super) fn has(&self, flag: &str) -> bool {
         self.options.iter().any(|(given, _)| given == flag)
     }

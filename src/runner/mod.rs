@@ -17,7 +17,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 pub use extra::Extra;
 use libtest::Libtest;
 use nextest::Nextest;
-pub use selection::{RunnerKind, Selection};
+pub use selection::{RunnerKind, Selection, code_flags};
 
 use crate::model::{Fingerprint, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Stream, interrupt};

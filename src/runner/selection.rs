@@ -164,6 +164,11 @@ impl Selection {
         })
     }
 
+    /// Whether `cargo test` would be the runner, and would run the doctests.
+    pub fn replaces_cargo_test(&self) -> bool {
+        self.runner_kind() == RunnerKind::Libtest && self.target_flags().is_empty()
+    }
+
     /// The first argument given that only nextest understands.
     pub(super) fn needs_nextest(&self) -> Option<&'static str> {
         let given = [
@@ -257,6 +262,11 @@ impl Selection {
             .0
     }
 
+    /// See [`code_flags`].
+    pub fn code_flags(&self) -> Vec<String> {
+        code_flags(&self.build_settings(self.runner_kind()))
+    }
+
     /// The arguments that give another command of ours the same binaries and runner settings.
     pub fn for_replay(&self) -> Vec<String> {
         let runner = (self.runner == Some(RunnerKind::Libtest)).then_some("libtest");
@@ -268,4 +278,20 @@ impl Selection {
             .values("--workspace-remap", &self.workspace_remap)
             .0
     }
+}
+
+/// Those flags of a command line of ours that change the compiled code, each as one word. Sorted.
+pub fn code_flags(words: &[String]) -> Vec<String> {
+    let mut words = words.iter();
+    let mut flags = std::collections::BTreeSet::new();
+    while let Some(word) = words.next() {
+        flags.extend(match word.as_str() {
+            "--all-features" | "--no-default-features" | "--release" => Some(word.clone()),
+            "--features" | "--cargo-profile" | "--target" => {
+                words.next().map(|value| format!("{word}={value}"))
+            }
+            _ => None,
+        });
+    }
+    Vec::from_iter(flags)
 }

@@ -160,7 +160,7 @@ fn with_manifest(mut command: Command, manifest_path: Option<&Utf8Path>) -> Resu
 
 pub(super) fn no_workspace() -> Problem {
     Problem::usage("this is not a Cargo workspace").help(
-        "go to one or pass --manifest-path; for other test runners, see `cargo flaky gate --help`",
+        "go to one or pass --manifest-path; other languages have `cargo flaky gate` and `repeat --command`",
     )
 }
 
@@ -187,7 +187,7 @@ impl Toolchain {
         let mut toolchain = Self { config, version: String::new() };
         let mut rustc = toolchain.rustc();
         rustc.arg("-vV");
-        toolchain.version = String::from_utf8_lossy(&Job::new(rustc).output()?).into_owned();
+        toolchain.version = Job::new(rustc).text()?;
         Ok(toolchain)
     }
 

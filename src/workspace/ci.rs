@@ -1,11 +1,7 @@
 //! What a CI service's variables say about this build.
 
-mod locator;
-
 use camino::Utf8PathBuf;
 use serde_json::Value;
-
-pub use locator::Locator;
 
 /// A build on a CI service.
 #[derive(Clone, Debug, Default)]

@@ -3,6 +3,7 @@
 mod cargo;
 pub mod ci;
 pub mod files;
+mod locator;
 pub mod markers;
 mod outputs;
 pub mod owners;
@@ -14,6 +15,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use etcetera::BaseStrategy;
 
 pub use cargo::{Cargo, Toolchain, cargo_command};
+pub use locator::Locator;
 pub use outputs::{Outputs, holds_results};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};
 pub use snapshot::Snapshot;

@@ -48,8 +48,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// The files as they are now, uncommitted and untracked ones included.
     pub fn take(workspace: &Workspace, outputs: &Outputs) -> Result<Self> {
-        let mut snapshot =
-            Self::empty(workspace, workspace.repo.as_ref().and_then(|r| r.commit("HEAD")));
+        let mut snapshot = Self::empty(workspace, workspace.repo.as_ref().and_then(Repo::head));
         let listing = match &workspace.repo {
             Some(repo) => repo.work_tree()?,
             None => Listing { untracked: vec![String::new()], ..Listing::default() },
@@ -203,6 +202,7 @@ impl Snapshot {
             dirty: self.dirty,
             files: known.then_some(all),
             build,
+            flags: Vec::new(),
             packages: cargo.map(|cargo| self.packages(cargo, &workspace.root)).unwrap_or_default(),
         }
     }

@@ -52,3 +52,12 @@ fn an_agent_gets_the_prompt_only_after_a_yes() {
         Some(format!("as argument: {prompt}"))
     );
 }
+
+#[test]
+fn a_name_cannot_hide_a_part_of_the_prompt() {
+    let project = Project::empty();
+    project.write("r.tap", "1..1\nnot ok 1 - t\u{8}\u{9b}8m hidden\n");
+    project.flaky(&["gate", "r.tap"]).exits(1);
+    let prompt = project.flaky(&["fix", "hidden", "--color=always"]).exits(0).stdout;
+    assert!(!prompt.contains(|c: char| c.is_control() && c != '\n'), "{prompt:?}");
+}

@@ -354,3 +354,24 @@ fn an_excused_failure_that_cancelled_the_rest_is_not_green() {
         project.switch("late", false);
     }
 }
+
+#[test]
+fn a_secret_in_a_failure_s_place_is_masked_too() {
+    let project = Project::empty();
+    project.write(
+        "r.xml",
+        "<testsuite><testcase name='t'><failure message='no'>Error: no\n    \
+         at f (https://shop.invalid/app.js?t=hunter2-hunter2:1:2)</failure></testcase></testsuite>",
+    );
+    Ran::from(project.flaky_command(&["gate", "r.xml"]).env("API_TOKEN", "hunter2-hunter2"))
+        .exits(1);
+    project.flaky(&["history", "export"]).says("app.js?t=***").never_says("hunter2");
+}
+
+#[test]
+fn a_pin_that_lacks_its_suite_is_pointed_out() {
+    let project = Project::empty();
+    project.write(".config/flaky.toml", "[[pin]]\nname = 't'\nmode = 'mute'\n");
+    project.write("r.xml", junit(&[("t", LATE)]));
+    project.flaky(&["gate", "r.xml"]).exits(1).says("suite = \"shop\"");
+}

@@ -152,3 +152,28 @@ fn an_uncommitted_edit_counts_only_if_it_came_after_the_results() {
     gate(0).exits(0);
     gate(5).exits(1).says("runner.sh changed between the attempts");
 }
+
+#[test]
+fn a_subtest_s_pass_proves_nothing_while_its_parent_fails() {
+    for (parent, part) in [("TestA", "TestA/b"), ("cart", "cart > adds")] {
+        let project = with_runner(&[(part, LATE)], &[(part, None), (parent, Some("wrong"))]);
+        project.flaky(&["gate", "../first.xml", "--rerun", "cat ../again.xml"]).exits(1);
+    }
+}
+
+#[test]
+fn what_a_rerun_has_shown_to_be_real_stays_red_when_the_file_is_judged_again() {
+    let project = with_runner(&[("t", LATE)], &[("t", LATE)]);
+    project.write("../earlier.xml", junit(&[("t", None)]));
+    project.flaky(&["gate", "../earlier.xml"]).exits(0);
+    project.flaky(&["gate", "../first.xml", "--rerun", "cat ../again.xml"]).exits(1);
+    project.flaky(&["gate", "../first.xml"]).exits(1).says("rerun");
+}
+
+#[test]
+fn a_slip_that_would_lose_or_misread_results_is_refused() {
+    let project = with_runner(&[("t", LATE)], &[("t", None)]);
+    project.flaky(&["gate", "../first.xml", "--rerun", "pytest {name}"]).exits(2).says("{names}");
+    project.flaky(&["gate", "../first.xml", "--junit", "../first.xml"]).exits(2);
+    assert_eq!(project.read("../first.xml"), junit(&[("t", LATE)]));
+}

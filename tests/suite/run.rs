@@ -341,3 +341,18 @@ fn a_retry_that_is_stopped_is_no_attempt() {
     ));
     assert_eq!(entry(&project.json(&["run"], 1), "a")["attempts"], json!(["fail"]));
 }
+
+#[test]
+fn the_command_offered_for_a_failure_fails_too() {
+    let project = Project::cargo(r#"#[test] #[ignore] fn t() { assert!(!cfg!(feature = "x")) }"#);
+    project.write("Cargo.toml", project.read("Cargo.toml") + "[features]\nx = []\n");
+    let from_outside = |line: &str| {
+        let mut shell = project.command("sh");
+        Ran::from(shell.args(["-c", line]).current_dir(project.outside("state"))).exits(1)
+    };
+    let first = from_outside(
+        "cargo flaky run --manifest-path ../project/Cargo.toml -F x -- --ignored --test-threads 1",
+    );
+    let offered = first.stdout.lines().find_map(|line| line.trim().strip_prefix("next "));
+    from_outside(offered.unwrap()).says("0 passed, 1 failed");
+}

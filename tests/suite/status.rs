@@ -57,3 +57,11 @@ fn a_name_that_fits_several_tests_or_none_lists_the_candidates() {
 fn completions_name_the_commands() {
     Project::empty().flaky(&["completions", "bash"]).exits(0).says("unpin");
 }
+
+#[test]
+fn an_environment_without_runs_names_those_that_have_some() {
+    let project = Project::empty();
+    project.write("r.xml", junit(&[("t", None)]));
+    project.flaky(&["gate", "r.xml", "--env", "nightly"]).exits(0);
+    project.flaky(&["status"]).exits(0).says("No runs").says("nightly");
+}

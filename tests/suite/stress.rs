@@ -250,3 +250,11 @@ fn a_static_binary_gets_the_other_levers_and_the_report_says_so() {
     let ran = Ran::from(command.env("RUSTFLAGS", "-Ctarget-feature=+crt-static")).exits(0);
     ran.says("not tried stall, clock, random").says("linked statically").says("threads 0 of");
 }
+
+#[test]
+fn a_quarantined_test_that_was_not_built_is_named() {
+    let project = Project::cargo("#[test] fn sound() {}");
+    project.flaky(&["stress", "--quarantined"]).exits(0).says("no test is in quarantine");
+    project.write(".config/flaky.toml", "[[pin]]\nsuite = 'shop'\nname = 'featured'\n");
+    project.flaky(&["stress", "--quarantined"]).exits(0).says("shop featured");
+}

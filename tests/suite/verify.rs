@@ -187,3 +187,35 @@ mod with_the_library {
         verify(&project, &args).exits(0).says("now part them");
     }
 }
+
+#[test]
+fn a_build_without_the_flags_under_which_it_failed_proves_nothing() {
+    let source =
+        r#"#[test] fn adds() { assert!(!cfg!(feature = "fast") || attempt("n") % 3 != 1) }"#;
+    for finder in ["run", "stress"] {
+        let project = Project::cargo(source);
+        project.write("Cargo.toml", project.read("Cargo.toml") + "[features]\nfast = []\n");
+        project.flaky(&[finder, "adds", "-F", "fast"]).says("--features fast");
+        let document = verify(&project, &["adds"]).exits(1).says("--features=fast").json();
+        assert_eq!(document["result"], "inconclusive");
+        project.flaky(&["fix", "adds"]).says("verify '--features=fast'");
+
+        project.source("src/lib.rs", "#[test] fn adds() {}");
+        verify(&project, &["adds", "--all-features"]).exits(0);
+    }
+}
+
+#[test]
+fn a_slow_failure_under_a_lever_is_not_passed_over() {
+    // One provoked run fails, late enough to look starved. The file keeps copies apart.
+    let project = Project::cargo(
+        r#"#[test] fn adds() {
+            std::fs::write(state("fixed"), "").unwrap();
+            if std::env::var_os("LD_PRELOAD").is_some() && attempt("traced") == 8 {
+                std::thread::sleep(std::time::Duration::from_secs(4));
+                panic!("timed out");
+            }
+        }"#,
+    );
+    assert_ne!(verify(&project, &["adds"]).exits(1).json()["result"], "fixed");
+}

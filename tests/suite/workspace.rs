@@ -147,3 +147,21 @@ fn history_can_live_under_target() {
     assert_eq!(std::path::Path::new(path.trim()), project.root.join("target/flaky"));
     assert!(project.root.join("target/flaky").is_dir());
 }
+
+#[test]
+fn an_edit_that_git_is_told_to_overlook_is_other_code() {
+    for flag in ["--assume-unchanged", "--skip-worktree"] {
+        for split in ["false", "true"] {
+            let project = Project::empty();
+            project.write("a.py", "1");
+            project.commit();
+            project.git(&["config", "core.splitIndex", split]);
+            project.git(&["update-index", flag, "a.py"]);
+            assert!(is_same_code(&project, "kept", || {}), "{flag} {split}");
+            assert!(
+                !is_same_code(&project, "new", || project.write("a.py", "22")),
+                "{flag} {split}"
+            );
+        }
+    }
+}

@@ -58,10 +58,14 @@ pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>>
     }
     let real = |path: &Utf8PathBuf| files::canonical(path).unwrap_or_else(|_| path.clone());
     let ours: Vec<_> = ours.iter().map(real).collect();
+    if let Some(both) = named.iter().find(|path| *path != STDIN && ours.contains(&real(path))) {
+        let problem = Problem::usage(format!("{both} is to be read, and would be overwritten"));
+        return Err(problem.help("write the judged results to another file").into());
+    }
     let mut seen = foldhash::HashSet::default();
     inputs.retain(|input| {
         let path = real(&input.path);
-        (named.contains(&input.path) || !ours.contains(&path)) && seen.insert(path)
+        (path == STDIN || !ours.contains(&path)) && seen.insert(path)
     });
     Ok(inputs)
 }

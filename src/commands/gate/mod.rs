@@ -88,10 +88,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let kind = if template.is_some() { RunKind::Run } else { RunKind::Gate };
     let mut info = context.run_info(kind, code.unwrap_or_default());
     let by_name = committed.as_ref().is_some_and(Snapshot::is_only_a_name);
-    let repeats = Repeats::find(&sources, by_name, &mut info, &mut history);
+    let mut repeats = Repeats::find(&sources, by_name, &mut info, &mut history);
 
     let judge = context.judge(&history);
     let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
+    facts.confirmed = std::mem::take(&mut repeats.confirmed);
     if let Some(here) = here.as_ref().filter(|_| committed.is_none()) {
         facts.doubts.extend(edits_between(&sources, here));
     }
@@ -129,6 +130,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     }
 
     interrupt::check()?;
+    judging::warn_of_idle_pins(&context, &results);
     let (judgement, mut run) = judge.judge(results, info, &facts);
     let any_ran = !run.tests.is_empty();
     repeats.trim(&mut run, |test| facts.retries.contains_key(test));
@@ -140,11 +142,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
             "these files before; they are judged again, and not recorded twice",
         );
     }
-    judging::warn_of_expired_pins(&context);
     judging::hand_over(&context, &args.options, &judgement)?;
     // Freeing a large history takes a tenth of the whole command, and the process ends next.
     std::mem::forget(history);
-    Ok(Summary { judgement, ran_here: false })
+    Ok(Summary { judgement, flags: None })
 }
 
 /// A failure in one file and a pass in another prove nothing if the code was edited in between.

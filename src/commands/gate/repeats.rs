@@ -1,10 +1,12 @@
 //! Result files that history has seen before: they are recorded once, and may be stale.
 
 use camino::Utf8PathBuf;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::inputs::Source;
-use crate::model::{Fingerprint, History, Outcome, Run, RunInfo, TestId};
+use crate::model::{
+    Fingerprint, History, Outcome, PastRun, Run, RunInfo, RunKind, TestId, Verdict,
+};
 
 pub struct Repeats {
     /// For each test of the files not recorded yet, whether it failed there. `None` if no file has
@@ -12,6 +14,8 @@ pub struct Repeats {
     fresh: Option<HashMap<TestId, bool>>,
     /// A file that a run of other code left behind.
     pub stale: Option<Utf8PathBuf>,
+    /// The failures in these files that an earlier `--rerun` could not pass.
+    pub confirmed: HashSet<TestId>,
 }
 
 impl Repeats {
@@ -47,23 +51,27 @@ impl Repeats {
         }
         let stale = of_other_code.first().map(|source| source.path.clone());
         if fresh.len() < sources.len() {
-            history
-                .runs
-                .retain(|run| !run.info.sources.iter().any(|seen| info.sources.contains(seen)));
+            let is_own =
+                |run: &mut PastRun| run.info.sources.iter().any(|seen| info.sources.contains(seen));
+            let reruns =
+                history.runs.extract_if(.., is_own).filter(|run| run.info.kind == RunKind::Run);
+            let failures = reruns.flat_map(|run| run.exceptions).map(|(_, exception)| exception);
+            let confirmed =
+                failures.filter(|it| it.verdict == Verdict::Failed).map(|it| it.test).collect();
             let mut failed = HashMap::<_, bool>::default();
             for test in
                 fresh.iter().flat_map(|source| &source.results.tests).filter(|test| test.ran())
             {
                 *failed.entry(test.id.clone()).or_default() |= test.has(Outcome::Fail);
             }
-            return Self { fresh: Some(failed), stale };
+            return Self { fresh: Some(failed), stale, confirmed };
         }
         // Two gates that race on one file record one run.
         if info.sources.len() == sources.len() {
             let sources = info.sources.iter().map(ToString::to_string);
             info.id = Fingerprint::of(sources.chain(info.code.commit.clone()));
         }
-        Self { fresh: None, stale }
+        Self { fresh: None, stale, confirmed: HashSet::default() }
     }
 
     /// Leaves in `run` only what history lacks. Where it has the failure already, the new pass on

@@ -46,15 +46,12 @@ impl Remote {
             None => {
                 let (scratch, root) = scratch()?;
                 let repo = Repo { common_dir: root.join(".git"), root };
-                let mut init = repo.command(["init", "--quiet", "--template="]);
-                init.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
-                Job::new(init).output()?;
+                super::apart(repo.command(["init", "--quiet", "--template="]))?;
                 (repo, Some(scratch))
             }
         };
         // git would look for a relative path from the top of the work tree.
-        let is_path = Utf8Path::new(address).exists()
-            && repo.line(["remote", "get-url", "--", address]).is_err();
+        let is_path = Utf8Path::new(address).exists() && !repo.has_remote(address);
         let address = if is_path { camino::absolute_utf8(address)?.into() } else { address.into() };
         let attended = std::io::stdin().is_terminal() && std::env::var_os("CI").is_none();
         Ok(Self { address, repo, attended, _scratch: scratch })

@@ -82,8 +82,7 @@ impl Checkout {
             return Ok(None);
         }
         let lines = |args: &[&str], input: String| -> Result<Vec<String>> {
-            let output = local(repo, args).input(input).output()?;
-            Ok(String::from_utf8_lossy(&output).lines().map(str::to_owned).collect())
+            Ok(local(repo, args).input(input).text()?.lines().map(str::to_owned).collect())
         };
 
         let mut changed = BTreeMap::new();
@@ -116,7 +115,7 @@ impl Checkout {
             commit.env(format!("GIT_{role}_NAME"), "cargo flaky");
             commit.env(format!("GIT_{role}_EMAIL"), "cargo-flaky@invalid");
         }
-        Ok(Some(String::from_utf8_lossy(&Job::new(commit).output()?).trim_end().to_owned()))
+        Ok(Some(Job::new(commit).text()?.trim_end().to_owned()))
     }
 
     fn tree(&self, folder: &str) -> Tree {

@@ -77,8 +77,7 @@ fn sample(
 
 /// A part of the time that is left, for one step of the preparation.
 fn share(budget: Budget) -> Budget {
-    let left = budget.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    budget.within(left.map_or(LONGEST_TIME, |left| (left / 4).min(LONGEST_TIME)))
+    budget.share(4).within(LONGEST_TIME)
 }
 
 impl Method {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{Source, stall};
+use super::Source;
+use super::points::points;
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
 use crate::provoke::Budget;
@@ -146,7 +147,7 @@ impl AtOnce {
         let free = others.iter().all(|other| direct.most_copies(other) > AT_ONCE);
         let rounds = Rounds::new(others, if free { AT_ONCE } else { 1 }, subject);
         let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
-        let mut middles = stall::points(&threads);
+        let mut middles = points(&threads);
         middles.retain(|point| point.thread == TEST_THREAD && point.nth.is_some());
         Self { rounds, middles: subject.trace.is_some().then_some(middles), drawn: 0 }
     }

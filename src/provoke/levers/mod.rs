@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod company;
 pub mod neighbour;
+pub mod points;
 pub mod stall;
 
 use std::time::Duration;

@@ -5,8 +5,9 @@
 //! `rustc`, so it has no dependencies and avoids recent language features.
 //!
 //! Every hook has the contract of the C function that it replaces, and hands its caller's pointers
-//! on. No hook allocates or locks, and our own calls go to `real`, so none can re-enter itself;
-//! `backtrace` is the exception, and `stall` guards it.
+//! on. So has each `unsafe fn` that does a hook's work. No hook allocates or locks, and our own calls
+//! go to `real`, so none can re-enter itself. There are two exceptions: `backtrace`, which `stall`
+//! guards, and the one `dlsym` for each function, which allocates only when it fails.
 #![no_std]
 #![allow(clippy::manual_c_str_literals, clippy::unnecessary_map_or)]
 

@@ -10,7 +10,7 @@ use crate::model::Outcome;
 use crate::provoke::Budget;
 use crate::provoke::case::{Case, Point, TEST_THREAD};
 use crate::provoke::execute::Run;
-use crate::provoke::levers::stall;
+use crate::provoke::levers::points::points;
 use crate::provoke::probe::{Thread, Trace};
 use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
@@ -45,7 +45,7 @@ pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
         let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
         (sleep >= SHORTEST_SLEEP).then(|| Case::stalled(point, pause))
     };
-    let fresh = stall::points(&threads).into_iter().filter(|point| !known.contains(point));
+    let fresh = points(&threads).into_iter().filter(|point| !known.contains(point));
     let (own, workers): (Vec<_>, Vec<_>) = fresh.partition(|point| point.thread == TEST_THREAD);
     // The test's own thread races a sleep once it has set another to work, which may take no call
     // but an allocation. Elsewhere a pause would just use up its deadlines, if it has any.

@@ -134,6 +134,10 @@ impl Verifier<'_> {
                             .into(),
                     ),
                 ),
+                Fit::Unreadable => (
+                    "with an unknown seed".into(),
+                    Some("a newer version saved the case; upgrade to run it".into()),
+                ),
                 Fit::Gone if same_build => ("with a test that is gone".into(), None),
                 Fit::Gone => (
                     "with a test that was not built".into(),
@@ -200,9 +204,7 @@ impl Verifier<'_> {
             return Ok(());
         }
         let (lab, test, started) = (self.subject.lab, &self.subject.test, Instant::now());
-        let left = self.budget.deadline.map(|deadline| deadline.saturating_duration_since(started));
-        let share =
-            self.budget.within(left.map_or(LONGEST_SEARCH, |left| (left / 2).min(LONGEST_SEARCH)));
+        let share = self.budget.share(2).within(LONGEST_SEARCH);
         let legs = [
             Budget { runs: Some(SEARCH_RUNS[1]), ..share },
             share.within(SEARCH_TIME[1]),
@@ -226,7 +228,7 @@ impl Verifier<'_> {
 
         let doubt = if trial.failure.is_some() {
             None
-        } else if trial.set_aside > 0 && trial.serial.is_none() {
+        } else if trial.starved || (trial.set_aside > 0 && trial.serial.is_none()) {
             let failures = text::count(trial.set_aside, "failure");
             Some(format!("{failures} may have come from a starved machine, or may be real"))
         } else {

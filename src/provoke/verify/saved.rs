@@ -12,12 +12,14 @@ pub enum Fit {
     Forbidden(Case),
     /// It needs a test that is not built.
     Gone,
+    Unreadable,
 }
 
 pub fn fit(lab: &Lab, test: &TestId, seed: &str) -> Fit {
     let Ok(case) = lab.case(test, seed) else {
         let built: Vec<_> = lab.tests().cloned().collect();
-        return Case::parse(seed, &built).map_or(Fit::Gone, Fit::Forbidden);
+        let unbuilt = if Case::runs_others(seed) { Fit::Gone } else { Fit::Unreadable };
+        return Case::parse(seed, &built).map_or(unbuilt, Fit::Forbidden);
     };
     let in_turn = matches!(case.company, Some(Company::Shared { at_once: false, .. }));
     if in_turn || case.others().iter().all(|other| lab.direct.may_overlap(test, other)) {

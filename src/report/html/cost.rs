@@ -59,12 +59,12 @@ impl<'a> Timeline<'a> {
         for (index, _) in marks(self.history, &standing.record).filter(|(_, m)| is_flake(*m)) {
             let (run, cost) = (&self.history.runs[index], &mut self.costs[index]);
             cost.flakes += 1;
-            let found = run.exceptions.binary_search_by_key(&number, |(test, _)| *test);
             // `repeat` looks for failures on purpose, and holds up no merge.
-            let Some(at) = found.ok().filter(|_| run.info.kind != RunKind::Repeat) else {
+            let Some(exception) =
+                run.exception(number).filter(|_| run.info.kind != RunKind::Repeat)
+            else {
                 continue;
             };
-            let exception = &run.exceptions[at].1;
             cost.blocking += u64::from(exception.blocking);
             cost.red_runs |= u64::from(exception.blocking);
             cost.saved_runs = u64::from(run.info.ok);

@@ -38,17 +38,9 @@ impl Entry {
         now: Timestamp,
     ) -> Self {
         let Standing { test, quarantine, pin, record, .. } = standing;
-        let (mut diagnosis, mut reproduction) = (None, None);
-        for note in timeline.history.notes_on(&test) {
-            match note.finding.clone() {
-                Finding::Provoked(found) => reproduction = Some(found),
-                Finding::Diagnosed(found) => {
-                    reproduction = found.reproduction.clone().or(reproduction);
-                    diagnosis = Some(found);
-                }
-                Finding::Verified => (diagnosis, reproduction) = (None, None),
-            }
-        }
+        let findings = || timeline.history.findings_on(&test);
+        let diagnosis = findings().find_map(Finding::diagnosis).cloned().map(Box::new);
+        let reproduction = findings().find_map(Finding::reproduction).cloned();
         let first = record.squares.iter().find(|square| square.mark == Mark::Flaky);
         Self {
             is_new: state == State::Flaky && first.is_some_and(|first| first.time >= now - WEEK),
@@ -141,6 +133,6 @@ impl Entry {
     }
 
     pub fn cause(&self) -> Option<String> {
-        self.diagnosis.as_ref().map(|found| format!("{:?}", found.cause).to_lowercase())
+        self.diagnosis.as_ref().map(|found| found.cause.to_string())
     }
 }

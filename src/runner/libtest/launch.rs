@@ -53,7 +53,7 @@ pub fn all(
     }
     let mut rustc = toolchain.rustc();
     rustc.args(["--print", "target-libdir", "--target", target]);
-    let std_dir = String::from_utf8_lossy(&Job::new(rustc).output()?).trim().to_owned();
+    let std_dir = Job::new(rustc).text()?.trim().to_owned();
     let runner = target_runner(&toolchain.config, target)?;
 
     let mut launches = BTreeMap::new();

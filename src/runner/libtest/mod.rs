@@ -159,8 +159,7 @@ impl Libtest {
         command.args(["--list", "--format=terse"]).args(args);
         let cannot =
             |error| Problem::cannot_start(format!("cannot list the tests of {suite}: {error:#}"));
-        let listed = Job::new(command).output().map_err(cannot)?;
-        let listed = String::from_utf8_lossy(&listed);
+        let listed = Job::new(command).text().map_err(cannot)?;
         let names = listed
             .lines()
             .filter_map(|l| l.strip_suffix(": test").or(l.strip_suffix(": benchmark")));

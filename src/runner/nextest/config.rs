@@ -40,8 +40,10 @@ impl Config {
                 .into_iter()
                 .chain(known.map(String::as_str).filter(|name| *name != DEFAULT))
                 .collect();
-            return Err(Problem::usage(format!("{path} has no profile `{profile}`"))
-                .help(format!("its profiles are: {}", known.join(", "))));
+            let known = known.join(", ");
+            return Err(Problem::usage(format!("nextest has no profile `{profile}`")).help(format!(
+                "it has {known}, and others go in {path}; for one of cargo's, use --cargo-profile"
+            )));
         }
         Ok(self)
     }

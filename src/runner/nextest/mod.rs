@@ -106,9 +106,11 @@ impl Nextest {
         listed: &[u8],
         config: Config,
         selection: Selection,
-        extra: Extra,
+        mut extra: Extra,
         prebuilt: Prebuilt,
     ) -> Result<Self> {
+        // Those who come from `cargo test` put this after `--`, where nextest refuses it.
+        extra.options.extend(extra.harness.extract_if(.., |(flag, _)| flag == "--test-threads"));
         let summary: BinaryListSummary =
             serde_json::from_slice(listed).context("cannot read nextest's list of binaries")?;
         let binaries = summary.rust_binaries.values().map(|binary| Binary {
@@ -250,8 +252,7 @@ impl Nextest {
 static VERSION: LazyLock<[u32; 3]> = LazyLock::new(|| {
     let mut command = Command::new(PROGRAM);
     command.args(["nextest", "--version"]);
-    let said = Job::new(command).output().unwrap_or_default();
-    let said = String::from_utf8_lossy(&said);
+    let said = Job::new(command).text().unwrap_or_default();
     let mut parts = said.split_whitespace().nth(1).unwrap_or_default().split(['.', '-']);
     [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
 });

@@ -16,6 +16,9 @@ const READY: [(&str, &str); 3] = [
     ("jest", "npx --no -- jest --json --outputFile={out} --testNamePattern={regex}"),
 ];
 
+/// Other words in braces may be the command's own.
+const SLIPS: [&str; 5] = ["{name}", "{suite}", "{test}", "{tests}", "{output}"];
+
 /// The tests that a runner puts in one process.
 #[derive(Clone, Copy)]
 enum Sharing {
@@ -46,8 +49,14 @@ pub struct Template(Vec<String>);
 
 impl Template {
     pub fn parse(given: &str) -> Result<Self, Problem> {
-        split(READY.iter().find(|(name, _)| *name == given).map_or(given, |(_, ready)| ready))
-            .map(Self)
+        let ready = READY.iter().find(|(name, _)| *name == given);
+        let words = split(ready.map_or(given, |(_, line)| line))?;
+        let mut values = words.iter().filter_map(|word| word.rsplit('=').next());
+        if let Some(slip) = values.find(|value| SLIPS.contains(value)) {
+            let help = "they are {names}, {suites}, {regex} and {out}";
+            return Err(Problem::usage(format!("{slip} is no placeholder")).help(help));
+        }
+        Ok(Self(words))
     }
 
     /// Which tests run in one process, if the command names a runner that we know.

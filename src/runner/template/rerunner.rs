@@ -63,7 +63,16 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
         let wanted = argument(test);
         let comparable = wanted != *test.name || self.unique_names.contains(&test.name);
         let same_suite = again.iter().any(|result| result.id.suite == test.suite);
-        let found = only(&|id| id == test)
+        // A parent counts only when it fails by itself, which its failed subtest had hidden.
+        let failed_parent = again.iter().find(|result| {
+            let rest = test.name.strip_prefix(&*result.id.name).unwrap_or_default();
+            (rest.starts_with(" > ") || (rest.starts_with('/') && is_go(&test.name)))
+                && result.id.suite == test.suite
+                && result.has(Outcome::Fail)
+                && !result.has(Outcome::Pass)
+        });
+        let found = failed_parent
+            .or_else(|| only(&|id| id == test))
             .or_else(|| only(&|id| comparable && !same_suite && argument(id) == wanted));
         // A Go test that failed by itself has no result of its own once it passes: its subtests have.
         let is_part = |result: &&TestResult| {

@@ -146,3 +146,15 @@ fn prune_drops_only_runs_that_are_past_every_bound_and_keeps_notes() {
     assert_eq!((ids(&plain), ids(&labelled)), (vec![10], vec![]));
     assert_eq!(plain.notes(), [verified("a")]);
 }
+
+#[test]
+fn slips_that_would_drop_runs_or_share_nothing_are_refused() {
+    let project = Project::empty();
+    project.commit();
+    project.git(&["init", "--quiet", "--bare", "../bare"]);
+    project.git(&["remote", "add", "origin", "../bare"]);
+    project.flaky(&["history", "prune", "--older-than", "6m"]).exits(2).says("6mo");
+    for store in ["origin", "../bare"] {
+        project.flaky(&["history", "sync", store, "--push"]).exits(2).says(&format!("git:{store}"));
+    }
+}

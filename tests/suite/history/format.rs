@@ -48,6 +48,7 @@ fn unusual_runs() -> Vec<Run> {
         dirty: true,
         files: Some(Fingerprint(u64::MAX)),
         build: Some(Fingerprint(2)),
+        flags: Vec::new(),
         packages: [("größe".into(), Fingerprint(3)), ("z".into(), Fingerprint(4))].into(),
     };
     let gate = RunInfo {

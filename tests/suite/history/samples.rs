@@ -86,6 +86,7 @@ impl Iterator for Team {
             dirty: false,
             files: Some(Fingerprint(random.u64(..))),
             build: Some(Fingerprint(7)),
+            flags: Vec::new(),
             packages: self.packages.clone(),
         };
         let mut exceptions = Vec::new();

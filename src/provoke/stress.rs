@@ -1,0 +1,54 @@
+//! Sharing a budget between the searches of several tests.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::meter::Meter;
+use super::search::{Options, Search, take_turns};
+use super::subject::{Purpose, Subject};
+use super::{Budget, Lab};
+use crate::model::trial::Trial;
+use crate::model::{Tally, TestId};
+use crate::process::interrupt;
+
+/// A first run may always take this long before other tests go ahead of it.
+const QUICK: Duration = Duration::from_secs(3);
+
+/// Searches for each test until it has a replayable failure or the budget is over. The tests take
+/// turns, so that no two of them ever run at once.
+pub fn stress(
+    lab: &Lab,
+    tests: &[TestId],
+    options: &Options,
+    budget: Budget,
+) -> Result<Vec<Trial>> {
+    let meter = Meter::new("Provoking", None);
+    // One slow test must not use up the time of all: it waits until the others have had half.
+    let time = budget.time_left().filter(|_| tests.len() > 1).unwrap_or(Duration::MAX);
+    let first_half = budget.within(time / 2);
+    let (mut searches, mut slow) = (Vec::new(), Vec::new());
+    for test in tests {
+        meter.show(test, Tally::default());
+        let quick = budget.overtime().within(QUICK.max(time / 8));
+        let studied = (!interrupt::requested())
+            .then(|| Subject::study_within(lab, test, Purpose::Provoking, budget, quick));
+        match studied.transpose()?.filter(|(_, runs)| !runs.is_empty()) {
+            Some(studied) => searches.push(Search::after(studied, options, budget)),
+            None => slow.push(test),
+        }
+    }
+    let mut unrun = Vec::new();
+    if !slow.is_empty() {
+        take_turns(&mut searches, first_half, &meter)?;
+    }
+    for test in slow {
+        meter.show(test, Tally::default());
+        match interrupt::requested() {
+            true => unrun.push(Trial::new(test.clone())),
+            false => searches.push(Search::new(lab, test, options, budget)?),
+        }
+    }
+    take_turns(&mut searches, budget, &meter)?;
+    Ok(searches.iter().map(Search::trial).chain(unrun).collect())
+}
