@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Context;
-use crate::judge::vet::{Candidate, RUNS_ALONE, RUNS_IN_COMPANY, last_part};
+use crate::judge::vet::{Candidate, RUNS_IN_COMPANY, last_part};
 use crate::judge::{Facts, Judge};
 use crate::model::trial::Trial;
 use crate::model::{Attempt, Outcome, Results, RunInfo, TestId, text};
@@ -90,7 +90,7 @@ impl Vetting<'_> {
                     text::count(runnable.len(), "test")
                 ),
             );
-            let budget = Budget::new(Some(self.options.vet_time), Some(RUNS_ALONE));
+            let budget = Budget::new(Some(self.options.vet_time), None);
             in_company =
                 repeat_in_company(built.runner(), &runnable, results, self.options.vet_time / 3)?;
             let lab = Lab::of(&self.context.workspace, self.selection, built)?;
@@ -102,7 +102,8 @@ impl Vetting<'_> {
                     // One failure convicts a new test; an old one needs a rate to set against its record.
                     let until = if it.record.is_none() { Until::Failure } else { Until::Spent };
                     if !budget.is_over() {
-                        let share = budget.share(runnable.len() - done);
+                        let share =
+                            Budget { runs: Some(it.runs()), ..budget.share(runnable.len() - done) };
                         alone.insert(
                             it.test.clone(),
                             provoke::repeat(&lab, &it.test, &Case::default(), share, until)?,

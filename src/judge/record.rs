@@ -93,6 +93,8 @@ fn add(record: &mut Record, sighting: &Sighting, reading: Reading) {
         return;
     }
     record.clean_streak = 0;
+    // In quarantine, the first retry is made in place.
+    let before_alone = 1 + usize::from(record.flaky);
     if mark == Mark::Flaky {
         record.flaky_runs += 1;
         record.flaky |= reading == Reading::Proven;
@@ -101,7 +103,7 @@ fn add(record: &mut Record, sighting: &Sighting, reading: Reading) {
     }
     if mark == Mark::Flaky && exception.tally.is_none() {
         record.retry_time += exception.retry_time();
-        for retry in exception.attempts.iter().skip(1) {
+        for retry in exception.attempts.iter().skip(before_alone) {
             record.retries.passes += u64::from(retry.outcome == Outcome::Pass);
             record.retries.failures += u64::from(retry.outcome == Outcome::Fail);
         }

@@ -89,6 +89,7 @@ impl Judge<'_> {
                 Some(PinMode::Mute | PinMode::Skip) => {
                     [u32::from(result.attempts.len() == 1); 2].into()
                 }
+                _ if self.is_confirmed(result, &standing.record) => (FEWEST, FEWEST),
                 Some(PinMode::Retry) => {
                     let owed = against_false_block(&standing.record).max(usual);
                     (owed, owed.max(FULL))
@@ -115,6 +116,19 @@ impl Judge<'_> {
         suspects.sort_by(|(a, one), (b, other)| (a, &one.id).cmp(&(b, &other.id)));
         let suspects = suspects.into_iter().map(|(_, suspect)| suspect).collect();
         Retries { suspects, red_already, budget: CHEAP.max(took / 5) }
+    }
+
+    /// Whether this is the break that the test's last run confirmed. No retry has ever passed it, so
+    /// many more of them would not.
+    fn is_confirmed(&self, result: &TestResult, record: &Record) -> bool {
+        let last = self.history.last_sighting(&result.id).and_then(|last| last.exception);
+        last.is_some_and(|last| {
+            last.attempts.len() > FEWEST as usize
+                && last.attempts.iter().all(|attempt| attempt.outcome == Outcome::Fail)
+                && result.failures().all(|failure| failure.signature() == last.signature)
+                && !(record.failures.iter())
+                    .any(|known| known.signature == last.signature && known.flaky_runs > 0)
+        })
     }
 }
 

@@ -8,13 +8,15 @@ use super::Judge;
 use crate::model::{Outcome, Results, RunInfo, RunKind, Tally, TestId, TestResult};
 
 /// These catch 19 of 20 tests that fail 1.5% of the time alone, or 15% of the time in company.
-pub const RUNS_ALONE: u64 = 200;
+const RUNS_ALONE: u64 = 200;
 pub const RUNS_IN_COMPANY: u32 = 20;
 /// How unlikely the old record must be, at the new rate, to blame the change.
 const CHANCE: f64 = 0.05;
 /// Less will do for a test that had never flaked: that it does so now points at the change.
 const CHANCE_IF_SOUND: f64 = 0.2;
 const FAR_ABOVE: f64 = 2.0;
+/// A test with a record is repeated until that would have given this many failures.
+const EXPECTED_FAILURES: f64 = 10.0;
 
 #[derive(Clone, Debug)]
 pub struct Candidate {
@@ -70,6 +72,7 @@ impl Judge<'_> {
         };
         let passed = results.tests.iter().filter(|test| test.has(Outcome::Pass));
         let mut candidates: Vec<_> = passed.filter_map(&mut candidate).collect();
+        candidates.retain(Candidate::can_be_blamed);
         candidates.sort_by(|a, b| (!a.flaked, &a.test).cmp(&(!b.flaked, &b.test)));
         candidates
     }
@@ -91,6 +94,17 @@ pub fn last_part(test: &TestId) -> &str {
 }
 
 impl Candidate {
+    /// How often to repeat it alone.
+    pub fn runs(&self) -> u64 {
+        let rate = self.record.map_or(0.0, Tally::rate);
+        RUNS_ALONE.min((EXPECTED_FAILURES / rate) as u64)
+    }
+
+    /// A record can be so bad, or so short, that no repeats would stand out from it.
+    fn can_be_blamed(&self) -> bool {
+        self.blame([Tally { failures: self.runs(), passes: 0 }, Tally::default()]).is_some()
+    }
+
     /// Why the change is to blame, given how the test fared in unprovoked repeats, alone and in
     /// company.
     pub fn blame(&self, repeats: [Tally; 2]) -> Option<String> {

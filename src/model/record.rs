@@ -105,7 +105,7 @@ pub struct Record {
     /// Runs that it blocked although the failure turned out to be flaky.
     pub red_runs: u64,
     pub retry_time: Duration,
-    /// How its retries fared in flaky runs. Failures come in bursts, so this is often far worse
+    /// How its retries alone fared in flaky runs. Failures come in bursts, so this is often worse
     /// than its rate.
     pub retries: Tally,
 }

@@ -356,3 +356,21 @@ fn the_command_offered_for_a_failure_fails_too() {
     let offered = first.stdout.lines().find_map(|line| line.trim().strip_prefix("next "));
     from_outside(offered.unwrap()).says("0 passed, 1 failed");
 }
+
+#[test]
+fn a_break_that_the_last_run_confirmed_gets_two_retries_unless_it_has_ever_been_flaky() {
+    let project = Project::cargo(
+        r#"#[test] fn t() {
+            assert!(!switch("new"), "the total is wrong");
+            assert!(attempt("t") > 1 && !switch("old"), "the reply was late");
+        }"#,
+    );
+    project.flaky(&["run"]).exits(0);
+    let attempts = || entry(&project.json(&["run"], 1), "t")["attempts"].as_array().unwrap().len();
+    project.switch("old", true);
+    assert!(attempts() > 7 && attempts() > 7);
+    project.switch("new", true);
+    // The first, one in place, and the rest alone.
+    assert!(attempts() > 7);
+    assert_eq!([attempts(), attempts()], [4, 4]);
+}

@@ -98,3 +98,12 @@ fn running_again_does_not_get_a_blocked_change_through() {
     project.flaky(&VET).exits(1);
     project.flaky(&VET).exits(1).says("it is new in this change");
 }
+
+#[test]
+fn a_test_that_flakes_in_most_runs_anyway_is_not_repeated() {
+    let source = r#"#[test] fn t() { assert!(attempt("t") % 2 == 0) }"#;
+    let project = Project::cargo(source);
+    project.flaky(&["run"]).exits(0);
+    project.source("src/lib.rs", &format!("{source} // edited"));
+    project.flaky(&["run", "--vet"]).exits(0).never_says("Vetting");
+}

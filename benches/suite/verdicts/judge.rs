@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use cargo_flaky::judge::retry::Step;
-use cargo_flaky::judge::vet::RUNS_ALONE;
 use cargo_flaky::judge::{Facts, Judge};
 use cargo_flaky::model::{
     Attempt, Code, Failure, FailureKind, Fingerprint, History, Outcome, Pins, Results, Run,
@@ -83,7 +82,7 @@ impl Alone {
             let test =
                 day.tests.iter().position(|test| *test.name == *candidate.test.name).unwrap();
             let mut alone = Tally::default();
-            for fails in day.repeats(test).take(RUNS_ALONE as usize) {
+            for fails in day.repeats(test).take(candidate.runs() as usize) {
                 alone.add(if fails { Outcome::Fail } else { Outcome::Pass });
                 if fails && candidate.record.is_none() {
                     break;
