@@ -9,6 +9,7 @@ mod support;
 mod measure;
 
 mod bisect;
+mod commands;
 mod diagnose;
 mod faults;
 mod readers;
@@ -26,8 +27,9 @@ use measure::Figures;
 
 type Benchmark = fn(&mut Figures, &[String]);
 
-const BENCHMARKS: [(&str, Benchmark); 11] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("run", run::measure),
+    ("commands", commands::measure),
     ("readers", readers::measure),
     ("repeat", repeat::measure),
     ("stress", stress::measure),

@@ -58,6 +58,11 @@ pub fn peak_megabytes(project: &Project, command: &Command) -> u64 {
 /// A published crate, such as `flame@0.2.2`, unpacked into a project of its own.
 pub fn published(spec: &str) -> Project {
     let project = Project::empty();
+    unpack(&project, spec, ".");
+    project
+}
+
+pub fn unpack(project: &Project, spec: &str, dir: &str) {
     Ran::from(project.command("cargo").args(["info", spec])).exits(0);
     let home = std::env::var_os("CARGO_HOME").map(std::path::PathBuf::from);
     let cache = home
@@ -68,6 +73,7 @@ pub fn published(spec: &str) -> Project {
     let mut archives =
         cache.read_dir().unwrap().map(|registry| registry.unwrap().path().join(&file));
     let archive = archives.find(|archive| archive.exists()).unwrap();
-    Ran::from(project.command("tar").args(["--strip-components=1", "-xzf"]).arg(archive)).exits(0);
-    project
+    std::fs::create_dir_all(project.root.join(dir)).unwrap();
+    let mut tar = project.command("tar");
+    Ran::from(tar.args(["-C", dir, "--strip-components=1", "-xzf"]).arg(archive)).exits(0);
 }

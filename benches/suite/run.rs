@@ -1,16 +1,13 @@
-//! What `run` costs beside plain nextest. `run CRATE@VERSION…` adds published crates.
+//! What `run` costs beside plain nextest.
 
 use std::time::Duration;
 
-use crate::measure::{Figures, published, side_by_side};
+use crate::measure::{Figures, side_by_side};
 use crate::support::{Project, Ran};
 
 const ROUNDS: usize = 15;
 
-pub fn measure(figures: &mut Figures, crates: &[String]) {
-    if !crates.is_empty() {
-        return crates.iter().for_each(|spec| overhead(figures, spec, &published(spec)));
-    }
+pub fn measure(figures: &mut Figures, _args: &[String]) {
     let small = Project::cargo(&tests(3, ""));
     (0..4).for_each(|n| small.source(&format!("tests/part{n}.rs"), &tests(3, "")));
     overhead(figures, "15 empty tests in 5 binaries", &small);
