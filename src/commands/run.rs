@@ -10,7 +10,7 @@ use super::vet::{self, Vetting};
 use super::{Common, Context};
 use crate::judge::{Facts, Judge};
 use crate::model::{Code, PinMode, Results, RunInfo, RunKind, TestId, TestResult};
-use crate::process::{Stream, console, interrupt};
+use crate::process::{Stream, alongside, console, interrupt};
 use crate::report::style;
 use crate::report::summary::Summary;
 use crate::runner::doctest::Doctests;
@@ -51,10 +51,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     let started = SystemTime::now();
     // Looking at the files and at history costs nothing while cargo builds.
-    let (built, (before, history)) = std::thread::scope(|scope| {
-        let looking = scope.spawn(|| (context.snapshot(outputs), context.history()));
-        (setup.build(&context.workspace), looking.join().expect("reading does not panic"))
-    });
+    let (built, (before, history)) = alongside(
+        || setup.build(&context.workspace),
+        || (context.snapshot(outputs), context.history()),
+    );
     let mut built = built?;
     let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
     let code = Code { flags: args.selection.code_flags(), ..code.unwrap_or_default() };

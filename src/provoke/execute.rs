@@ -12,10 +12,10 @@ use super::case::{self, Case, Company, Stall, TEST_THREAD};
 use super::levers::clock;
 use super::probe::{Probe, Trace};
 use super::sheet::{self, Plan, Rule};
-use super::{Lab, joined, order};
+use super::{Lab, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
-use crate::process::{self, Ending, Finished, Job};
+use crate::process::{self, Ending, Finished, Job, joined};
 use crate::runner::direct::cores;
 
 /// By how much a rule that applies many times may delay a test in all.

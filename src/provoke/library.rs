@@ -44,7 +44,7 @@ impl Library {
     pub fn start(target_dir: Utf8PathBuf) -> Self {
         let building =
             std::thread::spawn(move || build(&target_dir).map_err(|error| format!("{error:#}")));
-        Self(LazyLock::new(Box::new(move || super::joined(building.join()))))
+        Self(LazyLock::new(Box::new(move || crate::process::joined(building.join()))))
     }
 
     /// Waits for it. The error tells why there is none.

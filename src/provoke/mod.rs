@@ -45,8 +45,3 @@ pub use verify::{Past, verify};
 
 /// How often a replay runs its case before it takes the test to pass, unless it says otherwise.
 pub const REPLAY_RUNS: u64 = 10;
-
-/// What a thread returned. Its panic goes on in ours.
-fn joined<T>(result: std::thread::Result<T>) -> T {
-    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}

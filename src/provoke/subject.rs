@@ -11,8 +11,9 @@ use super::case::{Case, Company, TEST_THREAD};
 use super::execute::{ALLOWANCE, Conditions, Run, execute};
 use super::probe::{Thread, Trace};
 use super::sheet::Call;
-use super::{Budget, Lab, joined};
+use super::{Budget, Lab};
 use crate::model::{Failure, Outcome, TestId};
+use crate::process::joined;
 use crate::runner::direct::cores;
 
 /// After how long a test that was never seen to end counts as hung, unless the user says.

@@ -20,7 +20,7 @@ use nextest::Nextest;
 pub use selection::{RunnerKind, Selection, code_flags};
 
 use crate::model::{Fingerprint, Problem, Results, TestId, TestResult};
-use crate::process::{self, Finished, Stream, interrupt};
+use crate::process::{self, Finished, Stream, alongside, interrupt};
 use crate::workspace::{Cargo, Toolchain, Workspace, files};
 
 /// A runner that can run failed tests again.
@@ -128,13 +128,14 @@ impl Setup {
         let (workspace, source) = match nextest::Prebuilt::open(selection)? {
             Some(prebuilt) => (Workspace::rooted(&prebuilt.root)?, Source::Prebuilt(prebuilt)),
             None => {
-                let toolchain = Toolchain::current()?;
+                let flags = selection.generic_flags();
+                let (members, toolchain) =
+                    alongside(|| Cargo::members_with(manifest, &flags), Toolchain::current);
+                let (members, toolchain) = (members?, toolchain?);
                 let platform = toolchain.target(selection.target.as_deref());
                 let cargo = match kind {
-                    RunnerKind::Nextest => {
-                        Cargo::graph(manifest, platform, &selection.generic_flags())?
-                    }
-                    RunnerKind::Libtest => Cargo::members(manifest)?,
+                    RunnerKind::Nextest => members.graph(platform, &flags)?,
+                    RunnerKind::Libtest => members,
                 };
                 (Workspace::of(cargo)?, Source::Cargo(kind, Box::new(toolchain)))
             }

@@ -10,7 +10,7 @@ use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{RustBinaryId, RustTestBinaryKind};
 
 use super::{current_dir, files};
-use crate::model::{BinaryHint, Problem, Results, TestId};
+use crate::model::{BinaryHint, Fingerprint, Problem, Results, TestId};
 use crate::process::{Job, interrupt};
 
 /// The cargo that started us, so that the toolchain is the user's.
@@ -28,22 +28,55 @@ pub struct Cargo {
 impl Cargo {
     /// The members alone, which needs neither a lock file nor the network.
     pub fn members(manifest_path: Option<&Utf8Path>) -> Result<Self> {
+        Self::members_with(manifest_path, &[])
+    }
+
+    /// `flags`, here and below, are cargo's own.
+    pub fn members_with(manifest_path: Option<&Utf8Path>, flags: &[String]) -> Result<Self> {
         let mut command = cargo_command();
-        command.args(["metadata", "--format-version=1", "--no-deps"]);
+        command.args(["metadata", "--format-version=1", "--no-deps"]).args(flags);
         Self::ask(Job::new(with_manifest(command, manifest_path)?))
     }
 
-    /// The whole dependency graph, as nextest asks for it. `flags` are cargo's own.
-    pub fn graph(
-        manifest_path: Option<&Utf8Path>,
-        platform: &str,
-        flags: &[String],
-    ) -> Result<Self> {
+    /// The whole dependency graph of these members, as nextest asks for it.
+    ///
+    /// Resolving it takes longer than all else that we add to a run, so it is kept in the target
+    /// folder for as long as nothing that it follows from changes.
+    pub fn graph(self, platform: &str, flags: &[String]) -> Result<Self> {
+        let Metadata { workspace_root: root, target_directory: target, .. } = &self.metadata;
+        let key = || {
+            let read = |name| std::fs::read(root.join(name)).unwrap_or_default();
+            let files = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"].map(read);
+            let words = flags.iter().map(String::as_bytes).chain([platform.as_bytes()]);
+            Fingerprint::of(words.chain(files.iter().chain([&self.json]).map(Vec::as_slice)))
+                .bytes()
+        };
+        let file = target.join("cargo-flaky/graph");
+        let kept = std::fs::read(&file).ok().filter(|_| !self.has_outside_path());
+        if let Some(json) = kept.as_ref().and_then(|kept| kept.strip_prefix(&key()))
+            && let Ok(graph) = Self::from_json(json.to_vec())
+        {
+            return Ok(graph);
+        }
         let mut command = cargo_command();
         command.args(["metadata", "--format-version=1", "--all-features"]);
         command.args(["--filter-platform", platform]).args(flags);
+        command.arg("--manifest-path").arg(root.join("Cargo.toml"));
         // Downloads can take a while, so the user sees them.
-        Self::ask(Job::new(with_manifest(command, manifest_path)?).foreground())
+        let graph = Self::ask(Job::new(command).foreground())?;
+        // Only cargo may make the target folder, or backup tools would not know to skip it.
+        if target.is_dir() {
+            let _ = files::replace(&file, &[&key()[..], &graph.json].concat());
+        }
+        Ok(graph)
+    }
+
+    /// Whether a member depends on a local package that is none, whose manifest we do not watch.
+    fn has_outside_path(&self) -> bool {
+        let members = &self.metadata.packages;
+        let folders: BTreeSet<_> = members.iter().map(Self::folder).collect();
+        let mut dependencies = members.iter().flat_map(|member| &member.dependencies);
+        dependencies.any(|it| it.path.as_deref().is_some_and(|path| !folders.contains(path)))
     }
 
     fn ask(job: Job) -> Result<Self> {
@@ -171,45 +204,4 @@ pub(super) fn root_above(nearest: &Utf8Path) -> &Utf8Path {
         text.parse::<toml::Table>().is_ok_and(|manifest| manifest.contains_key("workspace"))
     };
     nearest.ancestors().find(declares_workspace).unwrap_or(nearest)
-}
-
-/// The compiler and the cargo configuration that apply in the current folder.
-pub struct Toolchain {
-    pub config: cargo_config2::Config,
-    /// The output of `rustc -vV`.
-    pub version: String,
-}
-
-impl Toolchain {
-    pub fn current() -> Result<Self> {
-        let unusable = |error: anyhow::Error| Problem::cannot_start(format!("{error:#}"));
-        let config = cargo_config2::Config::load().map_err(|error| unusable(error.into()))?;
-        let mut toolchain = Self { config, version: String::new() };
-        let mut rustc = toolchain.rustc();
-        rustc.arg("-vV");
-        toolchain.version = Job::new(rustc).text()?;
-        Ok(toolchain)
-    }
-
-    /// The compiler itself, without wrappers.
-    pub fn rustc(&self) -> Command {
-        // The one beside cargo spares rustup's proxy, which takes longer than rustc does.
-        let beside_cargo = || {
-            let name = format!("rustc{}", std::env::consts::EXE_SUFFIX);
-            let path = std::path::Path::new(&std::env::var_os("CARGO")?).with_file_name(name);
-            path.is_file().then_some(path)
-        };
-        let chosen = self.config.build.rustc.clone().or_else(beside_cargo);
-        Command::new(chosen.unwrap_or_else(|| "rustc".into()))
-    }
-
-    pub fn host(&self) -> &str {
-        self.version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default()
-    }
-
-    /// The platform that tests are built for, given the value of `--target`.
-    pub fn target<'a>(&'a self, flag: Option<&'a str>) -> &'a str {
-        let configured = self.config.build.target.iter().flatten().next();
-        flag.or(configured.map(|target| target.triple())).unwrap_or(self.host())
-    }
 }

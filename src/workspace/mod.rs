@@ -9,16 +9,18 @@ mod outputs;
 pub mod owners;
 mod settings;
 mod snapshot;
+mod toolchain;
 
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use etcetera::BaseStrategy;
 
-pub use cargo::{Cargo, Toolchain, cargo_command};
+pub use cargo::{Cargo, cargo_command};
 pub use locator::Locator;
 pub use outputs::{Outputs, holds_results};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};
 pub use snapshot::Snapshot;
+pub use toolchain::Toolchain;
 
 use crate::git::Repo;
 use crate::model::{Fingerprint, Problem};

@@ -165,3 +165,14 @@ fn an_edit_that_git_is_told_to_overlook_is_other_code() {
         }
     }
 }
+
+#[test]
+fn a_new_dependency_reaches_nextest_s_filters_at_once() {
+    let project = two_packages();
+    let dependants =
+        |code| project.json(&["run", "-E", "rdeps(other)"], code)["counts"]["passed"].clone();
+    // The second run finds a target folder to keep the graph in, and the third uses it.
+    assert_eq!([dependants(1), dependants(1), dependants(1)], [0, 0, 0]);
+    project.write("app/Cargo.toml", project.read("app/Cargo.toml") + "other.path = '../other'\n");
+    assert_eq!(dependants(0), 1);
+}

@@ -16,7 +16,7 @@ use super::{Common, Context};
 use crate::formats::{self, Format};
 use crate::judge::{self, Doubt, Facts, Judge};
 use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
-use crate::process::{console, interrupt};
+use crate::process::{alongside, console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::Rerun;
 use crate::runner::template::{Rerunner, Template};
@@ -71,13 +71,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         let history = context.history();
         Ok((context, here.flatten(), history))
     };
-    let (sources, around) = std::thread::scope(|scope| {
-        let looking = scope.spawn(look_around);
-        (
-            interrupt::abruptly(|| inputs::read(&inputs, args.format)),
-            looking.join().expect("reading does not panic"),
-        )
-    });
+    let read = || interrupt::abruptly(|| inputs::read(&inputs, args.format));
+    let (sources, around) = alongside(read, look_around);
     let (mut sources, (context, here, mut history)) = (sources?, around?);
     sources.iter_mut().for_each(|source| identify(&mut source.results, &context.workspace));
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
 
-use crate::process::{Job, LIBRARY_PATH_VARIABLE};
+use crate::process::LIBRARY_PATH_VARIABLE;
 use crate::workspace::{Cargo, Toolchain, cargo_command, files};
 
 #[derive(Clone, Debug)]
@@ -40,6 +40,7 @@ pub fn all(
     cargo: &Cargo,
     toolchain: &Toolchain,
     target: &str,
+    std_dir: &str,
 ) -> Result<BTreeMap<String, Launch>> {
     let (mut artifacts, mut scripts) = (Vec::new(), Vec::new());
     for message in Message::parse_stream(messages) {
@@ -51,9 +52,6 @@ pub fn all(
             _ => {}
         }
     }
-    let mut rustc = toolchain.rustc();
-    rustc.args(["--print", "target-libdir", "--target", target]);
-    let std_dir = Job::new(rustc).text()?.trim().to_owned();
     let runner = target_runner(&toolchain.config, target)?;
 
     let mut launches = BTreeMap::new();
@@ -63,7 +61,7 @@ pub fn all(
         let (Some(package), Some(binary)) = (package, &artifact.executable) else { continue };
         let dir = Cargo::folder(package);
         let mut env = package_variables(package, &scripts, &artifacts);
-        env.insert(LIBRARY_PATH_VARIABLE.into(), library_path(binary, &scripts, &std_dir)?);
+        env.insert(LIBRARY_PATH_VARIABLE.into(), library_path(binary, &scripts, std_dir)?);
         configured_env(&toolchain.config, &mut env);
         let source = &artifact.target.src_path;
         let launch = Launch {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, Problem, Results, TestId, TestResult};
-use crate::process::{self, Finished, Job, Stream, console, interrupt};
+use crate::process::{self, Finished, Job, Stream, alongside, console, interrupt};
 use crate::workspace::{Toolchain, Workspace, cargo_command};
 
 /// The name under which a binary without libtest's harness counts as one test.
@@ -106,10 +106,13 @@ impl Libtest {
         command.args(words(
             extra.options.iter().filter(|(flag, _)| !HARNESS_OPTIONS.contains(&flag.as_str())),
         ));
-        // Cargo's own code for a failed build is 101.
-        let messages = built(Job::new(command).foreground().run()?, |code| code == 1)?;
         let target = toolchain.target(selection.target.as_deref());
-        let launches = launch::all(&messages, workspace.require_cargo()?, toolchain, target)?;
+        let (std_dir, finished) =
+            alongside(|| toolchain.std_dir(target), || Job::new(command).foreground().run());
+        // Cargo's own code for a failed build is 101.
+        let messages = built(finished?, |code| code == 1)?;
+        let cargo = workspace.require_cargo()?;
+        let launches = launch::all(&messages, cargo, toolchain, target, &std_dir?)?;
         let binary = |(suite, launch): (&String, &Launch)| Binary {
             suite: suite.as_str().into(),
             path: launch.binary.clone(),

@@ -11,7 +11,7 @@ use nextest_metadata::NextestExitCode;
 use super::{Config, Nextest, VERSION, filterset, misused, reaching, report};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
-use crate::process::{self, Finished, Job, console, interrupt};
+use crate::process::{self, Finished, Job, alongside, console, interrupt};
 use crate::runner::extra::words;
 use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
 use crate::workspace::files;
@@ -135,11 +135,10 @@ impl Runner for Nextest {
         let mut command = self.run_command(&config)?;
         command.arg(self.stop_flag()).args(&filters);
         let list = || self.list(&config, &filters);
-        let (passed, listed) = std::thread::scope(|scope| {
-            let listing = (!names_skips).then(|| scope.spawn(list));
-            let passed = self.pass(Job::new(command).foreground().show_stdout(plan.stdout));
-            (passed, listing.map(|listing| listing.join().expect("listing does not panic")))
-        });
+        let (passed, listed) = alongside(
+            || self.pass(Job::new(command).foreground().show_stdout(plan.stdout)),
+            || (!names_skips).then(list),
+        );
         if let Some((theirs, report)) =
             users_report.zip(std::fs::read_to_string(self.report_path()).ok())
         {

@@ -1,0 +1,55 @@
+//! The compiler and the cargo configuration that apply in the current folder.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::model::Problem;
+use crate::process::Job;
+
+pub struct Toolchain {
+    pub config: cargo_config2::Config,
+    /// The output of `rustc -vV`.
+    pub version: String,
+}
+
+impl Toolchain {
+    pub fn current() -> Result<Self> {
+        let unusable = |error: anyhow::Error| Problem::cannot_start(format!("{error:#}"));
+        let config = cargo_config2::Config::load().map_err(|error| unusable(error.into()))?;
+        let mut toolchain = Self { config, version: String::new() };
+        let mut rustc = toolchain.rustc();
+        rustc.arg("-vV");
+        toolchain.version = Job::new(rustc).text()?;
+        Ok(toolchain)
+    }
+
+    /// The compiler itself, without wrappers.
+    pub fn rustc(&self) -> Command {
+        // The one beside cargo spares rustup's proxy, which takes longer than rustc does.
+        let beside_cargo = || {
+            let name = format!("rustc{}", std::env::consts::EXE_SUFFIX);
+            let path = std::path::Path::new(&std::env::var_os("CARGO")?).with_file_name(name);
+            path.is_file().then_some(path)
+        };
+        let chosen = self.config.build.rustc.clone().or_else(beside_cargo);
+        Command::new(chosen.unwrap_or_else(|| "rustc".into()))
+    }
+
+    /// The folder of the standard library for `target`.
+    pub fn std_dir(&self, target: &str) -> Result<String> {
+        let mut rustc = self.rustc();
+        rustc.args(["--print", "target-libdir", "--target", target]);
+        Ok(Job::new(rustc).text()?.trim().to_owned())
+    }
+
+    pub fn host(&self) -> &str {
+        self.version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default()
+    }
+
+    /// The platform that tests are built for, given the value of `--target`.
+    pub fn target<'a>(&'a self, flag: Option<&'a str>) -> &'a str {
+        let configured = self.config.build.target.iter().flatten().next();
+        flag.or(configured.map(|target| target.triple())).unwrap_or(self.host())
+    }
+}
