@@ -105,6 +105,9 @@ pub fn name_doctests(tests: &mut [TestResult]) {
             items.entry((test.id.suite.clone(), item)).or_default().push((line, index));
         }
     }
+    if items.is_empty() {
+        return;
+    }
     for ((_, item), mut found) in items {
         found.sort_unstable();
         for (earlier, same_line) in found.chunk_by(|a, b| a.0 == b.0).enumerate() {
@@ -112,6 +115,14 @@ pub fn name_doctests(tests: &mut [TestResult]) {
             for &(_, index) in same_line {
                 tests[index].id.name = name.as_str().into();
             }
+        }
+    }
+    // Another test may have had the new name all along.
+    let mut first = foldhash::HashMap::default();
+    for index in 0..tests.len() {
+        let earlier = *first.entry(tests[index].id.clone()).or_insert(index);
+        if earlier != index {
+            (tests[earlier].ambiguous, tests[index].ambiguous) = (true, true);
         }
     }
 }

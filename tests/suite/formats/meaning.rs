@@ -363,3 +363,10 @@ fn a_failure_that_comes_last_may_have_stopped_pytest_or_mocha() {
         assert!(read(log).may_fail_fast, "{log}");
     }
 }
+
+/// Found by fuzzing.
+#[test]
+fn a_doctest_that_loses_its_line_may_meet_a_namesake() {
+    let log = "running 2 tests\ntest src/lib.rs - f (line 1) ... ok\ntest src/lib.rs - f ...\n";
+    assert_eq!(tests(log), ["src/lib.rs - f?: pass", "src/lib.rs - f?: fail"]);
+}
