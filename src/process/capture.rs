@@ -127,6 +127,15 @@ impl<'a> Job<'a> {
         self
     }
 
+    /// Shows standard error as it comes, and keeps it too.
+    pub fn tee_stderr(mut self, kept: &'a mut Vec<u8>) -> Self {
+        self.err = Route::Capture;
+        self.watch(|_, bytes| {
+            kept.extend_from_slice(bytes);
+            let _ = std::io::stderr().write_all(bytes);
+        })
+    }
+
     /// Shows standard output on the given stream of ours instead of capturing it.
     pub fn show_stdout(mut self, on: Stream) -> Self {
         self.out = if on == Stream::Out { Route::Inherit } else { Route::ToStderr };

@@ -81,6 +81,10 @@ impl Show for Exported {
     fn json(&self) -> Value {
         json!({ self.key: self.held, "unreadable": self.unusable })
     }
+
+    fn markdown(&self) -> String {
+        String::new()
+    }
 }
 
 fn in_environment(environment: &Environment, fields: Value) -> Value {

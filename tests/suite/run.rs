@@ -374,3 +374,12 @@ fn a_break_that_the_last_run_confirmed_gets_two_retries_unless_it_has_ever_been_
     assert!(attempts() > 7);
     assert_eq!([attempts(), attempts()], [4, 4]);
 }
+
+#[test]
+fn a_counterexample_blocks_under_no_capture_too() {
+    let project = Project::cargo(
+        r#"#[test] fn a() {} #[test] fn holds() { assert!(attempt("n") > 1, "[quickcheck] TEST FAILED") }"#,
+    );
+    let run = project.flaky(&["run", "--json", "--no-capture"]).exits(1).says("panicked at").json();
+    assert_eq!(entry(&run, "holds")["message"], "[quickcheck] TEST FAILED");
+}

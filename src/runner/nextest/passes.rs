@@ -1,16 +1,17 @@
 //! The main pass and the retries under nextest. Results come from its JUnit report, the only
 //! output that keeps every attempt.
 
+use std::io::IsTerminal;
 use std::process::Command;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
 use super::{Config, Nextest, VERSION, filterset, misused, reaching, report};
 use crate::formats::{self, Format};
-use crate::model::{Attempt, Outcome, Problem, Results, TestId, TestResult};
+use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, alongside, console, interrupt};
 use crate::runner::extra::words;
 use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
@@ -85,6 +86,36 @@ impl Nextest {
         Ok((finished, results))
     }
 
+    /// A pass that the user watches.
+    fn live(&self, command: Command, plan: &Plan) -> Result<(Finished, Results)> {
+        let job = Job::new(command).foreground().show_stdout(plan.stdout);
+        // Whoever turns capture off at a terminal wants the tests to have it.
+        if !self.is_uncaptured() || std::io::stderr().is_terminal() {
+            return self.pass(job);
+        }
+        // The report then has no output, and a counterexample would pass for an ordinary failure.
+        let mut log = Vec::new();
+        let (finished, mut results) = self.pass(job.tee_stderr(&mut log))?;
+        let printed = formats::read(&log[..], Some(Format::NextestText)).unwrap_or_default();
+        let told: HashMap<_, _> = printed.tests.iter().map(|test| (&test.id, test)).collect();
+        for test in &mut results.tests {
+            let theirs = told.get(&test.id).into_iter().flat_map(|test| test.failures());
+            let ours =
+                test.attempts.iter_mut().filter_map(|attempt| attempt.failure.as_deref_mut());
+            for (ours, theirs) in
+                ours.zip(theirs).filter(|(it, _)| it.kind == FailureKind::Assertion)
+            {
+                ours.clone_from(theirs);
+            }
+        }
+        Ok((finished, results))
+    }
+
+    fn is_uncaptured(&self) -> bool {
+        let given = self.extra.options.iter().chain(&self.extra.harness);
+        given.map(|(flag, _)| flag).any(|flag| flag == "--no-capture" || flag == "--nocapture")
+    }
+
     /// One attempt of each test, with nothing shown.
     fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
         let mut command = self.command("run", &self.reporting_config())?;
@@ -135,10 +166,7 @@ impl Runner for Nextest {
         let mut command = self.run_command(&config)?;
         command.arg(self.stop_flag()).args(&filters);
         let list = || self.list(&config, &filters);
-        let (passed, listed) = alongside(
-            || self.pass(Job::new(command).foreground().show_stdout(plan.stdout)),
-            || (!names_skips).then(list),
-        );
+        let (passed, listed) = alongside(|| self.live(command, plan), || (!names_skips).then(list));
         if let Some((theirs, report)) =
             users_report.zip(std::fs::read_to_string(self.report_path()).ok())
         {
@@ -160,16 +188,14 @@ impl Runner for Nextest {
     fn resume(&mut self, plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
         let mut command = self.run_command(&self.planned_config(plan))?;
         command.arg(NEVER_STOP).args(reaching(filterset::exactly(&unrun)));
-        let (_, mut results) =
-            self.pass(Job::new(command).foreground().show_stdout(plan.stdout))?;
+        let (_, mut results) = self.live(command, plan)?;
         results.tests.retain(TestResult::ran);
         complete(&mut results, unrun.into_iter().map(|id| Listed { id, selected: true }));
         Ok(results)
     }
 
     fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        let serial =
-            (self.extra.has("--no-capture") || self.extra.has("--nocapture")).then_some("1");
+        let serial = self.is_uncaptured().then_some("1");
         self.quietly(
             tests,
             serial.or(self.extra.value("-j")).or(self.extra.value("--test-threads")),
