@@ -55,7 +55,7 @@ enum Command {
         push: bool,
     },
     /// Print every run as a line of JSON, oldest first in each environment
-    #[command(after_help = "Example:\n  cargo flaky history export > runs.jsonl")]
+    #[command(after_help = "Example:\n  cargo flaky history export > history.jsonl")]
     Export(Export),
     /// Drop old runs for good, in every environment or those with the --env label
     #[command(after_help = "Examples:\n  \
