@@ -19,8 +19,9 @@ pub fn count_of(summary: &str, word: &str) -> u64 {
     summary.match_indices(word).find_map(before).unwrap_or(0)
 }
 
+/// No more than [`decimal`] can give, so that sums cannot overflow.
 pub fn seconds(seconds: f64) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds).ok()
+    Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= Duration::from_nanos(u64::MAX))
 }
 
 pub fn millis(millis: f64) -> Option<Duration> {

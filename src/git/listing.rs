@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use camino::Utf8Path;
+use foldhash::HashSet;
 use git2::{
     IndexEntryExtendedFlag, IndexEntryFlag, ObjectType, Status, StatusOptions, TreeWalkMode,
     TreeWalkResult,
@@ -14,7 +15,7 @@ use super::Repo;
 pub struct Listing {
     /// Each file in the index or commit, with its object id.
     pub tracked: Vec<(String, String)>,
-    /// Tracked files that may differ from the head: edited, staged, deleted, or changed submodules.
+    /// Tracked files that differ from the head: edited, staged, deleted, or changed submodules.
     pub changed: Vec<String>,
     /// Files and whole folders that are neither tracked nor ignored.
     pub untracked: Vec<String>,
@@ -51,13 +52,12 @@ impl Repo {
         let tracked =
             index.iter().map(|e| (String::from_utf8_lossy(&e.path).into(), e.id.to_string()));
         listing.tracked = tracked.collect();
-        for entry in index.iter() {
-            if entry.flags & IndexEntryFlag::VALID.bits() != 0
+        let overlooked = index.iter().filter(|entry| {
+            entry.flags & IndexEntryFlag::VALID.bits() != 0
                 || entry.flags_extended & IndexEntryExtendedFlag::SKIP_WORKTREE.bits() != 0
-            {
-                listing.overlooked(&self.root, &String::from_utf8_lossy(&entry.path));
-            }
-        }
+        });
+        let overlooked = overlooked.map(|entry| String::from_utf8_lossy(&entry.path).into());
+        listing.look_at(&self.root, &overlooked.collect());
         Ok(listing)
     }
 
@@ -69,11 +69,8 @@ impl Repo {
             listing.note(path.to_owned(), state == "?? ");
         }
         let tagged = self.output(["ls-files", "-v", "-z"])?;
-        for (tag, path) in tagged.split('\0').filter_map(|entry| entry.split_once(' ')) {
-            if ["h", "s", "S"].contains(&tag) {
-                listing.overlooked(&self.root, path);
-            }
-        }
+        let overlooked = tagged.split('\0').filter(|entry| entry.starts_with(['h', 's', 'S']));
+        listing.look_at(&self.root, &overlooked.map(|entry| entry[2..].to_owned()).collect());
         Ok(listing)
     }
 
@@ -95,9 +92,12 @@ impl Repo {
 }
 
 impl Listing {
-    /// For a file that git was told not to look at. Outside a sparse checkout's cone there is none.
-    fn overlooked(&mut self, root: &Utf8Path, path: &str) {
-        self.changed.extend(root.join(path).is_file().then(|| path.to_owned()));
+    /// For files that git was told not to look at. Outside a sparse checkout's cone there is none.
+    fn look_at(&mut self, root: &Utf8Path, overlooked: &HashSet<String>) {
+        let known = self.tracked.iter().filter(|(path, _)| overlooked.contains(path));
+        let edited =
+            known.filter(|(path, id)| blob_id(&root.join(path)).is_ok_and(|now| now != *id));
+        self.changed.extend(edited.map(|(path, _)| path.clone()));
     }
 
     fn note(&mut self, path: String, untracked: bool) {

@@ -93,7 +93,7 @@ fn add(record: &mut Record, sighting: &Sighting, reading: Reading) {
         return;
     }
     record.clean_streak = 0;
-    // In quarantine, the first retry is made in place.
+    // In quarantine, the first retry may have been made in place.
     let before_alone = 1 + usize::from(record.flaky);
     if mark == Mark::Flaky {
         record.flaky_runs += 1;

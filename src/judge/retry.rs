@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::verdict::{Doubt, Facts, doubt};
 use super::{Judge, known_flaky, pinned_in};
 use crate::model::{
-    Attempt, Outcome, PinMode, Record, Results, RunInfo, RunKind, TestId, TestResult,
+    Attempt, Outcome, PinMode, Record, Results, RunInfo, RunKind, Standing, TestId, TestResult,
 };
 
 const FEWEST: u32 = 2;
@@ -47,7 +47,8 @@ struct Suspect {
     /// Runs of its shared process that it still has to fail before its pass alone is doubted.
     shared_left: u32,
     process: Option<Arc<str>>,
-    shared_failures: Vec<Attempt>,
+    /// What those runs gave; `None` before the first, and once one has passed.
+    shared_failures: Option<Vec<Attempt>>,
 }
 
 /// The retries of one run. Ask for the [`next`](Self::next) step, do it, and tell what came of it.
@@ -89,7 +90,7 @@ impl Judge<'_> {
                 Some(PinMode::Mute | PinMode::Skip) => {
                     [u32::from(result.attempts.len() == 1); 2].into()
                 }
-                _ if self.is_confirmed(result, &standing.record) => (FEWEST, FEWEST),
+                _ if self.is_confirmed(result, &standing, run) => (FEWEST, FEWEST),
                 Some(PinMode::Retry) => {
                     let owed = against_false_block(&standing.record).max(usual);
                     (owed, owed.max(FULL))
@@ -109,7 +110,7 @@ impl Judge<'_> {
                 can_block: !matches!(standing.quarantine, Some(PinMode::Mute | PinMode::Skip)),
                 shared_left: if process.is_some() { SHARED_RUNS } else { 0 },
                 process,
-                shared_failures: Vec::new(),
+                shared_failures: None,
             };
             suspects.push(((known_flaky(&standing), flips), suspect));
         }
@@ -119,15 +120,16 @@ impl Judge<'_> {
     }
 
     /// Whether this is the break that the test's last run confirmed. No retry has ever passed it, so
-    /// many more of them would not.
-    fn is_confirmed(&self, result: &TestResult, record: &Record) -> bool {
-        let last = self.history.last_sighting(&result.id).and_then(|last| last.exception);
-        last.is_some_and(|last| {
+    /// many more would not. A pin, or running the same code again, is a person's word against that.
+    fn is_confirmed(&self, result: &TestResult, standing: &Standing, run: &RunInfo) -> bool {
+        let last = self.history.last_sighting(&result.id);
+        let last = last.filter(|last| !pinned_in(standing) && !last.run.code.is_same(&run.code));
+        last.and_then(|last| last.exception).is_some_and(|last| {
+            let mut known = standing.record.failures.iter();
             last.attempts.len() > FEWEST as usize
                 && last.attempts.iter().all(|attempt| attempt.outcome == Outcome::Fail)
                 && result.failures().all(|failure| failure.signature() == last.signature)
-                && !(record.failures.iter())
-                    .any(|known| known.signature == last.signature && known.flaky_runs > 0)
+                && !known.any(|known| known.signature == last.signature && known.flaky_runs > 0)
         })
     }
 }
@@ -205,11 +207,11 @@ impl Retries {
                     results.tests[suspect.at].attempts.extend(attempts);
                 }
                 Step::Shared(_) if passed => {
-                    (suspect.shared_left, suspect.shared_failures) = (0, Vec::new())
+                    (suspect.shared_left, suspect.shared_failures) = (0, None)
                 }
                 Step::Shared(_) => {
                     suspect.shared_left -= 1;
-                    suspect.shared_failures.extend(attempts);
+                    suspect.shared_failures.get_or_insert_default().extend(attempts);
                 }
             }
         }
@@ -217,9 +219,9 @@ impl Retries {
 
     pub fn conclude(self, results: &mut Results, facts: &mut Facts) {
         for suspect in self.suspects {
-            if !suspect.shared_failures.is_empty() {
+            if let Some(failures) = suspect.shared_failures {
                 facts.doubts.insert(suspect.id.clone(), Doubt::SharedProcess);
-                results.tests[suspect.at].attempts.extend(suspect.shared_failures);
+                results.tests[suspect.at].attempts.extend(failures);
             }
             if suspect.made > 0 {
                 facts.retries.insert(suspect.id, suspect.answered);

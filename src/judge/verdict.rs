@@ -32,7 +32,7 @@ impl fmt::Display for Doubt {
             ),
             Self::Counterexample => f.write_str("a property test found an input that breaks it"),
             Self::SharedProcess => f.write_str(
-                "it passes alone, but failed in three more runs with the other tests of its process",
+                "it passes alone, but not in three more runs with the other tests of its process",
             ),
             Self::AlwaysFirst(runs) => write!(
                 f,

@@ -37,6 +37,11 @@ impl Roster {
         (0..self.0.len() * 64).filter(|&test| self.contains(test))
     }
 
+    pub fn without(&self, others: &Self) -> Self {
+        let theirs = others.0.iter().chain(std::iter::repeat(&0));
+        Self(self.0.iter().zip(theirs).map(|(ours, theirs)| ours & !theirs).collect())
+    }
+
     pub fn count(&self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }

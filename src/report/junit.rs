@@ -11,6 +11,11 @@ use crate::model::{Failure, Judged, Judgement, Outcome, TestResult, Verdict};
 type Case<'a> = (&'a TestResult, Option<&'a Judged>);
 type Xml = Writer<Vec<u8>>;
 
+/// Whether a file that starts like this is one that [`report`] wrote.
+pub fn is_ours(head: &[u8]) -> bool {
+    memchr::memmem::find(head, b"\n<testsuites name=\"cargo flaky\"").is_some()
+}
+
 pub fn report(judgement: &Judgement) -> Vec<u8> {
     let judged = judgement.tests.iter().map(|test| (&test.result, Some(test)));
     let mut cases: Vec<Case> =

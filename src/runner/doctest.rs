@@ -44,11 +44,14 @@ impl<'a> Doctests<'a> {
         // Quiet cargo would not say whose doctests follow.
         command.env("CARGO_TERM_QUIET", "false").args(["--", colour_flag()]).args(args);
         let finished = tee(command, shown)?;
-        if finished.stdout_text().contains("no library targets found") {
-            return Ok(Results::default());
-        }
         let mut results =
             formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
+        // The selected packages may be those without a library.
+        if results == Results::default()
+            && finished.stdout_text().contains("no library targets found")
+        {
+            return Ok(results);
+        }
         self.cargo.identify(&mut results);
         if !is_explained(&finished, &results) {
             results.incomplete =

@@ -3,6 +3,7 @@
 use camino::Utf8PathBuf;
 
 use super::nextest;
+use crate::model::Secrets;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum RunnerKind {
@@ -270,7 +271,10 @@ impl Selection {
     /// The arguments that give another command of ours the same binaries and runner settings.
     pub fn for_replay(&self) -> Vec<String> {
         let runner = (self.runner == Some(RunnerKind::Libtest)).then_some("libtest");
-        Flags([self.package_flags(RunnerKind::Nextest), self.target_flags()].concat())
+        // This is shown and stored, and a setting may hand the tests a secret.
+        let config = self.config.iter().map(|setting| Secrets::of_process().mask(setting).into());
+        let masked = Self { config: config.collect(), ..self.clone() };
+        Flags([masked.package_flags(RunnerKind::Nextest), self.target_flags()].concat())
             .values("--runner", runner)
             .values("--profile", &self.profile)
             .values("--config-file", &self.config_file)

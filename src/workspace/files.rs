@@ -1,6 +1,6 @@
 //! Reading and replacing the user's text files.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 
 use anyhow::{Context, Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -16,6 +16,13 @@ pub fn read_text(path: &Utf8Path) -> Result<Option<String>> {
         bail!("{path} is not UTF-8 text; save it as UTF-8");
     }
     Ok(Some(text.into_owned()))
+}
+
+/// As much of the start of a file as it takes to tell its kind.
+pub fn head(path: &Utf8Path) -> std::io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    std::fs::File::open(path)?.take(64 << 10).read_to_end(&mut head)?;
+    Ok(head)
 }
 
 /// Writes beside `path` and renames, so that a kill leaves the old file or the new one. A link is

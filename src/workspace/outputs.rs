@@ -1,6 +1,5 @@
 //! Telling code from what builds and test runs leave in the work tree.
 
-use std::io::Read;
 use std::path::Path;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -41,6 +40,8 @@ const RECORDED_MARKS: [&str; 3] = [".snap", "golden", "snapshot"];
 /// An untracked file like this, or without an extension, that a test writes is its scratch file.
 const SCRATCH_EXTENSIONS: [&str; 9] =
     ["count", "counter", "db", "flag", "lock", "marker", "sqlite", "sqlite3", "state"];
+const PROGRAM_EXTENSIONS: [&str; 12] =
+    ["cjs", "go", "java", "js", "jsx", "kt", "mjs", "py", "rs", "swift", "ts", "tsx"];
 const RESULT_EXTENSIONS: [&str; 7] = ["json", "jsonl", "ndjson", "out", "tap", "txt", "xml"];
 
 /// What is not code although it may lie in the work tree.
@@ -51,11 +52,12 @@ pub struct Outputs {
     pub is_result: fn(&[u8]) -> bool,
 }
 
-pub(super) fn is_output(path: &Path) -> bool {
+pub(super) fn is_output(path: &Path, base: &Utf8Path) -> bool {
+    let inside = path.strip_prefix(base).unwrap_or(path).to_string_lossy();
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     OUTPUT_FOLDERS.contains(&&*name)
         || OUTPUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || (name.ends_with(".log") && !is_expected(&name))
+        || (name.ends_with(".log") && !is_expected(&name) && !is_recorded(&inside))
         || path.join("CACHEDIR.TAG").exists()
         || (name == "target" && path.with_file_name("Cargo.toml").exists())
 }
@@ -66,14 +68,16 @@ pub(super) fn is_scratch(path: &str) -> bool {
 }
 
 pub fn holds_results(file: &Utf8Path, is_result: fn(&[u8]) -> bool) -> bool {
-    let mut head = Vec::new();
     file.extension().is_some_and(|extension| RESULT_EXTENSIONS.contains(&extension))
-        && std::fs::File::open(file).and_then(|f| f.take(64 << 10).read_to_end(&mut head)).is_ok()
-        && (head.is_empty() || is_result(&head))
+        && super::files::head(file).is_ok_and(|head| head.is_empty() || is_result(&head))
 }
 
 pub(super) fn is_expected(path: &str) -> bool {
     EXPECTED_MARKS.iter().any(|mark| path.contains(mark)) || is_recorded(path)
+}
+
+pub(super) fn is_program(path: &str) -> bool {
+    Utf8Path::new(path).extension().is_some_and(|extension| PROGRAM_EXTENSIONS.contains(&extension))
 }
 
 pub(super) fn is_recorded(path: &str) -> bool {

@@ -6,7 +6,9 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::outputs::{Outputs, holds_results, is_expected, is_output, is_recorded, is_scratch};
+use super::outputs::{
+    Outputs, holds_results, is_expected, is_output, is_program, is_recorded, is_scratch,
+};
 use super::{Cargo, NEXTEST_FILE, QUARANTINE_PROFILE, SETTINGS_FILE, Workspace, files};
 use crate::git::{self, Listing, Repo};
 use crate::model::{Code, Fingerprint, TestId};
@@ -105,9 +107,10 @@ impl Snapshot {
     /// after the run, or an expected file written during it. Only git can tell.
     pub fn change_since(&self, start: SystemTime, end: SystemTime) -> Option<&String> {
         self.commit.as_ref()?;
-        let edited =
-            self.edited.iter().map(|path| (path, if is_expected(path) { start } else { end }));
-        let recorded = self.loose.iter().filter(|path| is_recorded(path)).map(|path| (path, start));
+        let is_data = |path: &str| is_expected(path) && !is_program(path);
+        let edited = self.edited.iter().map(|path| (path, if is_data(path) { start } else { end }));
+        let recorded = self.loose.iter().filter(|path| is_recorded(path) && is_data(path));
+        let recorded = recorded.map(|path| (path, start));
         let mut all = edited.chain(recorded).filter(|(path, _)| self.files.contains_key(*path));
         all.find(|(path, since)| self.written(path) > Some(*since)).map(|(path, _)| path)
     }
@@ -138,8 +141,9 @@ impl Snapshot {
         target_dir: &Utf8Path,
     ) -> Result<()> {
         let skipped = [outputs.named.as_slice(), &[target_dir.to_owned()]].concat();
+        let base = self.base.clone();
         let is_source = move |path: &std::path::Path| {
-            !(skipped.iter().any(|skip| path.starts_with(skip)) || is_output(path))
+            !(skipped.iter().any(|skip| path.starts_with(skip)) || is_output(path, &base))
         };
         if path != self.base && !is_source(path.as_std_path()) {
             return Ok(());
@@ -147,6 +151,9 @@ impl Snapshot {
         let mut walk = ignore::WalkBuilder::new(path);
         walk.hidden(false).ignore(false).require_git(false).parents(path != self.base);
         walk.filter_entry(move |entry| is_source(entry.path()));
+        let is_code = |file: &Utf8Path, key: Option<String>| {
+            key.is_some_and(|key| is_recorded(&key)) || !holds_results(file, outputs.is_result)
+        };
         for (seen, entry) in walk.build().flatten().enumerate() {
             ensure!(
                 seen < MOST_LOOSE_FILES,
@@ -154,7 +161,7 @@ impl Snapshot {
             );
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink());
             match Utf8Path::from_path(entry.path()) {
-                Some(file) if is_file && !holds_results(file, outputs.is_result) => {
+                Some(file) if is_file && is_code(file, self.key(file)) => {
                     self.scratch.extend(self.key(file).filter(|key| is_scratch(key)));
                     self.loose.extend(self.key(file));
                     self.add(file);

@@ -375,3 +375,37 @@ fn a_pin_that_lacks_its_suite_is_pointed_out() {
     project.write("r.xml", junit(&[("t", LATE)]));
     project.flaky(&["gate", "r.xml"]).exits(1).says("suite = \"shop\"");
 }
+
+#[test]
+fn a_shard_that_is_not_run_again_does_not_end_another_s_streak() {
+    let project = Project::empty();
+    project.write("../a.xml", junit(&[("sound", None)]));
+    for (turn, (outcome, code)) in [(None, 0), (LATE, 0), (LATE, 1), (LATE, 1)].iter().enumerate() {
+        project.write("../b.xml", junit(&[("t", *outcome)]) + &" ".repeat(turn));
+        // The second call judges the very same files.
+        for _ in 0..2 {
+            project.flaky(&["gate", "../a.xml", "../b.xml", "--commit=c"]).exits(*code);
+        }
+    }
+}
+
+#[test]
+fn only_our_own_report_is_passed_over_and_overwritten() {
+    let project = Project::empty();
+    project.write("r/a.xml", junit(&[("sound", None)]));
+    project.write("r/b.xml", junit(&[("t", LATE)]));
+    for named in ["r", "r/*.xml", "r/b.xml"] {
+        project.flaky(&["gate", named, "--junit", "r/b.xml"]).exits(2).says("overwritten");
+    }
+    project.flaky(&["gate", "r", "--junit", "r/judged.xml", "--markdown", "r/judged.md"]).exits(1);
+    let again = ["gate", "r/b.xml", "r/judged.xml", "r", "--junit", "r/judged.xml"];
+    assert_eq!(entry(&project.json(&again, 1), "t")["attempts"], json!(["fail"]));
+}
+
+#[test]
+fn a_duration_beyond_belief_is_unknown() {
+    let project = Project::empty();
+    let retry = "<flakyFailure time='1.5e19'/>".repeat(3);
+    project.write("r.xml", format!("<testsuite><testcase name='t'>{retry}</testcase></testsuite>"));
+    project.flaky(&["gate", "r.xml"]).exits(0);
+}

@@ -165,3 +165,13 @@ fn a_test_that_aborts_only_once_is_named_and_flaky() {
         (&json!("flaky"), &json!(1))
     );
 }
+
+#[test]
+fn a_selected_package_outside_the_workspace_is_refused() {
+    let project = Project::cargo("#[test] fn sound() {}");
+    project.write("../dep/Cargo.toml", "[package]\nname = 'dep'\nedition = '2024'\n");
+    project.write("../dep/src/lib.rs", "#[test] fn broken() { panic!() }");
+    project
+        .write("Cargo.toml", project.read("Cargo.toml") + "[dependencies]\ndep.path = '../dep'\n");
+    project.flaky(&["run", "--runner=libtest", "-p=shop", "-p=dep"]).exits(2).says("no member");
+}

@@ -177,3 +177,24 @@ fn a_slip_that_would_lose_or_misread_results_is_refused() {
     project.flaky(&["gate", "../first.xml", "--junit", "../first.xml"]).exits(2);
     assert_eq!(project.read("../first.xml"), junit(&[("t", LATE)]));
 }
+
+#[test]
+fn a_process_that_gives_no_result_clears_no_test() {
+    let project = with_runner(&[("a", None), ("t", LATE)], &[("t", None)]);
+    project.write("../pytest", "[ $# = 1 ] && cat ../again.xml");
+    let gate = ["gate", "../first.xml", "--rerun", "sh ../pytest {names}"];
+    project.flaky(&gate).exits(1).says("it passes alone");
+}
+
+#[test]
+fn neither_an_edit_before_the_run_nor_an_overlooked_file_is_a_change() {
+    let project = with_runner(&[], &[("t", None)]);
+    project.write("snapshot.py", "1");
+    project.commit();
+    project.write("snapshot.py", "22");
+    project.write("../first.xml", junit(&[("t", LATE)]));
+    project.git(&["update-index", "--skip-worktree", "runner.sh"]);
+    let runner = std::fs::File::open(project.root.join("runner.sh")).unwrap();
+    runner.set_modified(std::time::SystemTime::now() + Duration::from_secs(60)).unwrap();
+    project.flaky(&["gate", "../first.xml", "--rerun", "cat ../again.xml"]).exits(0);
+}

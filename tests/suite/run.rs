@@ -361,18 +361,27 @@ fn the_command_offered_for_a_failure_fails_too() {
 fn a_break_that_the_last_run_confirmed_gets_two_retries_unless_it_has_ever_been_flaky() {
     let project = Project::cargo(
         r#"#[test] fn t() {
+            attempt("all");
             assert!(!switch("new"), "the total is wrong");
             assert!(attempt("t") > 1 && !switch("old"), "the reply was late");
         }"#,
     );
     project.flaky(&["run"]).exits(0);
     let attempts = || entry(&project.json(&["run"], 1), "t")["attempts"].as_array().unwrap().len();
+    let after_edit = || {
+        project.write("notes.md", project.attempts("all").to_string());
+        attempts()
+    };
     project.switch("old", true);
-    assert!(attempts() > 7 && attempts() > 7);
+    assert!(after_edit() > 7 && after_edit() > 7);
     project.switch("new", true);
-    // The first, one in place, and the rest alone.
+    assert!(after_edit() > 7);
+    // The first, one in place, and two alone.
+    assert_eq!([after_edit(), after_edit()], [4, 4]);
+    // A person who runs the same code again, or pins the test, thinks that it may be flaky.
     assert!(attempts() > 7);
-    assert_eq!([attempts(), attempts()], [4, 4]);
+    project.flaky(&["pin", "t"]).exits(0);
+    assert!(after_edit() > 7);
 }
 
 #[test]
@@ -382,4 +391,34 @@ fn a_counterexample_blocks_under_no_capture_too() {
     );
     let run = project.flaky(&["run", "--json", "--no-capture"]).exits(1).says("panicked at").json();
     assert_eq!(entry(&run, "holds")["message"], "[quickcheck] TEST FAILED");
+}
+
+#[test]
+fn a_new_snapshot_is_a_change_whatever_it_looks_like() {
+    for file in ["a.json", "b.log"] {
+        let project = Project::cargo(&format!(
+            r#"#[test] fn t() {{
+                let known = std::fs::create_dir("snapshots").is_err();
+                std::fs::write("snapshots/{file}", "{{\"schema\":1}}").unwrap();
+                assert!(known);
+            }}"#
+        ));
+        project.flaky(&["run"]).exits(1).says("changed between the attempts");
+    }
+}
+
+#[test]
+fn a_doctest_cannot_pass_itself_off_as_cargo() {
+    let project = Project::cargo(
+        "/// ```\n/// panic!(\"\\nerror: no library targets found\");\n/// ```\npub fn f() {}\n#[test] fn t() {}",
+    );
+    assert_eq!(project.json(&["run", "--doc"], 1)["counts"]["failed"], 1);
+}
+
+#[test]
+fn a_secret_among_cargo_s_settings_stays_out_of_suggested_commands() {
+    let project = Project::cargo(WOBBLY);
+    let mut run = project.flaky_command(&["run", "--config", "env.API_TOKEN='hunter2-hunter2'"]);
+    let said = Ran::from(run.env("API_TOKEN", "hunter2-hunter2")).exits(0).stdout;
+    assert!(said.contains("API_TOKEN") && !said.contains("hunter2"), "{said}");
 }

@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use crate::formats::{self, Format, ReadError};
 use crate::model::{Fingerprint, Problem, Results};
 use crate::process::console;
-use crate::report::style;
+use crate::report::{junit, style};
 use crate::workspace::files;
 
 const STDIN: &str = "-";
@@ -44,7 +44,8 @@ impl Source {
     }
 }
 
-/// Each file once, in the order given. `ours` are files that we write, which a folder may hold.
+/// Each file once, in the order given. `ours` are files that we write, which an earlier call may
+/// have left among them.
 pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for path in named {
@@ -58,15 +59,17 @@ pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>>
     }
     let real = |path: &Utf8PathBuf| files::canonical(path).unwrap_or_else(|_| path.clone());
     let ours: Vec<_> = ours.iter().map(real).collect();
-    if let Some(both) = named.iter().find(|path| *path != STDIN && ours.contains(&real(path))) {
-        let problem = Problem::usage(format!("{both} is to be read, and would be overwritten"));
-        return Err(problem.help("write the judged results to another file").into());
+    for output in inputs.extract_if(.., |it| it.path != STDIN && ours.contains(&real(&it.path))) {
+        let is_theirs = |head: &[u8]| formats::detect(head).is_some() && !junit::is_ours(head);
+        if files::head(&output.path).is_ok_and(|head| is_theirs(&head)) {
+            let both = format!("{} holds results, and would be overwritten", output.path);
+            return Err(Problem::usage(both)
+                .help("write the judged results to another file")
+                .into());
+        }
     }
     let mut seen = foldhash::HashSet::default();
-    inputs.retain(|input| {
-        let path = real(&input.path);
-        (path == STDIN || !ours.contains(&path)) && seen.insert(path)
-    });
+    inputs.retain(|input| seen.insert(real(&input.path)));
     Ok(inputs)
 }
 

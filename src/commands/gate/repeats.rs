@@ -1,12 +1,12 @@
 //! Result files that history has seen before: they are recorded once, and may be stale.
 
+use std::sync::Arc;
+
 use camino::Utf8PathBuf;
 use foldhash::{HashMap, HashSet};
 
 use super::inputs::Source;
-use crate::model::{
-    Fingerprint, History, Outcome, PastRun, Run, RunInfo, RunKind, TestId, Verdict,
-};
+use crate::model::{Fingerprint, History, Outcome, Roster, Run, RunInfo, RunKind, TestId, Verdict};
 
 pub struct Repeats {
     /// For each test of the files not recorded yet, whether it failed there. `None` if no file has
@@ -51,13 +51,7 @@ impl Repeats {
         }
         let stale = of_other_code.first().map(|source| source.path.clone());
         if fresh.len() < sources.len() {
-            let is_own =
-                |run: &mut PastRun| run.info.sources.iter().any(|seen| info.sources.contains(seen));
-            let reruns =
-                history.runs.extract_if(.., is_own).filter(|run| run.info.kind == RunKind::Run);
-            let failures = reruns.flat_map(|run| run.exceptions).map(|(_, exception)| exception);
-            let confirmed =
-                failures.filter(|it| it.verdict == Verdict::Failed).map(|it| it.test).collect();
+            let confirmed = withdraw(sources, history);
             let mut failed = HashMap::<_, bool>::default();
             for test in
                 fresh.iter().flat_map(|source| &source.results.tests).filter(|test| test.ran())
@@ -89,4 +83,40 @@ impl Repeats {
         run.tests.retain(|test| self.stale.is_none() && fresh.contains_key(test));
         run.exceptions.retain(|exception| fresh.get(&exception.test) == Some(&true));
     }
+}
+
+/// Takes out of `history` what it has from `sources`, and returns the failures among that which a
+/// rerun confirmed. A run may share only some of the files, and what it saw in its others stays.
+fn withdraw(sources: &[Source], history: &mut History) -> HashSet<TestId> {
+    let identities: Vec<_> = sources.iter().map(Source::identity).collect();
+    let History { names, runs, .. } = history;
+    // For each choice of shared files: the tests that are in those and in no other.
+    let mut only_in = HashMap::<Vec<bool>, Roster>::default();
+    let mut confirmed = HashSet::default();
+    for run in runs.iter_mut() {
+        let has = |it: &Option<Fingerprint>| it.is_some_and(|it| run.info.sources.contains(&it));
+        let shared: Vec<_> = identities.iter().map(has).collect();
+        if !shared.contains(&true) {
+            continue;
+        }
+        let own = only_in.entry(shared).or_insert_with_key(|shared| {
+            let [inside, outside] = [true, false].map(|wanted| {
+                let files = sources.iter().zip(shared).filter(|(_, shared)| **shared == wanted);
+                let tests = files.flat_map(|(source, _)| &source.results.tests);
+                tests
+                    .filter(|it| it.ran())
+                    .filter_map(|it| names.get_index_of(&it.id))
+                    .collect::<Roster>()
+            });
+            inside.without(&outside)
+        });
+        run.roster = Arc::new(run.roster.without(own));
+        for (_, failure) in run.exceptions.extract_if(.., |(test, _)| own.contains(*test)) {
+            if run.info.kind == RunKind::Run && failure.verdict == Verdict::Failed {
+                confirmed.insert(failure.test);
+            }
+        }
+    }
+    runs.retain(|run| run.roster.count() > 0);
+    confirmed
 }

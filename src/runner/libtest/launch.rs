@@ -9,6 +9,7 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{Artifact, BuildScript, Message, Package, Target};
 
+use crate::model::Problem;
 use crate::process::LIBRARY_PATH_VARIABLE;
 use crate::workspace::{Cargo, Toolchain, cargo_command, files};
 
@@ -58,7 +59,11 @@ pub fn all(
     for artifact in artifacts.iter().filter(|artifact| artifact.profile.test) {
         let package =
             cargo.metadata.packages.iter().find(|package| package.id == artifact.package_id);
-        let (Some(package), Some(binary)) = (package, &artifact.executable) else { continue };
+        let Some(binary) = &artifact.executable else { continue };
+        let package = package.ok_or_else(|| {
+            Problem::usage(format!("`{}` is no member of this workspace", artifact.target.name))
+                .help("run its tests from its own folder")
+        })?;
         let dir = Cargo::folder(package);
         let mut env = package_variables(package, &scripts, &artifacts);
         env.insert(LIBRARY_PATH_VARIABLE.into(), library_path(binary, &scripts, std_dir)?);

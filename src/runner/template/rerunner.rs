@@ -114,12 +114,14 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
         let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
         if found.len() < tests.len() {
             let output = text::strip_colour(&finished.stdout_text()).into_owned();
+            let shown = |text| text::inert(&text::clip(&Secrets::of_process().mask(text), 600));
+            let line = text::shell_line(&words);
             console::warn(format_args!(
                 "the rerun ended with {} and gave no result for {}\n  command: {}\n  output: {}",
                 process::describe(finished.status),
                 text::count(tests.len() - found.len(), "test"),
-                text::inert(&text::shell_line(&words)),
-                text::inert(&text::clip(&Secrets::of_process().mask(&output), 600)),
+                shown(&line),
+                shown(&output),
             ));
         }
         Ok(found)
