@@ -1,12 +1,23 @@
 //! Result files that history has seen before: they are recorded once, and may be stale.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use camino::Utf8PathBuf;
 use foldhash::{HashMap, HashSet};
 
 use super::inputs::Source;
-use crate::model::{Fingerprint, History, Outcome, Roster, Run, RunInfo, RunKind, TestId, Verdict};
+use crate::model::{
+    Fingerprint, History, Outcome, PastRun, Roster, Run, RunInfo, RunKind, TestId, Verdict,
+};
+
+/// The place of each file among those given, by its identity.
+type Places = HashMap<Fingerprint, usize>;
+
+/// The places of the given files that `run` read too.
+fn shared(run: &RunInfo, places: &Places) -> impl Iterator<Item = usize> {
+    run.sources.iter().filter_map(|source| places.get(source).copied())
+}
 
 pub struct Repeats {
     /// For each test of the files not recorded yet, whether it failed there. `None` if no file has
@@ -30,28 +41,29 @@ impl Repeats {
         info: &mut RunInfo,
         history: &mut History,
     ) -> Self {
-        let (mut fresh, mut of_other_code) = (Vec::new(), Vec::new());
-        for source in sources {
-            let identity = source.identity();
-            info.sources.extend(identity);
-            let runs = history.runs.iter().map(|run| &run.info);
-            let mut earlier =
-                runs.filter(|run| identity.is_some_and(|it| run.sources.contains(&it))).peekable();
-            let differs = |run: &RunInfo| {
-                run.code.files.zip(info.code.files).is_some_and(|(then, now)| then != now)
-            };
-            if earlier.peek().is_none() {
-                fresh.push(source);
-            } else if earlier.all(differs) {
-                of_other_code.push(source);
+        let identities: Vec<_> = sources.iter().map(Source::identity).collect();
+        info.sources.extend(identities.iter().flatten());
+        let places: Places =
+            identities.iter().zip(0..).filter_map(|(it, at)| Some(((*it)?, at))).collect();
+        // For each file that history has: whether it has it only from other code.
+        let mut elsewhere = vec![None; sources.len()];
+        for PastRun { info: run, .. } in &history.runs {
+            let differs =
+                run.code.files.zip(info.code.files).is_some_and(|(then, now)| then != now);
+            for at in shared(run, &places) {
+                *elsewhere[at].get_or_insert(true) &= differs;
             }
         }
+        let [mut fresh, mut of_other_code] = [None, Some(true)].map(|wanted| {
+            let chosen = sources.iter().zip(&elsewhere).filter(|(_, it)| **it == wanted);
+            Vec::from_iter(chosen.map(|(source, _)| source))
+        });
         if by_name && of_other_code.len() == sources.len() {
             fresh = std::mem::take(&mut of_other_code);
         }
         let stale = of_other_code.first().map(|source| source.path.clone());
         if fresh.len() < sources.len() {
-            let confirmed = withdraw(sources, history);
+            let confirmed = withdraw(sources, &places, history);
             let mut failed = HashMap::<_, bool>::default();
             for test in
                 fresh.iter().flat_map(|source| &source.results.tests).filter(|test| test.ran())
@@ -87,21 +99,19 @@ impl Repeats {
 
 /// Takes out of `history` what it has from `sources`, and returns the failures among that which a
 /// rerun confirmed. A run may share only some of the files, and what it saw in its others stays.
-fn withdraw(sources: &[Source], history: &mut History) -> HashSet<TestId> {
-    let identities: Vec<_> = sources.iter().map(Source::identity).collect();
+fn withdraw(sources: &[Source], places: &Places, history: &mut History) -> HashSet<TestId> {
     let History { names, runs, .. } = history;
     // For each choice of shared files: the tests that are in those and in no other.
-    let mut only_in = HashMap::<Vec<bool>, Roster>::default();
+    let mut only_in = HashMap::<BTreeSet<usize>, Roster>::default();
     let mut confirmed = HashSet::default();
     for run in runs.iter_mut() {
-        let has = |it: &Option<Fingerprint>| it.is_some_and(|it| run.info.sources.contains(&it));
-        let shared: Vec<_> = identities.iter().map(has).collect();
-        if !shared.contains(&true) {
+        let shared: BTreeSet<_> = shared(&run.info, places).collect();
+        if shared.is_empty() {
             continue;
         }
         let own = only_in.entry(shared).or_insert_with_key(|shared| {
             let [inside, outside] = [true, false].map(|wanted| {
-                let files = sources.iter().zip(shared).filter(|(_, shared)| **shared == wanted);
+                let files = sources.iter().zip(0..).filter(|(_, at)| shared.contains(at) == wanted);
                 let tests = files.flat_map(|(source, _)| &source.results.tests);
                 tests
                     .filter(|it| it.ran())
