@@ -65,5 +65,6 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 
 /// JSON that a CI log will not obey: the escape spells the same string as `##[`.
 pub fn json_line(value: &serde_json::Value) -> String {
-    format!("{value}\n").replace("##[", "#\\u0023[")
+    let line = format!("{value}\n");
+    if line.contains("##[") { line.replace("##[", "#\\u0023[") } else { line }
 }

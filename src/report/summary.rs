@@ -155,11 +155,13 @@ pub fn json(judgement: &Judgement) -> Value {
             "flaky_runs": test.record.flaky_runs,
         })
     };
-    json!({
+    let mut document = json!({
         "ok": judgement.ok(),
         "incomplete": judgement.incomplete.is_some(),
         "incomplete_why": judgement.shortfall(),
         "counts": judgement.counts,
-        "tests": judgement.tests.iter().map(test).collect::<Vec<_>>(),
-    })
+    });
+    // `json!` would copy the list.
+    document["tests"] = judgement.tests.iter().map(test).collect();
+    document
 }
