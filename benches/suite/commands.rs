@@ -44,7 +44,7 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
     bench.cargo("flaky run");
     project.write("../report.xml", project.read(REPORT));
     project.write("../runs.jsonl", r#"{"files": ["report.xml"]}"#);
-    project.git(&["init", "--quiet", "--bare", "../shared.git"]);
+    project.git(&["init", "--quiet", "--bare", "../store.git"]);
     for line in [
         "gate ../report.xml",
         "status",
@@ -54,9 +54,9 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
         "profile",
         "history path",
         "history import ../runs.jsonl --no-record",
-        "history sync ../shared --push",
-        "history sync git:../shared.git --push",
-        "history merge ../shared",
+        "history sync ../store --push",
+        "history sync git:../store.git --push",
+        "history merge ../store",
         "history export",
         "history prune --keep 1000",
         "completions bash",

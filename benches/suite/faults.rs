@@ -27,9 +27,9 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
         }
     };
     survives(figures, "32 gates at once", ten_times(|| dealt::record_at_once(32)));
-    let to_folder = || dealt::push_at_once("../shared", 16);
+    let to_folder = || dealt::push_at_once("../store", 16);
     survives(figures, "16 pushes at once to a folder", ten_times(to_folder));
-    let to_git = || dealt::push_at_once("git:../shared.git", 16);
+    let to_git = || dealt::push_at_once("git:../store.git", 16);
     survives(figures, "16 pushes at once to git", ten_times(to_git));
     survives(figures, "damage to each file", || {
         format!("{} cases", dealt::damage_each_file(900, 40))

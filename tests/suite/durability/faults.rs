@@ -18,7 +18,7 @@ pub enum Wobbly {
     Fails,
 }
 
-/// A project with its history in `history` beside it, and a bare repository `shared.git`.
+/// A project with its history in `history` beside it, and a bare repository `store.git`.
 pub struct Rig {
     pub project: Project,
     pub store: Store,
@@ -30,7 +30,7 @@ impl Rig {
     pub fn new(tests: usize) -> Self {
         let project = Project::empty();
         project.commit();
-        project.git(&["init", "--quiet", "--bare", "../shared.git"]);
+        project.git(&["init", "--quiet", "--bare", "../store.git"]);
         let store = store(project.outside("history"), None);
         Self { project, store, tests, reports: 0.into() }
     }
@@ -127,7 +127,7 @@ impl Work {
 pub fn kill_at_random(work: Work, kills: u32) -> u32 {
     const SETTINGS: &str = ".config/flaky.toml";
     let rig = Rig::new(if work == Work::Compaction { 2_000 } else { 5 });
-    let shared = if work == Work::GitSync { "git:../shared.git" } else { "../shared" };
+    let shared = if work == Work::GitSync { "git:../store.git" } else { "../store" };
     let syncs = matches!(work, Work::FolderSync | Work::GitSync);
     let mut recorded = BTreeSet::new();
     let mut pushed = BTreeSet::new();
@@ -135,7 +135,7 @@ pub fn kill_at_random(work: Work, kills: u32) -> u32 {
     let (mut killed, mut midway, mut usual) = (0, 0, Duration::ZERO);
     rig.project.write(SETTINGS, "# Ours.\n");
     let files = || {
-        let dirs = ["history", "shared", "shared.git/refs", "project/.config"];
+        let dirs = ["history", "store", "store.git/refs", "project/.config"];
         dirs.map(|dir| files_in(rig.project.outside(dir)))
     };
 

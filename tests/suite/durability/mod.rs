@@ -19,12 +19,12 @@ fn gates_that_record_at_once_lose_nothing() {
 
 #[test]
 fn writers_that_push_to_a_folder_at_once_lose_nothing() {
-    faults::push_at_once("../shared", 6);
+    faults::push_at_once("../store", 6);
 }
 
 #[test]
 fn writers_that_push_to_git_at_once_lose_nothing() {
-    faults::push_at_once("git:../shared.git", 4);
+    faults::push_at_once("git:../store.git", 4);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn sync(project: &Project, name: &str, args: &[&str]) -> Ran {
         .exits(0)
 }
 
-const STORES: [&str; 2] = ["../shared", "git:origin"];
+const STORES: [&str; 2] = ["../store", "git:origin"];
 
 #[test]
 fn it_pulls_by_default_and_pushes_only_when_told() {
@@ -143,7 +143,7 @@ fn the_store_holds_no_more_than_the_history_needs() {
             sync(&project, "a", &[shared, "--push"]);
         }
     }
-    assert!(files_in(project.outside("shared")).len() <= 5);
+    assert!(files_in(project.outside("store")).len() <= 5);
     assert!(in_origin(&project, &["ls-tree", "-r", REF]).lines().count() <= 5);
     assert_eq!(in_origin(&project, &["rev-list", "--count", REF]), "1");
 }
