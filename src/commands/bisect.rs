@@ -69,7 +69,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
 
     let site = Site::new(args, &context, repo, &bad)?;
     let lab = site.build_bad(&bad)?;
-    let test = experiment::resolve(&args.name, &lab, &history)?;
+    let test = experiment::resolve(&args.name, &context, &lab, &history)?;
     let at_bad: Vec<_> = lab.tests().cloned().collect();
     let found = provoke::bisect(
         &range,
@@ -211,9 +211,8 @@ fn counterpart(test: &TestId, lab: &Lab, at_bad: &[TestId]) -> Option<TestId> {
     if lab.direct.listed(test).is_some() {
         return Some(test.clone());
     }
-    let function = |test: &'_ TestId| test.name.rsplit("::").next().map(str::to_owned);
-    let mut moved = lab
-        .tests()
-        .filter(|other| function(other) == function(test) && at_bad.binary_search(other).is_err());
+    let mut moved = lab.tests().filter(|other| {
+        other.function() == test.function() && at_bad.binary_search(other).is_err()
+    });
     moved.next().filter(|_| moved.next().is_none()).cloned()
 }

@@ -32,7 +32,7 @@ pub struct Args {
 pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     let (context, lab) = args.terms.open(common)?;
     let history = context.history();
-    let test = experiment::resolve(&args.name, &lab, &history)?;
+    let test = experiment::resolve(&args.name, &context, &lab, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None);
     let (mut diagnosis, mut trial) = provoke::diagnose(&lab, &test, budget)?;
     interrupt::check()?;

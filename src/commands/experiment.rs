@@ -57,14 +57,19 @@ pub fn compare(trial: &mut Trial, history: &History) {
 }
 
 /// The built test that `name` means. Where it fits several, the filters or history may settle it.
-pub fn resolve(name: &str, lab: &Lab, history: &History) -> Result<TestId, Problem> {
+pub fn resolve(
+    name: &str,
+    context: &Context,
+    lab: &Lab,
+    history: &History,
+) -> Result<TestId, Problem> {
     select::one_of(name, lab.tests()).or_else(|problem| {
         let only = |found: Result<Option<TestId>, Problem>| found.ok().flatten();
         let known = lab.tests().filter(|test| history.names.contains(*test));
         only(select::among(name, lab.selected()))
             .or_else(|| only(select::among(name, known)))
             .ok_or_else(|| match only(select::among(name, &history.names)) {
-                Some(test) if test.is_doctest() || !lab.is_member(test.package()) => {
+                Some(test) if !context.workspace.is_binary_test(&test) => {
                     Problem::usage(format!("`{test}` is not in a Rust test binary"))
                         .help("repeat its own test command with `cargo flaky repeat --command`")
                 }
@@ -79,8 +84,13 @@ pub fn resolve(name: &str, lab: &Lab, history: &History) -> Result<TestId, Probl
     })
 }
 
-pub fn named(names: &[String], lab: &Lab, history: &History) -> Result<Vec<TestId>, Problem> {
-    let tests = names.iter().map(|name| resolve(name, lab, history));
+pub fn named(
+    names: &[String],
+    context: &Context,
+    lab: &Lab,
+    history: &History,
+) -> Result<Vec<TestId>, Problem> {
+    let tests = names.iter().map(|name| resolve(name, context, lab, history));
     Ok(Vec::from_iter(tests.collect::<Result<BTreeSet<_>, _>>()?))
 }
 

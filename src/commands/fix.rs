@@ -39,7 +39,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
         record: &context.judge(&history).record(&test),
         location: markers::locate(&context.workspace, &test),
         findings: history.findings_on(&test).collect(),
-        is_rust: context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(&test)),
+        is_rust: context.workspace.is_binary_test(&test),
         flags: [
             args.selection.for_replay(),
             verify::lacking_flags(&context, &history, &test, &args.selection),

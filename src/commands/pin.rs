@@ -106,7 +106,7 @@ fn change(
     let _lock = files::lock(&workspace.root);
     workspace.settings.set_pin(&workspace.root, test, pin)?;
     context.pins = Pins::on(Context::today(), workspace.settings.pins.iter().cloned());
-    if workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(test)) {
+    if workspace.is_binary_test(test) {
         match profile::refresh(&profile::Args::default(), context, history) {
             Ok(refreshed) => told = format!("{told}\n{}", refreshed.text),
             Err(error) => {

@@ -60,7 +60,7 @@ fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
     let (context, lab) = terms.open(common)?;
     let tests = match &args.names[..] {
         [] => experiment::unskipped(&context, lab.selected()),
-        names => experiment::named(names, &lab, &context.history())?,
+        names => experiment::named(names, &context, &lab, &context.history())?,
     };
     if tests.is_empty() {
         return Err(experiment::none_selected().into());

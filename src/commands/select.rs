@@ -57,9 +57,7 @@ pub fn one_of<'a>(
 ) -> Result<TestId, Problem> {
     among(query, tests.clone())?.ok_or_else(|| {
         let mut near: Vec<_> = tests.into_iter().collect();
-        let likeness = |test: &TestId| {
-            strsim::jaro_winkler(query, test.name.rsplit("::").next().unwrap_or_default())
-        };
+        let likeness = |test: &TestId| strsim::jaro_winkler(query, test.function());
         near.sort_by_cached_key(|test| (std::cmp::Reverse(likeness(test).to_bits()), *test));
         near.dedup();
         let nearest = if near.is_empty() { "" } else { "; the nearest are:" };

@@ -28,8 +28,6 @@ pub fn execute(args: &Args, common: &Common) -> Result<Status> {
         groups.retain(|group| group.tests.contains(&test));
         notes.extend(history.notes_on(&test).cloned());
     }
-    let is_rust =
-        |test| context.workspace.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(test));
     Ok(Status {
         runs: history.total_runs(),
         recent_runs: history.runs.iter().map(|run| run.info.time).collect(),
@@ -39,7 +37,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Status> {
             _ => Vec::new(),
         },
         story: args.test.is_some(),
-        first_is_rust: tests.first().is_some_and(|standing| is_rust(&standing.test)),
+        first_is_rust: tests
+            .first()
+            .is_some_and(|standing| context.workspace.is_binary_test(&standing.test)),
         tests,
         groups,
         notes,

@@ -56,7 +56,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let (context, lab) = args.terms.open(common)?;
     let history = context.history();
     let tests = if !args.names.is_empty() {
-        named(&args.names, &lab, &history)?
+        named(&args.names, &context, &lab, &history)?
     } else if args.quarantined {
         quarantined(&context, &history, &lab)
     } else if args.all || !args.terms.selection.filterset.is_empty() {

@@ -106,7 +106,7 @@ fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Resul
     if let Ok(Some(test)) = select::among(name, lab.tests().chain(ours)) {
         return Ok(test);
     }
-    experiment::resolve(name, lab, history)
+    experiment::resolve(name, context, lab, history)
 }
 
 /// The latest saved ways to make `test` fail, the newest first.

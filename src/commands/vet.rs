@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Context;
-use crate::judge::vet::{Candidate, RUNS_IN_COMPANY, last_part};
+use crate::judge::vet::{Candidate, RUNS_IN_COMPANY};
 use crate::judge::{Facts, Judge};
 use crate::model::trial::Trial;
 use crate::model::{Attempt, Outcome, Results, RunInfo, TestId, text};
@@ -61,7 +61,7 @@ impl Vetting<'_> {
             let then =
                 workspace.repo.as_ref()?.file_at(recorded?, &files::canonical(&file).ok()?)?;
             let definitions =
-                |text: &str| text.matches(&format!("fn {}(", last_part(test))).count();
+                |text: &str| text.matches(&format!("fn {}(", test.function())).count();
             Some(definitions(&then) >= definitions(&files::read_text(&file).ok()??).max(1))
         };
         candidates.retain(|candidate| {

@@ -72,9 +72,8 @@ impl Judge<'_> {
     ) -> Retries {
         let mut red_already = results.incomplete.is_some();
         let mut suspects = Vec::new();
-        let open =
-            |(_, test): &(_, &TestResult)| test.has(Outcome::Fail) && !test.has(Outcome::Pass);
-        for (at, result) in results.tests.iter().enumerate().filter(open) {
+        for (at, result) in results.tests.iter().enumerate().filter(|(_, test)| test.only_failed())
+        {
             let standing = self.standing(&result.id);
             let hopeless = doubt(result, &standing, RunKind::Run) == Some(Doubt::Counterexample);
             if result.ambiguous || (hopeless && !pinned_in(&standing)) {

@@ -1,7 +1,7 @@
 //! Which tests never ran, when only history can say.
 
 use super::Judge;
-use crate::model::{Outcome, PastRun, Results, Roster, RunKind, TestId, TestResult};
+use crate::model::{PastRun, Results, Roster, RunKind, TestId, TestResult};
 
 /// How many of the latest whole runs are candidates for "the same selection".
 const CANDIDATES: usize = 64;
@@ -15,12 +15,11 @@ impl Judge<'_> {
     /// The tests that a failure may have cancelled, under a runner that does not say so. A filter
     /// looks the same, so they count only if the run would otherwise be green.
     pub fn lost_to_fail_fast(&self, results: &Results) -> Vec<TestId> {
-        let never_passed = |test: &TestResult| test.has(Outcome::Fail) && !test.has(Outcome::Pass);
         let went_on =
             |run: &PastRun| run.exceptions.iter().all(|(_, exception)| exception.is_proof());
         if results.may_fail_fast
             && results.incomplete.is_none()
-            && results.tests.iter().any(never_passed)
+            && results.tests.iter().any(TestResult::only_failed)
         {
             self.missing(results, went_on)
         } else {

@@ -58,7 +58,7 @@ impl Judge<'_> {
                 || (!all_count && self.history.last_sighting_where(test, counts).is_none());
             let worth_it = (is_new || flaked)
                 && self.pins.get(test).is_none()
-                && !(is_new && moved.contains(last_part(test)));
+                && !(is_new && moved.contains(test.function()));
             let unseen = || !past().any(|earlier| earlier.code.is_same_for(test, &run.code));
             (worth_it && *changed.entry(test.suite.clone()).or_insert_with(unseen)).then(|| {
                 let record = self.record(test);
@@ -85,12 +85,8 @@ impl Judge<'_> {
             !present.contains(test) && (suites.contains(&test.suite) || !exists(&test.suite))
         };
         let gone = self.history.troubled().into_iter().filter(is_gone);
-        gone.filter(|test| self.record(test).flaky).map(last_part).collect()
+        gone.filter(|test| self.record(test).flaky).map(TestId::function).collect()
     }
-}
-
-pub fn last_part(test: &TestId) -> &str {
-    test.name.rsplit("::").next().unwrap_or_default()
 }
 
 impl Candidate {

@@ -33,6 +33,11 @@ impl TestId {
     pub fn package(&self) -> &str {
         self.suite.split("::").next().unwrap_or_default()
     }
+
+    /// Its name without the modules around it.
+    pub fn function(&self) -> &str {
+        self.name.rsplit("::").next().unwrap_or_default()
+    }
 }
 
 impl fmt::Display for TestId {
@@ -124,6 +129,11 @@ impl TestResult {
 
     pub fn has(&self, outcome: Outcome) -> bool {
         self.attempts.iter().any(|attempt| attempt.outcome == outcome)
+    }
+
+    /// Whether it failed, and no attempt passed.
+    pub fn only_failed(&self) -> bool {
+        self.has(Outcome::Fail) && !self.has(Outcome::Pass)
     }
 
     /// Whether any attempt was more than a skip.

@@ -28,7 +28,6 @@ pub struct Lab {
     flags: Vec<String>,
     needs_package: bool,
     with: Option<String>,
-    members: Vec<String>,
     footprints: Mutex<HashMap<TestId, (Trace, Duration)>>,
 }
 
@@ -76,7 +75,6 @@ impl Lab {
             let allowed: foldhash::HashSet<_> = direct.matching(filter)?.into_iter().collect();
             company.retain(|test| allowed.contains(test));
         }
-        let members = workspace.cargo.iter().flat_map(|cargo| cargo.metadata.workspace_packages());
         Ok(Self {
             direct,
             timeout: None,
@@ -86,7 +84,6 @@ impl Lab {
             flags: selection.for_replay(),
             needs_package: false,
             with: with.map(str::to_owned),
-            members: members.map(|package| package.name.to_string()).collect(),
             footprints: Mutex::default(),
         })
     }
@@ -99,11 +96,6 @@ impl Lab {
     /// Those of them that the user's filters choose.
     pub fn selected(&self) -> impl Iterator<Item = &TestId> {
         self.direct.tests.iter().filter(|test| test.selected).map(|test| &test.id)
-    }
-
-    /// Whether the workspace has this package, built or not.
-    pub fn is_member(&self, package: &str) -> bool {
-        self.members.iter().any(|member| member == package)
     }
 
     /// Keeps these tests out of all company, such as the ones pinned to be skipped.

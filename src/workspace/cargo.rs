@@ -51,8 +51,8 @@ impl Cargo {
             Fingerprint::of(words.chain(files.iter().chain([&self.json]).map(Vec::as_slice)))
                 .bytes()
         };
-        let file = target.join("cargo-flaky/graph");
-        let kept = std::fs::read(&file).ok().filter(|_| !self.has_outside_path());
+        let file = (!self.has_outside_path()).then(|| target.join("cargo-flaky/graph"));
+        let kept = file.as_ref().and_then(|file| std::fs::read(file).ok());
         if let Some(json) = kept.as_ref().and_then(|kept| kept.strip_prefix(&key()))
             && let Ok(graph) = Self::from_json(json.to_vec())
         {
@@ -65,7 +65,7 @@ impl Cargo {
         // Downloads can take a while, so the user sees them.
         let graph = Self::ask(Job::new(command).foreground())?;
         // Only cargo may make the target folder, or backup tools would not know to skip it.
-        if target.is_dir() {
+        if let Some(file) = file.filter(|_| target.is_dir()) {
             let _ = files::replace(&file, &[&key()[..], &graph.json].concat());
         }
         Ok(graph)

@@ -23,7 +23,7 @@ pub use snapshot::Snapshot;
 pub use toolchain::Toolchain;
 
 use crate::git::Repo;
-use crate::model::{Fingerprint, Problem};
+use crate::model::{Fingerprint, Problem, TestId};
 
 pub const NEXTEST_FILE: &str = ".config/nextest.toml";
 /// The nextest profile that we generate.
@@ -74,6 +74,11 @@ impl Workspace {
     /// For commands that cannot work without Cargo.
     pub fn require_cargo(&self) -> Result<&Cargo, Problem> {
         self.cargo.as_ref().ok_or_else(cargo::no_workspace)
+    }
+
+    /// See [`Cargo::is_binary_test`]. Without Cargo, none is.
+    pub fn is_binary_test(&self, test: &TestId) -> bool {
+        self.cargo.as_ref().is_some_and(|cargo| cargo.is_binary_test(test))
     }
 
     /// The same for every work tree of one repository.

@@ -59,17 +59,19 @@ pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>>
     }
     let real = |path: &Utf8PathBuf| files::canonical(path).unwrap_or_else(|_| path.clone());
     let ours: Vec<_> = ours.iter().map(real).collect();
-    for output in inputs.extract_if(.., |it| it.path != STDIN && ours.contains(&real(&it.path))) {
-        let is_theirs = |head: &[u8]| formats::detect(head).is_some() && !junit::is_ours(head);
-        if files::head(&output.path).is_ok_and(|head| is_theirs(&head)) {
-            let both = format!("{} holds results, and would be overwritten", output.path);
-            return Err(Problem::usage(both)
-                .help("write the judged results to another file")
-                .into());
-        }
-    }
     let mut seen = foldhash::HashSet::default();
-    inputs.retain(|input| seen.insert(real(&input.path)));
+    let mut outputs = Vec::new();
+    inputs.retain(|input| {
+        let path = real(&input.path);
+        let is_output = input.path != STDIN && ours.contains(&path);
+        outputs.extend(is_output.then(|| input.path.clone()));
+        !is_output && seen.insert(path)
+    });
+    let is_theirs = |head: Vec<u8>| formats::detect(&head).is_some() && !junit::is_ours(&head);
+    if let Some(path) = outputs.iter().find(|path| files::head(path).is_ok_and(is_theirs)) {
+        let both = format!("{path} holds results, and would be overwritten");
+        return Err(Problem::usage(both).help("write the judged results to another file").into());
+    }
     Ok(inputs)
 }
 

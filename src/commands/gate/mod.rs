@@ -149,8 +149,7 @@ fn edits_between(sources: &[Source], here: &Snapshot) -> Vec<(TestId, Doubt)> {
     let written =
         || sources.iter().filter_map(|source| Some((source.written?, &source.results.tests)));
     for (time, tests) in written().filter(|_| sources.len() > 1) {
-        let failed =
-            tests.iter().filter(|test| test.has(Outcome::Fail) && !test.has(Outcome::Pass));
+        let failed = tests.iter().filter(|test| test.only_failed());
         failures.extend(failed.map(|test| (&test.id, time)));
     }
     let edits = std::cell::LazyCell::new(|| here.write_times());

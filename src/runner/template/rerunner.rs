@@ -68,8 +68,7 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
             let rest = test.name.strip_prefix(&*result.id.name).unwrap_or_default();
             (rest.starts_with(" > ") || (rest.starts_with('/') && is_go(&test.name)))
                 && result.id.suite == test.suite
-                && result.has(Outcome::Fail)
-                && !result.has(Outcome::Pass)
+                && result.only_failed()
         });
         let found = failed_parent
             .or_else(|| only(&|id| id == test))
