@@ -164,6 +164,7 @@ impl Context {
             branch: ci
                 .and_then(|ci| ci.branch.clone())
                 .or_else(|| self.workspace.repo.as_ref()?.branch()),
+            url: ci.and_then(|ci| ci.job_url.clone()),
             code,
             sources: Vec::new(),
             incomplete: false,

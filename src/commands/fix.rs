@@ -10,7 +10,7 @@ use crate::model::{Exit, Secrets};
 use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
 use crate::report::prompt::Prompt;
-use crate::runner::{Selection, template};
+use crate::runner::{Selection, command};
 use crate::workspace::markers;
 
 const PLACEHOLDER: &str = "{prompt}";
@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Message> {
-    let agent = args.agent.as_deref().map(template::split).transpose()?;
+    let agent = args.agent.as_deref().map(command::split).transpose()?;
     let context = Context::open(common)?;
     let history = context.history();
     let test = select::test(&args.test, &context, &history, &args.selection)?;

@@ -82,6 +82,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
         let files =
             past.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
         let info = RunInfo {
+            url: None,
             id: Fingerprint::of(contents.chain([past.key])),
             time: past.time,
             kind: RunKind::Gate,

@@ -41,11 +41,11 @@ pub fn confirm(
         let again = match &step {
             Step::Alone(_) => {
                 console::progress("Retrying", format_args!("{named} alone"));
-                runner.alone(tests)?
+                runner.alone(tests, None)?
             }
             Step::Shared(_) => {
                 console::progress("Retrying", format_args!("{named} with the rest of the process"));
-                runner.shared(tests)?
+                runner.together(&runner.company_of(&tests[0]))?
             }
         };
         retries.learn(&step, again, started.elapsed(), results);
@@ -53,6 +53,11 @@ pub fn confirm(
     let red = retries.is_red();
     retries.conclude(results, facts);
     Ok(red)
+}
+
+pub fn company_name(runner: &dyn Rerun, test: &TestId) -> Option<std::sync::Arc<str>> {
+    let company = runner.company_of(test);
+    (company.len() > 1).then(|| format!("{company:?}").into())
 }
 
 pub fn failed_and_passed(results: &Results) -> impl Iterator<Item = &TestResult> {

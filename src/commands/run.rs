@@ -123,8 +123,8 @@ fn test(
     }
     let mut confirm = |runner: &dyn Runner, results: &mut Results| {
         let both = WithDoctests { runner, doctests };
-        let retries =
-            judge.retries(results, info, started.elapsed(), |test| runner.process_of(test));
+        let retries = judge
+            .retries(results, info, started.elapsed(), |test| judging::company_name(runner, test));
         judging::confirm(retries, &both, results, facts)
     };
     let mut red = confirm(runner, &mut results)?;
@@ -144,18 +144,22 @@ struct WithDoctests<'a> {
 }
 
 impl Rerun for WithDoctests<'_> {
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+    fn alone(&self, tests: &[TestId], temp: Option<&camino::Utf8Path>) -> Result<Vec<TestResult>> {
         let (docs, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_doctest);
         let mut results =
-            if others.is_empty() { Vec::new() } else { self.runner.alone(&others)? };
+            if others.is_empty() { Vec::new() } else { self.runner.alone(&others, temp)? };
         if let Some(doctests) = self.doctests.filter(|_| !docs.is_empty()) {
-            results.extend(doctests.alone(&docs)?);
+            results.extend(doctests.alone(&docs, temp)?);
         }
         Ok(results)
     }
 
-    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        self.runner.shared(tests)
+    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+        self.runner.company_of(test)
+    }
+
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        self.runner.together(company)
     }
 }
 

@@ -144,6 +144,7 @@ fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
     let files = input.option(read_fingerprint)?;
     let commit = input.option(read_commit)?;
     Some(RunInfo {
+        url: None,
         id: entry.key.id,
         time: Timestamp::from_microsecond(entry.key.microsecond).ok()?,
         kind,

@@ -118,6 +118,8 @@ impl StoredRun<'_> {
 impl StoredException<'_> {
     pub fn into_model(self, test: TestId) -> Exception {
         Exception {
+            cut_short: false,
+            blamed: false,
             test,
             verdict: self.verdict,
             blocking: self.blocking,

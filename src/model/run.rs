@@ -25,6 +25,8 @@ pub struct RunInfo {
     pub time: Timestamp,
     pub kind: RunKind,
     pub branch: Option<String>,
+    /// The page of the CI job.
+    pub url: Option<String>,
     pub code: Code,
     /// The identities of the result files that `gate` read.
     pub sources: Vec<Fingerprint>,
@@ -51,6 +53,10 @@ pub struct Exception {
     pub blocking: bool,
     /// It failed together with many others, so this failure teaches nothing.
     pub outage: bool,
+    /// The run was red already, so it got too few retries to teach anything.
+    pub cut_short: bool,
+    /// Vetting showed that a change made it fail, or fail more often.
+    pub blamed: bool,
     /// For `repeat`: the first failure and the first pass; `tally` counts them all.
     pub attempts: Vec<PastAttempt>,
     pub tally: Option<Tally>,
@@ -71,6 +77,8 @@ impl Exception {
             verdict,
             blocking: true,
             outage: false,
+            cut_short: false,
+            blamed: false,
             attempts: Vec::new(),
             tally: None,
             signature,

@@ -1,10 +1,11 @@
 //! Doctests, which only `cargo test --doc` can run.
 
 use anyhow::Result;
+use camino::Utf8Path;
 
 use super::extra::words;
 use super::libtest::{harness_args, is_explained, tee};
-use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag};
+use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag, set_temp};
 use crate::formats::{self, Format};
 use crate::model::{Problem, Results, TestId, TestResult};
 use crate::process::{self, Stream};
@@ -32,10 +33,15 @@ impl<'a> Doctests<'a> {
     }
 
     pub fn run(&self, shown: Stream) -> Result<Results> {
-        self.start(&[words(&self.options), self.filters.clone()].concat(), Some(shown))
+        self.start(&[words(&self.options), self.filters.clone()].concat(), Some(shown), None)
     }
 
-    fn start(&self, args: &[String], shown: Option<Stream>) -> Result<Results> {
+    fn start(
+        &self,
+        args: &[String],
+        shown: Option<Stream>,
+        temp: Option<&Utf8Path>,
+    ) -> Result<Results> {
         if !self.cargo.targets().any(|(_, target)| target.doctest) {
             return Ok(Results::default());
         }
@@ -43,6 +49,7 @@ impl<'a> Doctests<'a> {
         command.args(["test", "--doc", "--no-fail-fast", colour_flag()]).args(&self.flags);
         // Quiet cargo would not say whose doctests follow.
         command.env("CARGO_TERM_QUIET", "false").args(["--", colour_flag()]).args(args);
+        set_temp(&mut command, temp);
         let finished = tee(command, shown)?;
         let mut results =
             formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
@@ -64,7 +71,7 @@ impl<'a> Doctests<'a> {
 impl Rerun for Doctests<'_> {
     /// rustdoc splits filters at spaces, so `src/lib.rs - Cart::add #2` can only be reached by its
     /// item, along with that item's other doctests.
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let item = |test: &TestId| {
             let name = test.name.split(" #").next().unwrap_or_default();
             name.split(' ')
@@ -77,6 +84,15 @@ impl Rerun for Doctests<'_> {
         args.extend(
             ["--test-threads=1".to_owned()].into_iter().chain(tests.iter().filter_map(item)),
         );
-        Ok(self.start(&args, None)?.tests)
+        Ok(self.start(&args, None, temp)?.tests)
+    }
+
+    /// rustdoc gives each doctest a process of its own, and does not say when it ran.
+    fn company_of(&self, _test: &TestId) -> Vec<TestId> {
+        Vec::new()
+    }
+
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        self.alone(company, None)
     }
 }

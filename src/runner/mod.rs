@@ -1,13 +1,14 @@
 //! Building and running tests: with nextest, with plain libtest, or by any command.
 
+pub mod command;
 pub mod direct;
 pub mod doctest;
 mod extra;
 pub mod libtest;
 pub mod nextest;
 mod selection;
-pub mod template;
 
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -23,20 +24,22 @@ use crate::model::{Fingerprint, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Stream, alongside, interrupt};
 use crate::workspace::{Cargo, Toolchain, Workspace, files};
 
-/// A runner that can run failed tests again.
+/// A runner that can run tests again, with nothing shown and no retries of its own.
 pub trait Rerun {
-    /// Runs each test once, with nothing beside it.
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
+    /// Runs each test once, with nothing beside it. `temp` replaces the folder for temporary files.
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>>;
 
-    /// A name for the process in which the main pass ran `test`, if others shared it.
-    fn process_of(&self, _test: &TestId) -> Option<Arc<str>> {
-        None
-    }
+    /// The tests that the main pass ran in the process of `test` or at the same time, itself
+    /// included.
+    fn company_of(&self, test: &TestId) -> Vec<TestId>;
 
-    /// Runs the one process of `tests` again, as the main pass did.
-    fn shared(&self, _tests: &[TestId]) -> Result<Vec<TestResult>> {
-        Ok(Vec::new())
-    }
+    /// Runs such a company once, as the main pass did, and gives the results of all of it.
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>>;
+}
+
+/// Has `command` keep its temporary files in `temp`, if that is given.
+fn set_temp(command: &mut Command, temp: Option<&Utf8Path>) {
+    command.envs(temp.into_iter().flat_map(|dir| ["TMPDIR", "TMP", "TEMP"].map(|it| (it, dir))));
 }
 
 /// A runner that also makes the main pass, with its live output.
@@ -47,9 +50,6 @@ pub trait Runner: Rerun {
     fn resume(&mut self, _plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
         Ok(Results { unrun, ..Results::default() })
     }
-
-    /// Runs tests of one suite side by side, as the main pass did, with no retries.
-    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
 
     /// Those of `flaky` for which the runner's own settings say that a flaky result fails.
     fn denies(&self, _flaky: &[TestId]) -> Result<Vec<TestId>> {

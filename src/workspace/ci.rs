@@ -8,6 +8,13 @@ use serde_json::Value;
 pub struct Ci {
     pub commit: Option<String>,
     pub branch: Option<String>,
+    pub default_branch: Option<String>,
+    /// The branch that a pull request is to be merged into.
+    pub target_branch: Option<String>,
+    /// The commit that a pull request is based on, or that the branch was at before this push.
+    pub base_commit: Option<String>,
+    /// The page of this job.
+    pub job_url: Option<String>,
     /// Known to be a pull request, a merge queue, a tag, or a branch other than the default one.
     pub off_default_branch: bool,
     /// A pull or merge request, or a merge queue: its new tests are vetted.
@@ -65,6 +72,7 @@ impl Ci {
             pull_request,
             github: true,
             summary: variable("GITHUB_STEP_SUMMARY").map(Into::into),
+            ..Self::default()
         }
     }
 

@@ -4,18 +4,22 @@ mod support;
 
 mod action;
 mod bisect;
+mod blame;
 mod ci;
+mod command;
 mod diagnose;
 mod durability;
 mod fix;
 mod formats;
 mod gate;
+mod harm;
 mod history;
 mod import;
 mod layers;
 mod libtest;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod parity;
 mod pin;
 mod profile;
 mod repeat;

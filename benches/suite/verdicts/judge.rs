@@ -36,6 +36,7 @@ impl Alone {
             time: jiff::Timestamp::from_second(self.history.total_runs() as i64).unwrap(),
             kind: if self.mode == Mode::Gate { RunKind::Gate } else { RunKind::Run },
             branch: None,
+            url: None,
             code: Code { files: Some(Fingerprint(day.code)), ..Code::default() },
             sources: Vec::new(),
             incomplete: false,

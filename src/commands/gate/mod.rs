@@ -18,8 +18,7 @@ use crate::judge::{self, Doubt, Facts, Judge};
 use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{alongside, console, interrupt};
 use crate::report::summary::Summary;
-use crate::runner::Rerun;
-use crate::runner::template::{Rerunner, Template};
+use crate::runner::command::{Rerunner, Template};
 use crate::workspace::{Snapshot, Workspace, holds_results};
 
 /// A run may have begun this much earlier than the durations of its tests show.
@@ -105,7 +104,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         let started = ended.checked_sub(took.saturating_add(STARTUP)).unwrap_or(UNIX_EPOCH);
         let changed = here.as_ref().and_then(|here| here.change_since(started, ended));
         let rerun = Rerunner::new(template, &results, |again| identify(again, &context.workspace));
-        let retries = judge.retries(&results, &info, took, |test| rerun.process_of(test));
+        let retries =
+            judge.retries(&results, &info, took, |test| judging::company_name(&rerun, test));
         judging::confirm(retries, &rerun, &mut results, &mut facts)?;
         if let Some(file) = changed {
             let doubt = |test: &TestId| (test.clone(), Doubt::FileChanged(file.clone()));

@@ -155,7 +155,16 @@ impl Direct {
 
     /// Whether those settings would ever run the two at one time.
     pub fn may_overlap(&self, a: &TestId, b: &TestId) -> bool {
-        self.terms.may_overlap(a, b)
+        // `cargo test` runs one binary at a time, so its tests meet only in one process.
+        matches!(self.engine, Engine::Nextest(_)) && self.terms.may_overlap(a, b)
+    }
+
+    /// The most tests that those settings would run at one time in the process of `test`.
+    pub fn most_threads(&self, test: &TestId) -> usize {
+        let name = std::ffi::OsStr::new("RUST_TEST_THREADS");
+        let own = self.launches.get(&*test.suite).and_then(|launch| launch.env.get(name).cloned());
+        let given = own.or_else(|| std::env::var_os(name));
+        given.and_then(|threads| threads.to_str()?.parse().ok()).unwrap_or(usize::MAX)
     }
 
     /// Whether `other` could run in the process of `test`, on its own terms.

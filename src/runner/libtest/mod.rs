@@ -9,12 +9,13 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
+use camino::Utf8Path;
 
 pub use launch::Launch;
 
 use super::extra::words;
 use super::{
-    Binary, Extra, Listed, Plan, Rerun, Runner, RunnerKind, Selection, built, colour_flag,
+    Binary, Extra, Listed, Plan, Rerun, Runner, RunnerKind, Selection, built, colour_flag, set_temp,
 };
 use crate::formats::{self, Format};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, Problem, Results, TestId, TestResult};
@@ -39,8 +40,8 @@ pub struct Libtest {
     filters: Vec<String>,
     options: Vec<(String, Option<String>)>,
     skipped: Vec<TestId>,
-    /// How many tests the main pass ran, by suite.
-    sizes: BTreeMap<Arc<str>, usize>,
+    /// The tests that the main pass ran, by suite.
+    ran: BTreeMap<Arc<str>, Vec<TestId>>,
 }
 
 /// Which tests one start of a binary runs.
@@ -48,7 +49,8 @@ pub struct Libtest {
 enum Which<'a> {
     Filtered,
     Exactly(&'a [TestId]),
-    OneByOne(&'a [TestId]),
+    /// With the folder for temporary files, if it is not the usual one.
+    OneByOne(&'a [TestId], Option<&'a Utf8Path>),
 }
 
 /// The arguments that go to test binaries: the name filters, and the other options.
@@ -119,14 +121,7 @@ impl Libtest {
         };
         let (filters, options) = harness_args(selection, &extra);
         let binaries = launches.iter().map(binary).collect();
-        Ok(Self {
-            binaries,
-            launches,
-            filters,
-            options,
-            skipped: Vec::new(),
-            sizes: BTreeMap::new(),
-        })
+        Ok(Self { binaries, launches, filters, options, skipped: Vec::new(), ran: BTreeMap::new() })
     }
 
     pub fn tests(&self) -> Result<Vec<Listed>> {
@@ -197,12 +192,15 @@ impl Libtest {
     ) -> Result<(Finished, Results)> {
         let launch = &self.launches[&**suite];
         let mut command = launch.command();
-        let serial = matches!(which, Which::OneByOne(_));
+        let serial = matches!(which, Which::OneByOne(..));
+        if let Which::OneByOne(_, temp) = which {
+            set_temp(&mut command, temp);
+        }
         command.args(words(
             self.options.iter().filter(|(flag, _)| !(serial && flag == "--test-threads")),
         ));
         match which {
-            Which::Exactly(tests) | Which::OneByOne(tests)
+            Which::Exactly(tests) | Which::OneByOne(tests, _)
                 if launch.harness || !is_whole(tests) =>
             {
                 command.args(serial.then_some("--test-threads=1")).arg("--exact");
@@ -265,24 +263,20 @@ impl Runner for Libtest {
                 format_args!("{} ({suite})", self.launches[&**suite].source),
             );
             let results = self.run_binary(suite, Some(plan.stdout))?;
-            self.sizes
-                .insert(Arc::clone(suite), results.tests.iter().filter(|test| test.ran()).count());
+            let ran = results.tests.iter().filter(|test| test.ran());
+            self.ran.insert(Arc::clone(suite), ran.map(|test| test.id.clone()).collect());
             all.append(results);
         }
         Ok(all)
     }
-
-    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        self.shared(tests)
-    }
 }
 
 impl Rerun for Libtest {
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let mut results = Vec::new();
         for test in tests {
             let (finished, again) =
-                self.start(&test.suite, Which::OneByOne(std::slice::from_ref(test)), None)?;
+                self.start(&test.suite, Which::OneByOne(std::slice::from_ref(test), temp), None)?;
             // The process holds this test alone, so its end is the test's, whatever was printed.
             let mut attempt = match again.tests.into_iter().find(|result| result.id == *test) {
                 Some(mut result) if finished.success() || result.has(Outcome::Fail) => {
@@ -296,11 +290,11 @@ impl Rerun for Libtest {
         Ok(results)
     }
 
-    fn process_of(&self, test: &TestId) -> Option<Arc<str>> {
-        (*self.sizes.get(&test.suite)? > 1).then(|| Arc::clone(&test.suite))
+    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+        self.ran.get(&test.suite).cloned().unwrap_or_default()
     }
 
-    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        tests.first().map_or(Ok(Vec::new()), |test| Ok(self.run_binary(&test.suite, None)?.tests))
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        company.first().map_or(Ok(Vec::new()), |test| Ok(self.run_binary(&test.suite, None)?.tests))
     }
 }

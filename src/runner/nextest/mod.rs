@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod filterset;
+mod overlap;
 mod passes;
 mod prebuilt;
 pub mod profile;
@@ -44,6 +45,7 @@ pub struct Nextest {
     reuse: Vec<String>,
     /// What each filterset has matched. Asking nextest starts every binary.
     matches: Mutex<BTreeMap<String, Vec<TestId>>>,
+    timeline: overlap::Timeline,
     _cleanup: TempDir,
 }
 
@@ -129,6 +131,7 @@ impl Nextest {
             extra,
             reuse: flags,
             matches: Mutex::default(),
+            timeline: Default::default(),
             _cleanup,
         })
     }

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::process::Command;
 
 use anyhow::Result;
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
@@ -14,7 +14,7 @@ use crate::formats::{self, Format};
 use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, alongside, console, interrupt};
 use crate::runner::extra::words;
-use crate::runner::{Listed, Plan, Rerun, Runner, rejected};
+use crate::runner::{Listed, Plan, Rerun, Runner, rejected, set_temp};
 use crate::workspace::files;
 
 const NEVER_STOP: &str = "--no-fail-fast";
@@ -111,14 +111,27 @@ impl Nextest {
         Ok((finished, results))
     }
 
+    /// Only a failure makes anyone ask what ran beside what.
+    fn keep_times(&mut self, results: &Results) {
+        if results.tests.iter().any(|test| test.has(Outcome::Fail)) {
+            self.timeline.add(&std::fs::read_to_string(self.report_path()).unwrap_or_default());
+        }
+    }
+
     fn is_uncaptured(&self) -> bool {
         let given = self.extra.options.iter().chain(&self.extra.harness);
         given.map(|(flag, _)| flag).any(|flag| flag == "--no-capture" || flag == "--nocapture")
     }
 
     /// One attempt of each test, with nothing shown.
-    fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
+    fn quietly(
+        &self,
+        tests: &[TestId],
+        threads: Option<&str>,
+        temp: Option<&Utf8Path>,
+    ) -> Result<Vec<TestResult>> {
         let mut command = self.command("run", &self.reporting_config())?;
+        set_temp(&mut command, temp);
         command
             .args(["--retries=0", NEVER_STOP])
             .args(threads.map(|n| format!("--test-threads={n}")));
@@ -182,6 +195,7 @@ impl Runner for Nextest {
         if !results.unrun.is_empty() && self.stop_flag() == NEVER_STOP {
             results.incomplete.get_or_insert_with(|| "nextest was stopped early".into());
         }
+        self.keep_times(&results);
         Ok(results)
     }
 
@@ -189,17 +203,10 @@ impl Runner for Nextest {
         let mut command = self.run_command(&self.planned_config(plan))?;
         command.arg(NEVER_STOP).args(reaching(filterset::exactly(&unrun)));
         let (_, mut results) = self.live(command, plan)?;
+        self.keep_times(&results);
         results.tests.retain(TestResult::ran);
         complete(&mut results, unrun.into_iter().map(|id| Listed { id, selected: true }));
         Ok(results)
-    }
-
-    fn together(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        let serial = self.is_uncaptured().then_some("1");
-        self.quietly(
-            tests,
-            serial.or(self.extra.value("-j")).or(self.extra.value("--test-threads")),
-        )
     }
 
     fn denies(&self, flaky: &[TestId]) -> Result<Vec<TestId>> {
@@ -218,7 +225,17 @@ impl Runner for Nextest {
 }
 
 impl Rerun for Nextest {
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        self.quietly(tests, Some("1"))
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+        self.quietly(tests, Some("1"), temp)
+    }
+
+    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+        self.timeline.beside(test)
+    }
+
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        let serial = self.is_uncaptured().then_some("1");
+        let threads = serial.or(self.extra.value("-j")).or(self.extra.value("--test-threads"));
+        self.quietly(company, threads, None)
     }
 }

@@ -107,6 +107,7 @@ impl Iterator for Team {
 /// A green run, so many seconds into 2020.
 pub fn info(id: u64, second: i64) -> RunInfo {
     RunInfo {
+        url: None,
         id: Fingerprint(id),
         time: Timestamp::from_second(1_577_836_800 + second).unwrap(),
         kind: RunKind::Run,
@@ -121,6 +122,8 @@ pub fn info(id: u64, second: i64) -> RunInfo {
 pub fn flake(test: &TestId) -> Exception {
     let file = format!("src/{}.rs", test.name.split("::").next().unwrap());
     Exception {
+        cut_short: false,
+        blamed: false,
         test: test.clone(),
         verdict: Verdict::Flaky,
         blocking: false,

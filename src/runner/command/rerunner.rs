@@ -5,14 +5,14 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashMap;
 
 use super::{Sharing, Template, argument, is_go};
 use crate::formats::{self, ReadError};
 use crate::model::{Outcome, Problem, Results, Secrets, TestId, TestResult, text};
 use crate::process::{self, Job, console, interrupt};
-use crate::runner::Rerun;
+use crate::runner::{Rerun, set_temp};
 
 /// The names of one rerun, with their escapes, must fit in a single argument.
 const NAME_BYTES: usize = process::ARGUMENT_BYTES / 8;
@@ -89,15 +89,15 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
         found.map(|result| TestResult { id: test.clone(), ..result.clone() })
     }
 
-    /// Runs `all`, and returns the results of `tests`, which are among them.
-    fn run(&self, all: &[TestId], tests: &[TestId]) -> Result<Vec<TestResult>> {
+    fn run(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let scratch = tempfile::tempdir()?;
         let out = Utf8PathBuf::try_from(scratch.path().join("results"))?;
-        let words = self.template.command(all, &out);
+        let words = self.template.command(tests, &out);
         let (program, args) =
             words.split_first().ok_or_else(|| Problem::usage("--rerun names no program"))?;
         let mut command = Command::new(program);
         command.args(args);
+        set_temp(&mut command, temp);
         // Some runners print their results on standard error.
         let finished = Job::new(command).merged().graceful().run()?;
         interrupt::check()?;
@@ -128,19 +128,17 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
 }
 
 impl<F: Fn(&mut Results)> Rerun for Rerunner<F> {
-    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        self.run(tests, tests)
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+        self.run(tests, temp)
     }
 
-    fn process_of(&self, test: &TestId) -> Option<Arc<str>> {
-        let process = self.sharing?.process(test);
-        (self.processes.get(&process)?.len() > 1).then_some(process)
+    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+        let all = self.sharing.and_then(|sharing| self.processes.get(&sharing.process(test)));
+        all.map_or(Vec::new(), |all| nearest(all, std::slice::from_ref(test), NAME_BYTES))
     }
 
-    fn shared(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
-        let process = tests.first().and_then(|test| self.process_of(test));
-        let all = process.map_or(tests, |process| &self.processes[&process]);
-        self.run(&nearest(all, tests, NAME_BYTES), tests)
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        self.run(company, None)
     }
 }
 

@@ -1,0 +1,72 @@
+//! Which tests nextest ran at the same time, by the times in its JUnit report.
+
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
+use quick_xml::events::{BytesStart, Event};
+
+use crate::model::TestId;
+
+/// A test that ended just before another began may have left it something.
+const MARGIN: SignedDuration = SignedDuration::from_millis(20);
+
+/// For each test that ran, the time from the start of its first attempt to the end of its last.
+#[derive(Debug, Default)]
+pub struct Timeline(Vec<(TestId, Range<Timestamp>)>);
+
+impl Timeline {
+    pub fn add(&mut self, report: &str) {
+        let mut reader = quick_xml::Reader::from_str(report);
+        while let Ok(event) = reader.read_event() {
+            let tag = match event {
+                Event::Start(tag) | Event::Empty(tag) => tag,
+                Event::Eof => return,
+                _ => continue,
+            };
+            match (tag.name().as_ref(), span(&tag), self.0.last_mut()) {
+                ("testcase", Some(span), _) => {
+                    let [suite, name] = ["classname", "name"].map(|key| attribute(&tag, key));
+                    self.0.extend(suite.zip(name).map(|(s, name)| (TestId::new(s, name), span)));
+                }
+                ("flakyFailure" | "rerunFailure", Some(span), Some((_, whole))) => {
+                    *whole = whole.start.min(span.start)..whole.end.max(span.end);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The tests whose time met that of `test`, itself included.
+    pub fn beside(&self, test: &TestId) -> Vec<TestId> {
+        let Some((_, own)) = self.0.iter().find(|(id, _)| id == test) else { return Vec::new() };
+        let meets = |span: &Range<Timestamp>| {
+            own.start.duration_since(span.end) <= MARGIN && span.start <= own.end
+        };
+        self.0.iter().filter(|(_, span)| meets(span)).map(|(id, _)| id.clone()).collect()
+    }
+}
+
+fn attribute(tag: &BytesStart, key: &str) -> Option<String> {
+    let raw = tag.try_get_attribute(key).ok()??.value;
+    Some(quick_xml::escape::unescape(&raw).ok()?.into_owned())
+}
+
+fn span(tag: &BytesStart) -> Option<Range<Timestamp>> {
+    let start: Timestamp = attribute(tag, "timestamp")?.parse().ok()?;
+    let took = SignedDuration::try_from_secs_f64(attribute(tag, "time")?.parse().ok()?).ok()?;
+    Some(start..start.checked_add(took).ok()?)
+}
+
+#[cfg(test)]
+#[test]
+fn a_test_ran_beside_those_whose_time_met_any_of_its_attempts() {
+    let times = |start| format!(r#"timestamp="2027-01-01T00:00:0{start}+00:00" time="1.000""#);
+    let case = |name, start, within: &str| {
+        format!(r#"<testcase name="{name}" classname="s" {}>{within}</testcase>"#, times(start))
+    };
+    let failed_first = format!("<flakyFailure {}/>", times(2.5));
+    let cases = [("a", 0.0, ""), ("b", 2.0, ""), ("c", 4.0, &failed_first), ("d", 6.0, "")];
+    let mut timeline = Timeline::default();
+    timeline.add(&cases.map(|(name, start, within)| case(name, start, within)).concat());
+    assert_eq!(timeline.beside(&TestId::new("s", "c")), ["b", "c"].map(|n| TestId::new("s", n)));
+}

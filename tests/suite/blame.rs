@@ -1,0 +1,1 @@
+//! Whether the change is to blame for a failure.

@@ -1,0 +1,1 @@
+//! `run --command`, with real runners of other languages.

@@ -1,0 +1,1 @@
+//! The user's files, secrets and machine come to no harm.

@@ -1,0 +1,1 @@
+//! What we start is what the runner would start.
