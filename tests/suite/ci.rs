@@ -1,4 +1,4 @@
-//! What the binary does with the variables of GitHub Actions and GitLab CI.
+//! What the binary does with the variables of CI services.
 
 use serde_json::{Value, json};
 
@@ -91,7 +91,39 @@ fn on_gitlab_a_build_known_to_be_off_the_default_branch_only_reads() {
 }
 
 #[test]
-fn the_flags_decide_outright_and_other_services_write() {
+fn on_other_services_a_pull_request_only_reads() {
+    for (service, request) in [
+        ("JENKINS_URL=x", "CHANGE_ID=7"),
+        ("CIRCLECI=true", "CIRCLE_PULL_REQUEST=x/7"),
+        ("BUILDKITE=true BUILDKITE_PULL_REQUEST=false", "BUILDKITE_PULL_REQUEST=7"),
+        ("TF_BUILD=True", "BUILD_REASON=PullRequest"),
+    ] {
+        assert!(writes(service, &Value::Null, &[]), "{service}");
+        assert!(!writes(&format!("{service} {request}"), &Value::Null, &[]), "{service}");
+    }
+}
+
+#[test]
+fn teamcity_is_read_from_its_files_and_history_keeps_the_page_of_the_job() {
+    let project = Project::empty();
+    project.write("../build", "teamcity.configuration.properties.file=../parameters\r\n");
+    for (id, is_default) in [(8, true), (9, false)] {
+        let parameters = format!(
+            "teamcity.serverUrl=https\\://ci.example\nteamcity.build.id={id}\n\
+             teamcity.build.branch.is_default={is_default}\n"
+        );
+        project.write("../parameters", parameters);
+        project.write("results.xml", junit(&[(&format!("pays_{id}"), None)]));
+        let variables = "TEAMCITY_VERSION=2026.1 TEAMCITY_BUILD_PROPERTIES_FILE=../build";
+        flaky(&project, variables, &["gate", "results.xml"]).exits(0);
+    }
+    let runs = &project.json(&["history", "export"], 0)["runs"];
+    assert_eq!(runs[0]["url"], "https://ci.example/viewLog.html?buildId=8");
+    assert_eq!(runs[1], Value::Null);
+}
+
+#[test]
+fn the_flags_decide_outright_and_unknown_services_write() {
     assert!(writes(&github("pull_request", "pull/7/merge"), &Value::Null, &["--record"]));
     assert!(!writes(&github("push", "heads/main"), &Value::Null, &["--no-record"]));
     assert!(writes("CI=true GITHUB_EVENT_NAME=pull_request", &Value::Null, &[]));
