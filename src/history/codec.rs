@@ -1,11 +1,12 @@
-//! Format 1 of the sections that hold names and runs. Any change here needs a new version.
+//! Format 2 of the sections that hold names and runs. Any change here needs a new version, so new
+//! data goes into the optional [`Fields`] instead.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::fields::Fields;
 use super::index::Entry;
 use super::segment::{Name, Segment, Spans, StoredException, StoredRun};
 use super::wire::{Reader, Writer};
@@ -85,12 +86,21 @@ pub fn encode_runs<'a>(
         write_info(out, &run.info);
         out.put(run.roster);
         out.list(&run.exceptions, write_exception);
+        run.fields.write(out);
     });
     out.bytes
 }
 
+/// Reads one run in the layout of some format. It refuses a run that weighs more than its entry says.
+pub type ReadRun = for<'a> fn(&mut Reader<'a>, &Entry) -> Option<StoredRun<'a>>;
+
 /// Every number in the result is in range, and its runs are those of `entries`.
-pub fn decode<'a>(entries: &[Entry], names: &'a [u8], runs: &'a [u8]) -> Option<Segment<'a>> {
+pub fn decode<'a>(
+    entries: &[Entry],
+    names: &'a [u8],
+    runs: &'a [u8],
+    read_run: ReadRun,
+) -> Option<Segment<'a>> {
     let names = decode_names(names)?;
     let tests = names.len() as u32;
     Reader::whole(runs, |input| {
@@ -104,43 +114,50 @@ pub fn decode<'a>(entries: &[Entry], names: &'a [u8], runs: &'a [u8]) -> Option<
         })?;
         let mut entries = entries.iter();
         let runs = input.list(|input| {
-            let entry = entries.next()?;
-            let run = StoredRun {
-                info: Cow::Owned(read_info(input, entry)?),
-                roster: input.get().filter(|&roster| roster < rosters.len())?,
-                exceptions: input.list(|input| read_exception(input).filter(|e| e.test < tests))?,
-            };
-            (run.entry().kibibytes <= entry.kibibytes).then_some(run)
+            let run = read_run(input, entries.next()?)?;
+            let known = run.exceptions.iter().all(|exception| exception.test < tests);
+            (known && run.roster < rosters.len()).then_some(run)
         })?;
         entries.next().is_none().then_some(Segment { names, rosters, runs })
     })
 }
 
+pub fn read_run<'a>(input: &mut Reader<'a>, entry: &Entry) -> Option<StoredRun<'a>> {
+    let run = StoredRun {
+        info: Cow::Owned(read_info(input, entry)?),
+        roster: input.get()?,
+        exceptions: input.list(|input| {
+            let test = input.get()?;
+            let exception = read_exception(input, test)?;
+            Some(StoredException { fields: Fields::read(input)?, ..exception })
+        })?,
+        fields: Fields::read(input)?,
+    };
+    (run.entry().kibibytes <= entry.kibibytes).then_some(run)
+}
+
 fn write_info<'a>(out: &mut Writer<'a>, info: &'a RunInfo) {
-    let Code { commit, dirty, files, build, flags, packages } = &info.code;
+    let Code { commit, dirty, files, build, flags: _, packages } = &info.code;
     out.put((code(&KINDS, &info.kind), info.incomplete, info.ok, dirty));
     out.option(info.branch.as_deref(), Writer::text);
     out.put(build.map(Fingerprint::bytes));
     // The names come apart from the fingerprints, so that they compress to a single repeat.
-    // The flags follow them, with zeroes for one: no package's name starts with a dash.
-    out.list(Vec::from_iter(packages.keys().chain(flags)), |out, name| out.text(name));
+    out.list(packages.keys(), |out, name| out.text(name));
     packages.values().for_each(|package| out.put(package.bytes()));
-    flags.iter().for_each(|_| out.put(Fingerprint::default().bytes()));
     out.put(files.map(Fingerprint::bytes));
     out.option(commit.as_deref(), write_commit);
     out.list(&info.sources, |out, source| out.put(source.bytes()));
 }
 
-fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
+/// All but what the optional fields hold.
+pub fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
     let kind = read_code(input, &KINDS)?;
     let (incomplete, ok, dirty) = input.get()?;
     let branch = input.option(Reader::text)?.map(str::to_owned);
     let build = input.option(read_fingerprint)?;
     let names = input.list(Reader::text)?.into_iter();
     let packages = names.map(|name| Some((name.into(), read_fingerprint(input)?)));
-    let mut packages: BTreeMap<String, _> = packages.collect::<Option<_>>()?;
-    let flags =
-        packages.extract_if(.., |name, _| name.starts_with('-')).map(|(flag, _)| flag).collect();
+    let packages = packages.collect::<Option<_>>()?;
     let files = input.option(read_fingerprint)?;
     let commit = input.option(read_commit)?;
     Some(RunInfo {
@@ -149,7 +166,7 @@ fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
         time: Timestamp::from_microsecond(entry.key.microsecond).ok()?,
         kind,
         branch,
-        code: Code { commit, dirty, files, build, flags, packages },
+        code: Code { commit, dirty, files, build, flags: Vec::new(), packages },
         sources: input.list(read_fingerprint)?,
         incomplete,
         ok,
@@ -178,9 +195,8 @@ fn read_commit(input: &mut Reader) -> Option<String> {
 
 fn write_exception<'a>(out: &mut Writer<'a>, exception: &'a StoredException) {
     out.put(exception.test);
-    out.text(exception.signature);
-    out.text(exception.message);
-    out.option(exception.location, |out, (file, line)| {
+    out.text(&exception.message);
+    out.option(exception.location.as_ref(), |out, (file, line)| {
         out.text(file);
         out.put(line);
     });
@@ -190,14 +206,16 @@ fn write_exception<'a>(out: &mut Writer<'a>, exception: &'a StoredException) {
         let millis = attempt.duration.map(|time| time.as_millis().try_into().unwrap_or(u32::MAX));
         out.put((code(&OUTCOMES, &attempt.outcome), millis));
     });
+    exception.fields.write(out);
 }
 
-fn read_exception<'a>(input: &mut Reader<'a>) -> Option<StoredException<'a>> {
+/// What lies between an exception's test and its optional fields.
+pub fn read_exception<'a>(input: &mut Reader<'a>, test: u32) -> Option<StoredException<'a>> {
     Some(StoredException {
-        test: input.get()?,
-        signature: input.text()?,
-        message: input.text()?,
-        location: input.option(|input| Some((input.text()?, input.get()?)))?,
+        test,
+        fields: Fields::default(),
+        message: input.text()?.into(),
+        location: input.option(|input| Some((input.text()?.into(), input.get()?)))?,
         verdict: read_code(input, &VERDICTS)?,
         blocking: input.get()?,
         outage: input.get()?,

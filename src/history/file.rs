@@ -8,12 +8,14 @@ use std::io::{self, ErrorKind, Read};
 use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::codec;
+use super::codec::{self, ReadRun};
+use super::format1;
 use super::index::{self, Index, Place};
 use super::segment::Segment;
 
 const MAGIC: &[u8; 6] = b"flaky\0";
-const VERSION: u16 = 1;
+/// The format that we write.
+const VERSION: u16 = 2;
 const EXTENSION: &str = "seg";
 const HASH_BYTES: usize = 16;
 /// For each section: its stored length, its plain length and its hash.
@@ -182,11 +184,18 @@ fn take<const N: usize>(input: &mut impl Read) -> io::Result<[u8; N]> {
 fn read_header(input: &mut impl Read) -> Result<[u8; HEADER_BYTES], Fault> {
     let (magic, version) = (take(input)?, take(input)?);
     match u16::from_le_bytes(version) {
-        VERSION if magic == *MAGIC => Ok(take(&mut magic.chain(&version[..]).chain(input))?),
+        1..=VERSION if magic == *MAGIC => Ok(take(&mut magic.chain(&version[..]).chain(input))?),
         newer if newer > VERSION && magic == *MAGIC => Err(Fault::Newer(newer)),
         _ => Err(Fault::Damaged),
     }
 }
+
+fn version_in(header: &[u8; HEADER_BYTES]) -> u16 {
+    u16::from_le_bytes([header[MAGIC.len()], header[MAGIC.len() + 1]])
+}
+
+/// How to read a run in each format, from 1 on. The formats differ in nothing else.
+pub const RUN_READERS: [ReadRun; VERSION as usize] = [format1::read_run, codec::read_run];
 
 /// The plain sections of a file, whatever its hashes say.
 pub fn sections_unchecked(mut bytes: &[u8]) -> Option<[Vec<u8>; 3]> {
@@ -201,6 +210,7 @@ pub struct File {
     pub path: Utf8PathBuf,
     pub length: u64,
     pub index: Index,
+    version: u16,
     extents: [Extent; 3],
 }
 
@@ -222,7 +232,7 @@ impl File {
             }
             let index = extents[0].read(&mut input)?.decompress();
             let index = index.and_then(|plain| Index::decode(&plain)).ok_or(Fault::Damaged)?;
-            Ok(Self { path: path.to_owned(), length, index, extents })
+            Ok(Self { path: path.to_owned(), length, index, version: version_in(&header), extents })
         };
         open().map_err(|fault| Unusable { path: path.to_owned(), fault })
     }
@@ -274,7 +284,8 @@ pub struct Plain<'a> {
 impl Plain<'_> {
     pub fn segment(&self) -> Result<Segment<'_>, Unusable> {
         let file = self.stored.file;
-        let segment = codec::decode(&file.index.runs, &self.names, &self.runs);
+        let read_run = RUN_READERS[usize::from(file.version) - 1];
+        let segment = codec::decode(&file.index.runs, &self.names, &self.runs, read_run);
         segment.ok_or_else(|| file.unusable(Fault::Damaged))
     }
 }

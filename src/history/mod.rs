@@ -2,8 +2,10 @@
 
 mod change;
 mod codec;
+mod fields;
 mod file;
 mod folder;
+mod format1;
 mod fuzz;
 mod index;
 mod merge;

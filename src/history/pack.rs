@@ -176,3 +176,43 @@ impl<'a> Draft<'a> {
         Ok(Packed { index, names, runs })
     }
 }
+
+#[cfg(test)]
+#[test]
+fn fields_that_a_later_release_added_are_kept() {
+    use super::fields::{Fields, Tag};
+    use super::wire::Reader;
+    use crate::model::{Environment, Fingerprint, RunInfo, RunKind};
+
+    // One field, numbered 99, of two bytes.
+    let unknown = [1, 99, 2, b'h', b'i'];
+    let mut fields = Reader::whole(&unknown, Fields::read).unwrap();
+    fields.add(Tag::URL, &b"page"[..]);
+    let info = RunInfo {
+        id: Fingerprint(1),
+        time: jiff::Timestamp::UNIX_EPOCH,
+        kind: RunKind::Run,
+        branch: None,
+        url: None,
+        code: Default::default(),
+        sources: Vec::new(),
+        incomplete: false,
+        ok: true,
+    };
+    let info = std::borrow::Cow::Owned(info);
+    let runs = vec![StoredRun { info, roster: 0, exceptions: Vec::new(), fields }];
+    let template = Index {
+        environment: Environment::here(None),
+        generation: 0,
+        full: false,
+        pruned: None,
+        runs: Vec::new(),
+        notes: Vec::new(),
+    };
+    let segment = Segment { names: Vec::new(), rosters: vec![Vec::new()], runs };
+    let packed = pack(template, vec![segment], |_| true, &[]).unwrap().remove(0);
+    let [_, names, runs] = file::sections_unchecked(&packed.bytes().unwrap()).unwrap();
+    assert!(memchr::memmem::find(&runs, &unknown[1..]).is_some());
+    let mut read = codec::decode(&packed.index.runs, &names, &runs, codec::read_run).unwrap();
+    assert_eq!(read.runs.remove(0).into_info().url.as_deref(), Some("page"));
+}

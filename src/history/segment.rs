@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::fields::{Fields, Tag};
 use super::index::{Entry, Key};
-use crate::model::{Exception, Location, PastAttempt, Run, RunInfo, Signature};
-use crate::model::{Tally, TestId, Verdict};
+use crate::model::{Exception, Fingerprint, Location, PastAttempt, Run, RunInfo};
+use crate::model::{Signature, Tally, TestId, Verdict};
 
 /// Sorted names compress better, but past this many sorting would be most of a recording's time.
 const SORTED_NAMES: usize = 20_000;
@@ -31,6 +32,9 @@ impl indexmap::Equivalent<TestId> for Name<'_> {
     }
 }
 
+/// What [`Signature::of_stored`] has worked out so far.
+pub type Memo = HashMap<String, String>;
+
 /// A set of tests by their numbers: ascending ranges that do not overlap.
 pub type Spans = Vec<Range<u32>>;
 
@@ -43,9 +47,11 @@ pub struct Segment<'a> {
 
 #[derive(Clone)]
 pub struct StoredRun<'a> {
+    /// Its URL and flags count for nothing here: `fields` has them.
     pub info: Cow<'a, RunInfo>,
     pub roster: usize,
     pub exceptions: Vec<StoredException<'a>>,
+    pub fields: Fields<'a>,
 }
 
 #[derive(Clone)]
@@ -56,9 +62,9 @@ pub struct StoredException<'a> {
     pub outage: bool,
     pub attempts: Vec<PastAttempt>,
     pub tally: Option<Tally>,
-    pub signature: &'a str,
-    pub message: &'a str,
-    pub location: Option<(&'a str, Option<u32>)>,
+    pub message: Cow<'a, str>,
+    pub location: Option<(Cow<'a, str>, Option<u32>)>,
+    pub fields: Fields<'a>,
 }
 
 impl<'a> Segment<'a> {
@@ -81,21 +87,14 @@ impl<'a> Segment<'a> {
                 names.push(name);
                 names.len() - 1
             });
-            StoredException {
-                test: number as u32,
-                verdict: exception.verdict,
-                blocking: exception.blocking,
-                outage: exception.outage,
-                attempts: exception.attempts.clone(),
-                tally: exception.tally,
-                signature: exception.signature.as_str(),
-                message: &exception.message,
-                location: exception.location.as_ref().map(|at| (at.file.as_str(), at.line)),
-            }
+            StoredException::of(exception, number as u32)
         };
         let exceptions = run.exceptions.iter().map(store).collect();
         let everyone = 0..names.len() as u32;
-        let run = StoredRun { info: Cow::Borrowed(&run.info), roster: 0, exceptions };
+        let mut fields = Fields::default();
+        run.info.url.iter().for_each(|url| fields.add(Tag::URL, url.as_bytes()));
+        run.info.code.flags.iter().for_each(|flag| fields.add(Tag::FLAG, flag.as_bytes()));
+        let run = StoredRun { info: Cow::Borrowed(&run.info), roster: 0, exceptions, fields };
         Self { names, rosters: vec![vec![everyone]], runs: vec![run] }
     }
 }
@@ -103,32 +102,81 @@ impl<'a> Segment<'a> {
 impl StoredRun<'_> {
     /// The weights are part of the format: a file that understates one is refused.
     pub fn entry(&self) -> Entry {
+        let fields = self.exceptions.iter().map(|it| &it.fields).chain([&self.fields]);
+        let bytes = self.bytes_without_fields() + fields.map(Fields::weight).sum::<usize>();
+        Entry { key: Key::of(&self.info), kibibytes: kibibytes(bytes) }
+    }
+
+    pub fn kibibytes_without_fields(&self) -> u32 {
+        kibibytes(self.bytes_without_fields())
+    }
+
+    fn bytes_without_fields(&self) -> usize {
         let info = &*self.info;
         let texts = [&info.branch, &info.code.commit].into_iter().flatten().map(String::len);
         let packages = info.code.packages.keys().map(|name| 64 + name.len());
         let exceptions = self.exceptions.iter().map(|e| {
-            let file = e.location.map_or(0, |(file, _)| file.len());
-            256 + 32 * e.attempts.len() + e.signature.len() + e.message.len() + file
+            let file = e.location.as_ref().map_or(0, |(file, _)| file.len());
+            256 + 32 * e.attempts.len() + e.message.len() + file
         });
-        let bytes = 8 * info.sources.len() + texts.chain(packages).chain(exceptions).sum::<usize>();
-        Entry { key: Key::of(info), kibibytes: (bytes / 1024 + 1).try_into().unwrap_or(u32::MAX) }
+        8 * info.sources.len() + texts.chain(packages).chain(exceptions).sum::<usize>()
+    }
+
+    /// With what the optional fields add.
+    pub fn into_info(self) -> RunInfo {
+        let mut info = self.info.into_owned();
+        info.url = self.fields.texts(Tag::URL).next();
+        info.code.flags = self.fields.texts(Tag::FLAG).collect();
+        info
     }
 }
 
-impl StoredException<'_> {
-    pub fn into_model(self, test: TestId) -> Exception {
+fn kibibytes(bytes: usize) -> u32 {
+    (bytes / 1024 + 1).try_into().unwrap_or(u32::MAX)
+}
+
+/// Whether `message` is only the start and the end of a longer one.
+pub fn lost_its_middle(message: &str) -> bool {
+    message.len() > Exception::MESSAGE_BYTES && message.contains(" […] ")
+}
+
+impl<'a> StoredException<'a> {
+    fn of(exception: &'a Exception, test: u32) -> Self {
+        let mut fields = Fields::default();
+        fields.mark(Tag::CUT_SHORT, exception.cut_short);
+        fields.mark(Tag::BLAMED, exception.blamed);
+        if lost_its_middle(&exception.message) {
+            fields.add(Tag::DIGEST, exception.signature.digest().bytes().to_vec());
+        }
+        Self {
+            test,
+            verdict: exception.verdict,
+            blocking: exception.blocking,
+            outage: exception.outage,
+            attempts: exception.attempts.clone(),
+            tally: exception.tally,
+            message: exception.message.as_str().into(),
+            location: exception.location.as_ref().map(|at| (at.file.as_str().into(), at.line)),
+            fields,
+        }
+    }
+
+    pub fn into_model(self, test: TestId, memo: &mut Memo) -> Exception {
+        let location = self.location.map(|(file, line)| Location { file: file.into(), line });
+        let digest = self.fields.get(Tag::DIGEST).and_then(|bytes| bytes.try_into().ok());
+        let digest = digest.map(u64::from_le_bytes).map(Fingerprint);
         Exception {
-            cut_short: false,
-            blamed: false,
             test,
             verdict: self.verdict,
             blocking: self.blocking,
             outage: self.outage,
+            cut_short: self.fields.get(Tag::CUT_SHORT).is_some(),
+            blamed: self.fields.get(Tag::BLAMED).is_some(),
             attempts: self.attempts,
             tally: self.tally,
-            signature: Signature::from_stored(self.signature.to_owned()),
-            message: self.message.to_owned(),
-            location: self.location.map(|(file, line)| Location { file: file.to_owned(), line }),
+            signature: Signature::of_stored(location.as_ref(), &self.message, digest, memo),
+            message: self.message.into(),
+            location,
         }
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::file::{File, Unusable};
 use super::index::{Key, Place};
 use super::numbering::Renumbering;
-use super::segment::{Name, Segment};
+use super::segment::{Memo, Name, Segment};
 use crate::model::finding::Note;
 use crate::model::{History, Names, PastRun, Roster, TestId};
 
@@ -35,34 +35,40 @@ pub fn load(files: &[&File], places: &[Place]) -> Result<History, Unusable> {
     // All are read before any is decoded, which leaves a compaction little time to come between.
     let stored = wanted.keys().map(|&file| files[file].read()).collect::<Result<Vec<_>, _>>()?;
     let mut history = History::default();
+    let mut memo = Memo::default();
     for (stored, positions) in stored.into_iter().zip(wanted.values()) {
-        add(&mut history, stored.decompress()?.segment()?, |at| positions.contains(&at));
+        add(&mut history, stored.decompress()?.segment()?, &mut memo, |at| positions.contains(&at));
     }
     history.runs.sort_by_cached_key(|run| Key::of(&run.info));
     Ok(history)
 }
 
 /// Appends the runs of `segment` whose positions are `wanted`.
-pub fn add(history: &mut History, segment: Segment, wanted: impl Fn(usize) -> bool) {
+pub fn add(
+    history: &mut History,
+    segment: Segment,
+    memo: &mut Memo,
+    wanted: impl Fn(usize) -> bool,
+) {
     let Segment { names, rosters, runs } = segment;
     history.names.reserve(names.len().saturating_sub(history.names.len()));
     let mut tests = Renumbering::new(names.len());
     let mut shared = HashMap::default();
-    for (run, _) in runs.into_iter().zip(0..).filter(|(_, at)| wanted(*at)) {
+    for (mut run, _) in runs.into_iter().zip(0..).filter(|(_, at)| wanted(*at)) {
         let roster = shared.entry(run.roster).or_insert_with(|| {
             let number = &mut |test, guess| number(&mut history.names, names[test], guess);
             let spans = tests.roster(&rosters[run.roster], number);
             Arc::new(Roster::from_ranges(spans.iter().map(|it| it.start as usize..it.end as usize)))
         });
         let mut exceptions = Vec::with_capacity(run.exceptions.len());
-        for exception in run.exceptions {
+        for exception in run.exceptions.drain(..) {
             let number = &mut |test, guess| number(&mut history.names, names[test], guess);
             let test = tests.test(exception.test, number) as usize;
-            exceptions.push((test, exception.into_model(history.names[test].clone())));
+            exceptions.push((test, exception.into_model(history.names[test].clone(), memo)));
         }
         exceptions.sort_by_key(|(test, _)| *test);
         exceptions.dedup_by_key(|(test, _)| *test);
-        let (info, roster) = (run.info.into_owned(), Arc::clone(roster));
+        let (info, roster) = (run.into_info(), Arc::clone(roster));
         history.runs.push(PastRun { info, roster, exceptions });
     }
 }

@@ -1,7 +1,11 @@
 //! A failure's signature: its place and message, less what varies between runs.
 
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use regex::Regex;
 
 use super::{Fingerprint, Location, text};
@@ -9,7 +13,8 @@ use super::{Fingerprint, Location, text};
 const LONGEST: usize = 240;
 
 /// What varies between runs of one failure, and what stands for it. Other numbers stay: an
-/// assertion that now finds 0 where it used to find 99 may be a new failure.
+/// assertion that now finds 0 where it used to find 99 may be a new failure. No rule may tell
+/// the digits 1 to 9 apart, since [`Signature::of_stored`] counts on that.
 const VARYING: [(&str, &str); 12] = [
     (
         r"(?:(?:/private)?/var/folders|/var/tmp|/tmp|/dev/shm|(?i-u:[a-z]:\\+users\\+[a-z0-9_.~ -]+\\+appdata\\+local\\+temp))[/\\][^ \n'\x22:,)]*",
@@ -38,57 +43,122 @@ const VARYING: [(&str, &str); 12] = [
 ];
 
 /// Equal for two failures that look like the same fault.
-#[derive(
-    Clone,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    serde::Serialize,
-    serde::Deserialize,
-)]
-pub struct Signature(String);
+#[derive(Clone, Debug)]
+pub struct Signature {
+    /// Of the whole place and message, less what varies. It alone is compared.
+    digest: Fingerprint,
+    /// The same for people to read, and perhaps shortened.
+    text: String,
+}
 
 impl Signature {
     pub fn of(location: Option<&Location>, message: &str) -> Self {
-        static RULES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-            let compile = |(pattern, by)| (Regex::new(pattern).expect("the pattern is valid"), by);
-            VARYING.map(compile).into()
-        });
-        let mut steady = text::one_line(message);
-        // Every rule needs a digit or a path, and most messages of an outage have neither.
-        if steady.contains(|c: char| c.is_ascii_digit() || c == '/' || c == '\\' || c == '.') {
-            for (pattern, by) in RULES.iter() {
-                steady = pattern.replace_all(&steady, *by).into_owned();
-            }
-        }
-        if let Some(location) = location {
-            steady = format!("{}: {steady}", steady_path(&location.file));
-        }
-        if steady.len() > LONGEST {
-            // The digest keeps two long messages apart that differ only in the part left out.
-            let digest = Fingerprint::of([&steady]);
-            steady = format!("{} #{digest}", text::clip(&steady, LONGEST));
-        }
-        Self(steady)
+        Self::new(location, &steady_message(message), None)
     }
 
-    /// Takes a signature back from storage.
-    pub fn from_stored(text: String) -> Self {
-        Self(text)
+    /// The signature of a failure in history, by today's rules. A message that history shortened
+    /// comes with the `digest` of its signature, or else two failures that differ only in the part
+    /// left out would pass for one. `memo` starts empty, and spares the work on like messages.
+    pub fn of_stored(
+        location: Option<&Location>,
+        message: &str,
+        digest: Option<Fingerprint>,
+        memo: &mut HashMap<String, String>,
+    ) -> Self {
+        // One failure mostly comes back with other ports or times. Where the rules take every
+        // number out, they do so whatever its digits are.
+        let levelled = message.chars().map(|c| if matches!(c, '2'..='9') { '1' } else { c });
+        let mut steady = remembered(memo, levelled.collect());
+        if steady.contains('1') {
+            steady = remembered(memo, message.to_owned());
+        }
+        Self::new(location, steady, digest)
+    }
+
+    fn new(location: Option<&Location>, steady: &str, digest: Option<Fingerprint>) -> Self {
+        let mut text = match location {
+            Some(location) => [&steady_path(&location.file), ": ", steady].concat(),
+            None => steady.to_owned(),
+        };
+        let digest = digest.unwrap_or_else(|| Fingerprint::of([&text]));
+        if text.len() > LONGEST {
+            text = format!("{} #{digest}", text::clip(&text, LONGEST));
+        }
+        Self { digest, text }
+    }
+
+    pub fn digest(&self) -> Fingerprint {
+        self.digest
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// The format told nothing about the failure, so sharing this signature means nothing.
     pub fn is_blank(&self) -> bool {
-        self.0.is_empty()
+        self.text.is_empty()
     }
+}
+
+impl Default for Signature {
+    fn default() -> Self {
+        Self::new(None, "", None)
+    }
+}
+
+impl PartialEq for Signature {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+impl Eq for Signature {}
+
+impl Ord for Signature {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.digest.cmp(&other.digest)
+    }
+}
+
+impl PartialOrd for Signature {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Signature {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
+}
+
+impl serde::Serialize for Signature {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+fn remembered(memo: &mut HashMap<String, String>, message: String) -> &str {
+    memo.entry(message).or_insert_with_key(|message| steady_message(message))
+}
+
+/// `message` on one line, less what varies.
+fn steady_message(message: &str) -> String {
+    static RULES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+        let compile = |(pattern, by)| (Regex::new(pattern).expect("the pattern is valid"), by);
+        VARYING.map(compile).into()
+    });
+    let mut steady = text::one_line(message);
+    // Every rule needs a digit or a path, and most messages of an outage have neither.
+    if steady.contains(|c: char| c.is_ascii_digit() || c == '/' || c == '\\' || c == '.') {
+        for (pattern, by) in RULES.iter() {
+            if let Cow::Owned(changed) = pattern.replace_all(&steady, *by) {
+                steady = changed;
+            }
+        }
+    }
+    steady
 }
 
 /// An absolute path differs between checkouts, so only its file name counts.
@@ -136,6 +206,19 @@ mod tests {
         assert_ne!(of("timed out"), of("wrong total"));
         let filler = "x".repeat(LONGEST);
         assert_ne!(of(&format!("{filler} a {filler}")), of(&format!("{filler} b {filler}")));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_stored_message_has_the_signature_of_a_new_one(
+            messages in proptest::collection::vec("(port |0x|id=|[0-9]{1,5}|[a-f:. -]|ms|/tmp/){0,12}", 20)
+        ) {
+            let mut memo = HashMap::default();
+            for message in messages {
+                let stored = Signature::of_stored(None, &message, None, &mut memo);
+                assert_eq!(stored.text, of(&message).text);
+            }
+        }
     }
 
     #[test]

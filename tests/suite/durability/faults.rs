@@ -241,7 +241,7 @@ pub fn damage_each_file(older: u64, flips: usize) -> usize {
             (bytes[..bytes.len() / 2].to_vec(), "damaged"),
             (changed(bytes.len() - 1, 1), "damaged"),
             // The version follows six bytes of magic.
-            (changed(6, 3), "newer"),
+            (changed(6, 4), "newer"),
         ];
         let flip = |_| (changed(random.usize(8..bytes.len()), 1 << random.u8(..8)), "damaged");
         damages.extend((0..flips).map(flip));

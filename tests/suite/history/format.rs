@@ -1,4 +1,4 @@
-//! The stored format: version 1 stays readable, and no bytes make the decoder panic.
+//! The stored format: every version stays readable, and no bytes make the decoder panic.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use cargo_flaky::model::*;
 use super::samples::{files_in, flake, info, numbered, runs_in, sorted};
 use crate::support::Project;
 
-fn version_1(project: &Project) -> [Store; 2] {
+fn stores(project: &Project) -> [Store; 2] {
     [("linux-x86_64", None), ("windows-aarch64", Some("Nightly / all features"))].map(
         |(platform, label)| {
             let environment =
@@ -27,13 +27,15 @@ fn unusual_runs() -> Vec<Run> {
         outcome,
         duration: millis.map(Duration::from_millis),
     };
+    let location = Some(Location { file: "C:\\a b.rs".into(), line: None });
     let failed = Exception {
+        signature: Signature::of(location.as_ref(), &flake(&tests[1]).message),
         verdict: Verdict::Failed,
         blocking: true,
         outage: true,
         attempts: vec![attempt(Outcome::Fail, Some(86_400_000)), attempt(Outcome::Skip, None)],
         tally: Some(Tally { passes: 0, failures: 1 << 40 }),
-        location: Some(Location { file: "C:\\a b.rs".into(), line: None }),
+        location,
         ..flake(&tests[1])
     };
     let excused = Exception {
@@ -69,10 +71,57 @@ fn unusual_runs() -> Vec<Run> {
     ]
 }
 
+/// With what format 2 added.
+fn unusual_runs_of_format_2() -> Vec<Run> {
+    let mut runs = unusual_runs();
+    runs[0].info.url = Some("https://ci.example/jobs/7".into());
+    runs[0].info.code.flags = vec!["--features=a,b".into(), "--release".into()];
+    runs[0].exceptions[0].blamed = true;
+    runs[0].exceptions[1].cut_short = true;
+    let message = format!("{0} port 4001 {0}", "long ".repeat(60));
+    let long = Failure::new(FailureKind::Assertion, &message, None, "");
+    let test = TestId::new("z", "long");
+    runs[1].tests.push(test.clone());
+    runs[1].exceptions.push(Exception::new(test, Verdict::Failed, &long, long.signature()));
+    runs
+}
+
+#[test]
+fn a_history_of_format_2_opens_whole() {
+    let project = Project::fixture("history-v2");
+    let [plain, unusual] = stores(&project);
+    assert_eq!(Store::all(&plain.root).1, [""; 0]);
+    assert_eq!(runs_in(&plain), Vec::from_iter((2..12).map(numbered)));
+    assert_eq!(runs_in(&unusual), unusual_runs_of_format_2());
+    assert_eq!(plain.notes(), stores(&Project::fixture("history-v1"))[0].notes());
+
+    let runs = &project.json(&["--history=.", "history", "export"], 0)["runs"];
+    let run = runs.as_array().unwrap().iter().find(|run| run["kind"] == "gate").unwrap();
+    assert_eq!(run["url"], "https://ci.example/jobs/7");
+    assert_eq!(run["flags"][1], "--release");
+    assert_eq!([&run["failures"][0]["blamed"], &run["failures"][1]["cut_short"]], [true, true]);
+}
+
+#[test]
+fn the_two_formats_merge_and_prune_together() {
+    let project = Project::fixture("history-v1");
+    let [plain, unusual] = stores(&project);
+    let other = Store::new(project.outside("other").try_into().unwrap(), plain.environment.clone());
+    super::samples::fill(&other, 10..14);
+    super::samples::copy(&other.root, &project.root);
+    assert_eq!(runs_in(&plain), Vec::from_iter((2..14).map(numbered)));
+
+    project.flaky(&["--history=../other", "history", "merge", "."]).exits(0);
+    assert_eq!(runs_in(&other), runs_in(&plain));
+    assert_eq!(runs_in(&Store::new(other.root, unusual.environment)), unusual_runs());
+    project.flaky(&["--history=.", "history", "prune", "--keep=9"]).exits(0);
+    assert_eq!(runs_in(&plain), Vec::from_iter((5..14).map(numbered)));
+}
+
 #[test]
 fn a_history_of_format_1_opens_whole() {
     let project = Project::fixture("history-v1");
-    let [plain, unusual] = version_1(&project);
+    let [plain, unusual] = stores(&project);
     let (found, damage) = Store::all(&plain.root);
     assert_eq!((found.len(), damage), (2, vec![]));
     assert_eq!(runs_in(&plain), Vec::from_iter((2..12).map(numbered)));
@@ -88,7 +137,7 @@ fn a_history_of_format_1_opens_whole() {
 #[test]
 fn a_history_of_format_1_can_be_added_to_and_remembers_what_was_pruned() {
     let project = Project::fixture("history-v1");
-    let [plain, _] = version_1(&project);
+    let [plain, _] = stores(&project);
     let shared =
         Store::new(project.outside("shared").try_into().unwrap(), plain.environment.clone());
     super::samples::fill(&shared, 0..20);
@@ -100,9 +149,9 @@ fn a_history_of_format_1_can_be_added_to_and_remembers_what_was_pruned() {
 #[test]
 fn every_field_comes_back_as_it_was_recorded() {
     let project = Project::empty();
-    let [_, store] = version_1(&project);
-    store.record(&unusual_runs()).unwrap();
-    assert_eq!(runs_in(&store), unusual_runs());
+    let [_, store] = stores(&project);
+    store.record(&unusual_runs_of_format_2()).unwrap();
+    assert_eq!(runs_in(&store), unusual_runs_of_format_2());
 }
 
 /// A file as `fuzz_decode` takes it without compression, so that changes reach the decoder.
@@ -119,8 +168,9 @@ fn plain_sections(file: &[u8]) -> Vec<u8> {
 
 #[test]
 fn no_change_to_a_sound_file_makes_the_decoder_panic() {
-    let project = Project::fixture("history-v1");
-    let mut files = files_in(&project.root);
+    let projects = ["history-v1", "history-v2"].map(Project::fixture);
+    let mut files = files_in(&projects[0].root);
+    files.extend(files_in(&projects[1].root));
     files.retain(|path, _| path.extension().is_some_and(|it| it == "seg"));
     assert!(files.len() >= 2);
     for file in files.values() {

@@ -121,6 +121,7 @@ pub fn info(id: u64, second: i64) -> RunInfo {
 
 pub fn flake(test: &TestId) -> Exception {
     let file = format!("src/{}.rs", test.name.split("::").next().unwrap());
+    let (message, location) = ("no answer on port 40000", Some(Location { file, line: Some(41) }));
     Exception {
         cut_short: false,
         blamed: false,
@@ -132,9 +133,9 @@ pub fn flake(test: &TestId) -> Exception {
             .map(|outcome| PastAttempt { outcome, duration: None })
             .into(),
         tally: None,
-        signature: Signature::from_stored(format!("{file}: no answer on port <n>")),
-        message: "no answer on port 40000".to_owned(),
-        location: Some(Location { file, line: Some(41) }),
+        signature: Signature::of(location.as_ref(), message),
+        message: message.to_owned(),
+        location,
     }
 }
 
