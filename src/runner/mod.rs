@@ -17,7 +17,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 pub use extra::Extra;
 use libtest::Libtest;
-use nextest::Nextest;
+use nextest::{Nextest, version};
 pub use selection::{RunnerKind, Selection, code_flags};
 
 use crate::model::{Fingerprint, Problem, Results, TestId, TestResult};
@@ -125,12 +125,20 @@ impl Setup {
             }
             _ => {}
         }
+        if kind == RunnerKind::Nextest {
+            // Asked now, it is known by the time that cargo has answered.
+            std::thread::spawn(|| *version::VERSION);
+        }
         let (workspace, source) = match nextest::Prebuilt::open(selection)? {
             Some(prebuilt) => (Workspace::rooted(&prebuilt.root)?, Source::Prebuilt(prebuilt)),
             None => {
                 let flags = selection.generic_flags();
-                let (members, toolchain) =
-                    alongside(|| Cargo::members_with(manifest, &flags), Toolchain::current);
+                let members = || Cargo::members_with(manifest, &flags);
+                // rustup cannot install one toolchain for two callers at once.
+                let (members, toolchain) = match Toolchain::may_need_installing() {
+                    true => (members(), Toolchain::current()),
+                    false => alongside(members, Toolchain::current),
+                };
                 let (members, toolchain) = (members?, toolchain?);
                 let platform = toolchain.target(selection.target.as_deref());
                 let cargo = match kind {
@@ -140,6 +148,9 @@ impl Setup {
                 (Workspace::of(cargo)?, Source::Cargo(kind, Box::new(toolchain)))
             }
         };
+        if kind == RunnerKind::Nextest {
+            version::require(version::OLDEST, "cargo flaky")?;
+        }
         let mut selection = selection.clone();
         selection.manifest = manifest.map(Utf8Path::to_owned);
         Ok((workspace, Self { selection, extra, source }))

@@ -5,9 +5,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::{Metadata, Package, Target, TargetKind};
 use nextest_metadata::{RustBinaryId, RustTestBinaryKind};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{current_dir, files};
 use crate::model::{BinaryHint, Fingerprint, Problem, Results, TestId};
@@ -35,7 +36,8 @@ impl Cargo {
     pub fn members_with(manifest_path: Option<&Utf8Path>, flags: &[String]) -> Result<Self> {
         let mut command = cargo_command();
         command.args(["metadata", "--format-version=1", "--no-deps"]).args(flags);
-        Self::ask(Job::new(with_manifest(command, manifest_path)?))
+        command.arg("--manifest-path").arg(find_manifest(manifest_path)?);
+        Self::ask(Job::new(command))
     }
 
     /// The whole dependency graph of these members, as nextest asks for it.
@@ -95,6 +97,26 @@ impl Cargo {
     pub fn from_json(json: Vec<u8>) -> Result<Self> {
         let metadata = serde_json::from_slice(&json).context("cannot read cargo's metadata")?;
         Ok(Self { metadata, json })
+    }
+
+    /// The member whose manifest cargo starts from: the one named, or the nearest to the current
+    /// folder. `None` if that is the workspace's own manifest.
+    pub fn current_member(&self, manifest_path: Option<&Utf8Path>) -> Result<Option<&Package>> {
+        let here = files::canonical(&find_manifest(manifest_path)?)?;
+        let is_here = |path: &Utf8Path| files::canonical(path).is_ok_and(|path| path == here);
+        if is_here(&self.metadata.workspace_root.join("Cargo.toml")) {
+            return Ok(None);
+        }
+        let mut members = self.metadata.workspace_packages().into_iter();
+        Ok(members.find(|member| is_here(&member.manifest_path)))
+    }
+
+    /// [`Self::json`], with `member` or else nothing as the default members.
+    pub fn json_with_default(&self, member: Option<&Package>) -> Result<Vec<u8>> {
+        let ids = to_raw_value(&Vec::from_iter(member.map(|member| &member.id)))?;
+        let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(&self.json)?;
+        fields.insert("workspace_default_members", &ids);
+        Ok(serde_json::to_vec(&fields)?)
     }
 
     pub fn member(&self, name: &str) -> Option<&Package> {
@@ -179,16 +201,17 @@ impl Cargo {
     }
 }
 
-fn with_manifest(mut command: Command, manifest_path: Option<&Utf8Path>) -> Result<Command> {
-    match manifest_path {
-        Some(path) if !path.is_file() => {
-            return Err(Problem::usage(format!("there is no manifest at {path}")).into());
+/// The manifest that cargo starts from.
+fn find_manifest(named: Option<&Utf8Path>) -> Result<Utf8PathBuf> {
+    Ok(match named {
+        Some(path) if path.is_file() => path.to_owned(),
+        Some(path) => return Err(Problem::usage(format!("there is no manifest at {path}")).into()),
+        None => {
+            let here = current_dir()?;
+            let mut manifests = here.ancestors().map(|dir| dir.join("Cargo.toml"));
+            manifests.find(|path| path.is_file()).ok_or_else(no_workspace)?
         }
-        Some(path) => drop(command.arg("--manifest-path").arg(path)),
-        None if current_dir()?.ancestors().any(|dir| dir.join("Cargo.toml").is_file()) => {}
-        None => return Err(no_workspace().into()),
-    }
-    Ok(command)
+    })
 }
 
 pub(super) fn no_workspace() -> Problem {

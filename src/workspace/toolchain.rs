@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use anyhow::Result;
+use camino::Utf8Path;
 
+use super::current_dir;
 use crate::model::Problem;
 use crate::process::Job;
 
@@ -22,6 +24,16 @@ impl Toolchain {
         rustc.arg("-vV");
         toolchain.version = Job::new(rustc).text()?;
         Ok(toolchain)
+    }
+
+    /// Whether the first call of cargo or rustc may have rustup install the toolchain that a file
+    /// names. When cargo has started us, that has happened.
+    pub fn may_need_installing() -> bool {
+        let names_one = |dir: &Utf8Path| {
+            ["rust-toolchain.toml", "rust-toolchain"].iter().any(|file| dir.join(file).is_file())
+        };
+        std::env::var_os("CARGO").is_none()
+            && current_dir().is_ok_and(|here| here.ancestors().any(names_one))
     }
 
     /// The compiler itself, without wrappers.
@@ -50,6 +62,7 @@ impl Toolchain {
     /// The platform that tests are built for, given the value of `--target`.
     pub fn target<'a>(&'a self, flag: Option<&'a str>) -> &'a str {
         let configured = self.config.build.target.iter().flatten().next();
-        flag.or(configured.map(|target| target.triple())).unwrap_or(self.host())
+        let named = flag.or(configured.map(|target| target.triple()));
+        named.filter(|name| *name != "host-tuple").unwrap_or(self.host())
     }
 }

@@ -176,3 +176,15 @@ fn a_new_dependency_reaches_nextest_s_filters_at_once() {
     project.write("app/Cargo.toml", project.read("app/Cargo.toml") + "other.path = '../other'\n");
     assert_eq!(dependants(0), 1);
 }
+
+#[test]
+fn a_broken_test_of_the_current_member_is_red() {
+    let project = Project::cargo("#[test] fn sound() {}");
+    project.write("Cargo.toml", project.read("Cargo.toml") + "[workspace]\nmembers = ['part']\n");
+    project.write("part/Cargo.toml", "[package]\nname = 'part'\nedition = '2024'\n");
+    project.write("part/src/lib.rs", "#[test] fn broken() { panic!() }");
+    project.flaky(&["run"]).exits(0);
+    project.flaky(&["run", "--manifest-path", "part/Cargo.toml"]).exits(1).says("part broken");
+    let mut inside = project.flaky_command(&["run"]);
+    Ran::from(inside.current_dir(project.root.join("part/src"))).exits(1).never_says("sound");
+}

@@ -7,10 +7,11 @@ mod passes;
 mod prebuilt;
 pub mod profile;
 mod report;
+pub(super) mod version;
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use camino::Utf8PathBuf;
@@ -20,6 +21,7 @@ use toml::{Table, Value};
 
 pub use config::Config;
 pub use prebuilt::Prebuilt;
+use version::VERSION;
 
 use super::extra::words;
 use super::selection::Flags;
@@ -68,18 +70,22 @@ fn misused(code: i32) -> bool {
 impl Nextest {
     pub(super) fn build(workspace: &Workspace, selection: Selection, extra: Extra) -> Result<Self> {
         let config = load_config(workspace, &selection)?;
-        // Asked now, it is known by the time that the build is done.
-        std::thread::spawn(|| *VERSION);
         let scratch = scratch_dir()?;
         let (graph, binaries) = (scratch.1.join("cargo.json"), scratch.1.join("binaries.json"));
-        fs_err::write(&graph, &workspace.require_cargo()?.json)?;
+        let cargo = workspace.require_cargo()?;
+        let member = cargo.current_member(selection.manifest.as_deref())?;
+        fs_err::write(&graph, cargo.json_with_default(member)?)?;
 
-        // nextest takes the manifest's place from the metadata, and rejects both together.
-        let cargo = Selection { manifest: None, ..selection.clone() };
         let mut list = base_command("list", &selection);
-        list.args(["--list-type=binaries-only", "--message-format=json", "--cargo-metadata"])
-            .arg(&graph);
-        list.args(cargo.package_flags(RunnerKind::Nextest)).args(cargo.target_flags());
+        list.args(["--list-type=binaries-only", "--message-format=json"]);
+        // The graph spares nextest a call of `cargo metadata`. It then builds from the manifest of
+        // the graph's one default member, or else the root's, and rejects `--manifest-path`.
+        let mut packages = selection.clone();
+        if member.is_none() || *VERSION >= version::BUILDS_DEFAULT_MEMBER {
+            list.arg("--cargo-metadata").arg(&graph);
+            packages.manifest = None;
+        }
+        list.args(packages.package_flags(RunnerKind::Nextest)).args(packages.target_flags());
         list.args(Flags::default().values("--config-file", &selection.config_file).0);
         let listed = built(Job::new(list).foreground().run()?, misused)?;
         fs_err::write(&binaries, &listed)?;
@@ -214,7 +220,7 @@ impl Nextest {
     pub fn rules<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Table> {
         let mut profiles = self.config.lineage();
         // Older versions pass over the lists of an inherited profile.
-        if profiles.len() > 2 && *VERSION < [0, 9, 145] {
+        if profiles.len() > 2 && *VERSION < version::INHERITS_LISTS {
             profiles.drain(1..profiles.len() - 1);
         }
         let rules = profiles.into_iter().flat_map(move |profile| self.config.list(profile, key));
@@ -251,14 +257,6 @@ impl Nextest {
             && fits(platform.get("target").or(Some(platform)), &target.triple)
     }
 }
-
-static VERSION: LazyLock<[u32; 3]> = LazyLock::new(|| {
-    let mut command = Command::new(PROGRAM);
-    command.args(["nextest", "--version"]);
-    let said = Job::new(command).text().unwrap_or_default();
-    let mut parts = said.split_whitespace().nth(1).unwrap_or_default().split(['.', '-']);
-    [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
-});
 
 /// The arguments that select the union of `filters`, whatever the profile leaves out.
 pub fn reaching(filters: Vec<String>) -> Vec<String> {

@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
-use super::{Config, Nextest, VERSION, filterset, misused, reaching, report};
+use super::{Config, Nextest, VERSION, filterset, misused, reaching, report, version};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, alongside, console, interrupt};
@@ -171,7 +171,8 @@ impl Runner for Nextest {
         let mut config = self.planned_config(plan);
         let users_report = self.config.junit_path(&self.root);
         // With skipped tests in the report, a green run needs no list.
-        let names_skips = *VERSION >= [0, 9, 143] && !self.config.mentions("report-skipped");
+        let names_skips =
+            *VERSION >= version::REPORTS_SKIPS && !self.config.mentions("report-skipped");
         if names_skips {
             config.set(&["junit"], "report-skipped", "all");
         }
