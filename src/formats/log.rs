@@ -16,6 +16,8 @@ pub struct Log<'a> {
     reading: Option<Format>,
     /// The line that opened the current reader is still to be read.
     fresh: bool,
+    /// The package whose script npm or pnpm last announced, between two runs.
+    pub package: String,
 }
 
 impl<'a> Log<'a> {
@@ -27,6 +29,7 @@ impl<'a> Log<'a> {
             named,
             reading: None,
             fresh: false,
+            package: String::new(),
         }
     }
 
@@ -39,6 +42,7 @@ impl<'a> Log<'a> {
                 return Some(format);
             }
             self.input.line(&mut self.line)?;
+            self.note_package();
             passed(&self.line);
         }
     }
@@ -63,7 +67,18 @@ impl<'a> Log<'a> {
         if !self.input.line(&mut self.line)? {
             self.unended.clone_from(&self.line);
         }
+        if between_runs {
+            self.note_package();
+        }
         Some(&self.line)
+    }
+
+    /// Reads `> cart@1.0.0 test`.
+    fn note_package(&mut self) {
+        let word = self.line.strip_prefix("> ").and_then(|rest| rest.split(' ').next());
+        if let Some(package) = word.filter(|word| word.contains('@')) {
+            package.clone_into(&mut self.package);
+        }
     }
 
     pub fn at_end(&mut self) -> bool {

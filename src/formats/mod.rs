@@ -136,11 +136,12 @@ fn read_log(log: &mut Log, named: Option<Format>) -> Result<Results, ReadError> 
     }
     let mut out = Collector::new(&log.input);
     let (mut found, mut blank) = (false, true);
+    let mut before = None;
     while let Some(format) = log.seek(|line| blank &= line.trim().is_empty()) {
         found = true;
-        out.next_run();
-        out.setting(());
-        format.reader()(log, &mut out);
+        let reading = out.reading(format, |out| format.reader()(log, out));
+        let doubled = before.is_some_and(|it| js::double::keep_json(&it, &reading, &mut out));
+        before = (!doubled).then_some(reading);
     }
     if !found {
         return Err(match named {

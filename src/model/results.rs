@@ -22,6 +22,11 @@ pub struct Results {
     pub unnamed_binaries: bool,
     /// The runner stops at the first failure unless told otherwise, and this may not show it.
     pub may_fail_fast: bool,
+    /// The suites that failed outside their tests, as in a Go package's `TestMain`. A pass in one
+    /// of them does not show that a plain run would be green.
+    pub broken_suites: Vec<Arc<str>>,
+    /// The folder that the runner says it worked in, for the tests from each place in `tests` on.
+    pub folders: Vec<(usize, String)>,
     /// By suite: what `cargo test` said of a binary whose package it does not print.
     pub binaries: BTreeMap<Arc<str>, BinaryHint>,
 }
@@ -52,6 +57,7 @@ impl Results {
         }
         self.incomplete = self.incomplete.take().or(other.incomplete);
         self.unrun.extend(other.unrun);
+        self.broken_suites.extend(other.broken_suites);
         self.unnamed_binaries |= other.unnamed_binaries;
         self.may_fail_fast |= other.may_fail_fast;
         self.unnamed_skips += other.unnamed_skips;

@@ -101,6 +101,7 @@ impl Run {
 fn test_event(package: &mut Package, event: &Event, out: &Collector) {
     let outcome = match &*event.action {
         "run" => {
+            package.verbose = true;
             let index = package.start(&event.test, out);
             return package.listen_to(Some(index));
         }

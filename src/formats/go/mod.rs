@@ -42,6 +42,10 @@ struct Package {
     overdue: HashSet<String>,
     /// A subtest ended its parent, so the parent's later subtests never ran.
     aborted_parent: bool,
+    /// Each test is named as it starts, so those that pass are known.
+    verbose: bool,
+    /// How many executions had started when the first one failed.
+    started_at_failure: Option<usize>,
 }
 
 /// Parents that failed by themselves, and so count as tests: in later runs too.
@@ -77,6 +81,8 @@ impl Package {
         (execution.outcome, execution.duration) = (Some(outcome), duration);
         if outcome != Outcome::Fail {
             self.waiting_bytes -= std::mem::take(&mut execution.output).len();
+        } else {
+            self.started_at_failure.get_or_insert(self.executions.len());
         }
     }
 
@@ -144,9 +150,12 @@ impl Package {
             _ if self.aborted_parent => {
                 out.incomplete(format!("a subtest in {package} ended its parent early"))
             }
-            _ if !failed => out.incomplete(format!("{package} failed, but none of its tests did")),
+            _ if !failed => out.broken_suite(suite),
             _ => {}
         }
+        // `-failfast` starts nothing after a failure, and does not say so.
+        out.results.may_fail_fast |=
+            self.verbose && self.started_at_failure == Some(self.executions.len());
         // For each execution: whether it has subtests, and whether one of them failed.
         let mut below = vec![(false, false); self.executions.len()];
         for execution in &self.executions {

@@ -18,7 +18,6 @@ pub fn opens(line: &str) -> bool {
 struct Run {
     package: Package,
     counted: Counted,
-    verbose: bool,
     /// The executions whose verdicts stand above this line's, by depth.
     above: Vec<usize>,
     /// The binary's own last word. Run by itself, it prints no line with the package's name.
@@ -55,7 +54,7 @@ impl Run {
                 .into_iter()
                 .for_each(|index| self.package.executions[index].paused = action == "PAUSE");
             self.package.listen_to(index);
-            (self.verbose, self.passed) = (true, None);
+            (self.package.verbose, self.passed) = (true, None);
         } else if let Some((package, passed)) = package_end(line) {
             report_failed_build(line, out);
             self.finish(package, Some(passed), out);
@@ -88,13 +87,13 @@ impl Run {
         let in_place = !glued && (depth == 0 || nested.is_some());
         let logged = verdict.before.contains(".go:");
         let after_output =
-            glued && !logged && !self.verbose && !verdict.before.starts_with([' ', '\t']);
+            glued && !logged && !package.verbose && !verdict.before.starts_with([' ', '\t']);
         let index = match package.unfinished(verdict.name) {
             Some(index) if !logged => index,
             _ if verdict.outcome == Outcome::Fail && (in_place || after_output) => {
                 package.find(verdict.name).unwrap_or_else(|| package.start(verdict.name, out))
             }
-            _ if in_place && !self.verbose && package.find(verdict.name).is_none() => {
+            _ if in_place && !package.verbose && package.find(verdict.name).is_none() => {
                 package.start(verdict.name, out)
             }
             _ => return false,
@@ -113,7 +112,6 @@ impl Run {
     fn finish(&mut self, package: &str, passed: Option<bool>, out: &mut Collector) {
         std::mem::take(&mut self.package).finish(package, passed, &mut self.counted, out);
         self.above.clear();
-        self.verbose = false;
     }
 }
 

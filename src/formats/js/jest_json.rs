@@ -1,6 +1,7 @@
 //! The document of `jest --json`, which Vitest writes too.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Pending;
@@ -22,6 +23,8 @@ struct Assertion {
     failure_messages: Option<Vec<Value>>,
     retry_reasons: Option<Vec<Value>>,
     location: Option<Place>,
+    /// Only Vitest writes this.
+    meta: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -32,11 +35,14 @@ struct Place {
 pub fn read(log: &mut Log, out: &mut Collector) {
     let (mut success, mut interrupted, mut failed) = (true, None::<bool>, 0u32);
     let (mut planned_files, mut files) = (0u64, 0);
-    let mut named = Totals::default();
+    let (mut total, mut unloaded_files) = (0u32, 0u32);
+    let (mut named, unrun) = (Totals::default(), out.results.unrun.len());
     let walked = Json::new(&mut log.input).object(|json, key| match key {
         "success" => json.set(&mut success),
         "wasInterrupted" => json.set(&mut interrupted),
         "numFailedTests" => json.set(&mut failed),
+        "numTotalTests" => json.set(&mut total),
+        "numRuntimeErrorTestSuites" => json.set(&mut unloaded_files),
         "numTotalTestSuites" => json.set(&mut planned_files),
         "testResults" => json.array(|json| {
             files += 1;
@@ -53,21 +59,28 @@ pub fn read(log: &mut Log, out: &mut Collector) {
         out.incomplete("Jest stopped at its limit of failures");
     } else if !success && named.failed == 0 && named.sum() > 0 {
         out.unexplained_failure();
+    } else if unloaded_files > 0 {
+        out.incomplete("a file failed outside its tests");
     }
+    out.check_total("Jest", named.sum() + (out.results.unrun.len() - unrun) as u64, total.into());
+    // Vitest's `--bail` leaves out the files that it never started.
+    out.results.may_fail_fast |= interrupted.is_none() && named.failed > 0;
     // Old versions of Vitest count skipped tests as passed, so only the failures are compared.
     out.reconcile("Jest", named, Totals { failed: failed.into(), ..Totals::default() });
 }
 
 fn file(json: &mut Json, named: &mut Totals, out: &mut Collector) -> Walked {
     let (mut name, mut status, mut message) = (String::new(), String::new(), None::<String>);
-    let mut tests = Vec::new();
+    let (mut tests, mut unfinished) = (Vec::new(), Vec::new());
     let walked = json.object(|json, key| match key {
         "name" | "testFilePath" => json.set(&mut name),
         "status" => json.set(&mut status),
         "message" => json.set(&mut message),
         "assertionResults" | "testResults" => json.each(|assertion: Assertion| {
             out.expect(assertion.full_name.as_ref().unwrap_or(&assertion.title));
-            tests.push(assertion.into_test(out));
+            // Jest's word for a skip is Vitest's for a test that has no outcome yet.
+            let is_waiting = assertion.status == "pending" && assertion.meta.is_some();
+            if is_waiting { &mut unfinished } else { &mut tests }.push(assertion.into_test(out));
         }),
         _ => json.skip(),
     });
@@ -75,7 +88,11 @@ fn file(json: &mut Json, named: &mut Totals, out: &mut Collector) -> Walked {
     if status == "failed" && !failed
         || message.is_some_and(|message| message.contains("Test suite failed to run"))
     {
-        out.incomplete(format!("{name} failed outside its tests"));
+        out.broken_suite(&name);
+    }
+    for test in unfinished {
+        let id = out.id(&name, &test.name);
+        out.unfinished("Vitest", id);
     }
     tests.into_iter().for_each(|test| test.add(&name, named, out));
     walked

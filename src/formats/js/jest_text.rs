@@ -20,7 +20,12 @@ pub fn opens(line: &str) -> bool {
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = Run::default();
     let mut open = false;
-    while let Some(line) = log.line(!open) {
+    loop {
+        if !open {
+            // Jest's paths start in the package, so another package may have the same.
+            out.setting(&log.package);
+        }
+        let Some(line) = log.line(!open) else { break };
         open = open || opens(line);
         if !open {
         } else if is_summary(line, "Tests: ") {
@@ -86,6 +91,8 @@ impl Run {
             if count("failed") + count("passed") + count("skipped") < count("total") {
                 out.incomplete("Jest stopped before it had run every file");
             }
+        } else if line.starts_with("Jest: ") && line.contains(" threshold for ") {
+            out.incomplete(format!("the run failed outside its tests: {line}"));
         } else if self.recap || line == "Summary of all failing tests" {
             self.recap = true;
         } else if let Some((name, failed)) = heading(line) {
@@ -99,7 +106,7 @@ impl Run {
             self.in_tree = false;
             self.end_error(out);
             if title == "Test suite failed to run" {
-                out.incomplete(format!("{} failed outside its tests", self.file.name));
+                out.broken_suite(&self.file.name);
             } else if title != "Console" && !title.starts_with(' ') {
                 self.error = Some((title.replace(" › ", " "), false, Excerpt::default()));
             }
@@ -156,7 +163,7 @@ impl Run {
             tests.extend(passed.map(|title| Pending::new(title.clone(), Outcome::Pass, None)));
         }
         if failed && tests.iter().all(|test| test.outcome != Outcome::Fail) {
-            out.incomplete(format!("{name} failed outside its tests"));
+            out.broken_suite(&name);
         }
         for mut test in tests {
             test.failures = retries.swap_remove(&test.name).unwrap_or_default();

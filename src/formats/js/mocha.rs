@@ -15,6 +15,7 @@ use crate::model::{Failure, Outcome};
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stats {
+    tests: u32,
     passes: u32,
     failures: u32,
 }
@@ -56,6 +57,11 @@ pub(super) fn document(input: &mut Input, spec: Option<&str>, out: &mut Collecto
     if walked.is_err() {
         out.cut_off("Mocha");
     }
+    if !tests.is_empty() {
+        out.check_total("Mocha", tests.len() as u64, stats.tests.into());
+    }
+    // The tests that a failed hook kept from running are in no list.
+    out.results.may_fail_fast |= failures.iter().any(|(_, test)| test.name.contains("\" hook"));
     if tests.is_empty() {
         tests = passes;
     } else if walked.is_ok() && (!passes.is_empty() || stats.passes == 0) {

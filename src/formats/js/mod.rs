@@ -2,6 +2,7 @@
 
 pub mod bun;
 pub mod cypress;
+pub mod double;
 pub mod jest_json;
 pub mod jest_text;
 pub mod mocha;

@@ -20,7 +20,10 @@ struct Error {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Stats {
+    expected: u32,
     unexpected: u32,
+    flaky: u32,
+    skipped: u32,
 }
 
 /// One spec in one project.
@@ -43,23 +46,33 @@ struct Run {
 }
 
 pub fn read(log: &mut Log, out: &mut Collector) {
-    let (mut tests, mut stats) = (Vec::new(), Stats::default());
+    let (mut tests, mut stats, mut root) = (Vec::new(), Stats::default(), String::new());
+    let mut gave_reason = false;
     let walked = Json::new(&mut log.input).object(|json, key| match key {
         "suites" => json.array(|json| suite(json, true, &mut tests, out)),
         "errors" => json.each(|error: Error| {
+            gave_reason = true;
             out.incomplete(format!(
                 "Playwright failed outside its tests: {}",
                 error.failure().message
             ));
         }),
         "stats" => json.set(&mut stats),
+        "config" => json.object(|json, key| match key {
+            "rootDir" => json.set(&mut root),
+            _ => json.skip(),
+        }),
         _ => json.skip(),
     });
     if walked.is_err() {
         out.cut_off("Playwright");
     }
+    let counts = [stats.expected, stats.unexpected, stats.flaky, stats.skipped];
+    out.check_total("Playwright", tests.len() as u64, counts.into_iter().map(u64::from).sum());
+    out.setting(&root);
+    out.folder(&root);
     let mut named = Totals::default();
-    tests.into_iter().for_each(|test| test.add(&mut named, out));
+    tests.into_iter().for_each(|test| test.add(gave_reason, &mut named, out));
     out.reconcile(
         "Playwright",
         named,
@@ -125,7 +138,8 @@ impl Test {
         Ok(test)
     }
 
-    fn add(self, named: &mut Totals, out: &mut Collector) {
+    /// `gave_reason` says that the report has an error of its own, which explains its skips.
+    fn add(self, gave_reason: bool, named: &mut Totals, out: &mut Collector) {
         if self.runs.iter().any(|run| run.status == "interrupted") {
             out.incomplete("Playwright was interrupted");
         }
@@ -153,7 +167,15 @@ impl Test {
         } else {
             format!("{} [{}]", self.file, self.project)
         };
-        let mut test = TestResult::new(out.id(&suite, &self.name), Attempt::skip());
+        let id = out.id(&suite, &self.name);
+        // Nobody asked for this skip: the run was stopped, or a test that it depends on failed.
+        if self.status == "skipped"
+            && !gave_reason
+            && matches!(&*self.expected, "passed" | "failed")
+        {
+            return out.unfinished("Playwright", id);
+        }
+        let mut test = TestResult::new(id, Attempt::skip());
         if !attempts.is_empty() {
             test.attempts = attempts.into();
         }

@@ -15,29 +15,34 @@ pub fn opens(line: &str) -> bool {
             line.strip_prefix(" ✓ ").or(line.strip_prefix(" ❯ "))?.split_once(" (")?;
         Some(is_script(file.trim_end()) && scan::count_of(count, "test") > 0)
     };
-    is_banner(line) || file() == Some(true)
+    banner(line).is_some() || file() == Some(true)
 }
 
-fn is_banner(line: &str) -> bool {
+/// The folder in ` RUN  v4.1.0 /home/dev/shop`.
+fn banner(line: &str) -> Option<&str> {
     let banner = line
         .strip_prefix(" RUN  v")
         .or(line.strip_prefix(" DEV  v"))
         .or(line.strip_prefix("RUN  v"));
-    banner.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+    let rest = banner.filter(|version| version.starts_with(|c: char| c.is_ascii_digit()))?;
+    Some(rest.split_once(' ').map_or("", |(_, folder)| folder.trim_ascii()))
 }
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let mut run = None;
     while let Some(line) = log.line(run.is_none()) {
-        if run.is_none() && opens(line) && !is_banner(line) {
+        if run.is_none() && opens(line) && banner(line).is_none() {
             run = Some(Run::default());
         }
-        if is_banner(line) {
-            run.replace(Run::default()).into_iter().for_each(|run| run.finish(None, out));
+        if let Some(folder) = banner(line) {
+            let next = Run { folder: folder.to_owned(), ..Run::default() };
+            run.replace(next).into_iter().for_each(|run| run.finish(None, out));
         } else if let Some(counts) = summary(line) {
             run.take().into_iter().for_each(|run| run.finish(Some(counts), out));
         } else if let Some(run) = &mut run {
             run.line(line, out);
+        } else if line.starts_with("     Errors  ") || line.starts_with("ERROR: Coverage for ") {
+            out.incomplete(format!("Vitest failed outside its tests: {}", line.trim_ascii()));
         }
     }
     run.into_iter().for_each(|run| run.finish(None, out));
@@ -60,6 +65,7 @@ enum Section {
 
 #[derive(Default)]
 struct Run {
+    folder: String,
     section: Section,
     files: Vec<String>,
     /// Each with the index of its file.
@@ -80,6 +86,11 @@ impl Run {
         if line.starts_with('⎯') {
             self.end_error(out);
             return self.rule(line.trim_matches(['⎯', ' ']), out);
+        }
+        if let Some(counts) = line.strip_prefix(" Test Files  ")
+            && falls_short(counts)
+        {
+            out.incomplete("Vitest stopped before it had run every file");
         }
         match self.section {
             Section::Results if line.starts_with("stdout | ") || line.starts_with("stderr | ") => {
@@ -214,6 +225,8 @@ impl Run {
 
     fn finish(mut self, summary: Option<&str>, out: &mut Collector) {
         self.end_error(out);
+        out.setting(&self.folder);
+        out.folder(&self.folder);
         let mut named = Totals::default();
         self.tests
             .into_iter()
@@ -225,12 +238,17 @@ impl Run {
         let summary =
             Totals { passed, failed: count("failed"), skipped: count("skipped") + count("todo") };
         out.reconcile("Vitest", named, summary);
-        let total =
-            counts.rsplit('(').next().and_then(|total| scan::number(total.trim_end_matches(')')));
-        if total.is_some_and(|total| summary.sum() < total) {
+        if falls_short(counts) {
             out.incomplete("Vitest stopped before it had run every test");
         }
     }
+}
+
+/// Whether the parts of `1 failed | 2 passed (5)` add up to less than its total.
+fn falls_short(counts: &str) -> bool {
+    let Some((parts, total)) = counts.trim_ascii_end().rsplit_once('(') else { return false };
+    let ended: u64 = parts.split_ascii_whitespace().filter_map(scan::number).sum();
+    scan::number(total.trim_end_matches(')')).is_some_and(|total| ended < total)
 }
 
 /// Reads `adds an item 3ms (retry x1) (repeat x2) 14 MB heap used [note]`.

@@ -1,5 +1,9 @@
 //! What a `<testcase>` means, which depends on who wrote it.
 
+use std::time::Duration;
+
+use super::tally::Tally;
+use super::writer::{Root, Writer};
 use super::{Case, Fault, Retried};
 use crate::formats::collect::{Collector, Repeat};
 use crate::formats::input::xml::Tag;
@@ -7,34 +11,12 @@ use crate::formats::js::is_script;
 use crate::formats::{go, pytest, rust, scan, trace};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, TestId, TestResult};
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Writer {
-    Nextest,
-    Pytest,
-    Go,
-    JavaScript,
-    #[default]
-    Other,
-}
-
-impl Writer {
-    pub fn of_root(root: &Tag) -> Self {
-        match &*root.get("name") {
-            // The name can be configured.
-            _ if root.raw("uuid").is_some() => Self::Nextest,
-            "nextest-run" => Self::Nextest,
-            "pytest tests" => Self::Pytest,
-            "jest tests" | "vitest tests" | "Mocha Tests" | "bun test" => Self::JavaScript,
-            _ => Self::Other,
-        }
-    }
-}
-
 /// An open `<testsuite>`.
 pub struct Suite {
-    pub writer: Writer,
-    /// It counts failures or errors, and no test in it has had one yet.
-    pub unexplained: bool,
+    writer: Writer,
+    pub tally: Tally,
+    /// See [`Root::times_every_test`].
+    times_every_test: bool,
     name: String,
     file: String,
     /// The names of this suite and those around it, and its host: Playwright's project.
@@ -44,18 +26,16 @@ pub struct Suite {
 }
 
 impl Suite {
-    pub fn new(tag: &Tag, writer: Writer, outer: Option<&Self>) -> Self {
+    pub fn new(tag: &Tag, writer: Writer, root: &Root, outer: Option<&Self>) -> Self {
         let name = tag.get("name").into_owned();
-        let writer = if name == "pytest" { Writer::Pytest } else { writer };
         let around = outer.map_or("", |outer| &outer.setting);
         // Under stress, nextest writes a suite for each iteration.
         let plain = name.split("@stress-").next().unwrap_or_default();
         let setting = format!("{around}\n{plain}\n{}", tag.get("hostname"));
-        let counts = ["failures", "errors"].map(|key| scan::number(&tag.get(key)));
-        let unexplained = counts.iter().any(|count| count.is_some_and(|count| count > 0));
         Self {
             writer,
-            unexplained,
+            tally: Tally::of(tag, writer.counts_loosely()),
+            times_every_test: writer == Writer::Vitest && root.times_every_test(tag),
             name,
             file: tag.get("file").into_owned(),
             setting,
@@ -67,13 +47,33 @@ impl Suite {
         out.setting(&self.setting);
     }
 
+    /// Takes one of the suite's own `<property>` tags.
+    pub fn property(&mut self, tag: &Tag, out: &mut Collector) {
+        let name = tag.raw("name").unwrap_or_default();
+        if name == b"go.version" {
+            (self.writer, self.tally.loose) = (Writer::Go, true);
+        } else if name.ends_with(b".skipAfterFailureCount") {
+            out.results.may_fail_fast |= scan::number(&tag.get("value")).is_some_and(|n| n > 0);
+        }
+    }
+
     pub(super) fn add(&mut self, case: &Case, tag: &Tag, out: &mut Collector) {
-        if let Some(reason) = self.not_a_test(case) {
+        self.tally.count(case);
+        if let Some(what) = self.not_a_test(case) {
             if case.failed() {
-                out.incomplete(reason);
+                out.broken_suite(what);
             }
             return;
         }
+        // pytest names an entry only once its test has an outcome.
+        if !case.named && case.class.is_empty() && case.faults.is_empty() {
+            return out.incomplete("the runner stopped in the middle of a test");
+        }
+        if self.never_finished(case) {
+            let id = self.id(case, out);
+            return out.unfinished("the runner", id);
+        }
+        out.results.may_fail_fast |= self.may_have_stopped_at(case);
         if let Some(death) = case
             .faults
             .iter()
@@ -115,10 +115,41 @@ impl Suite {
         }
     }
 
-    /// Runners report what fails outside any test as a test case of their own making.
-    fn not_a_test(&self, case: &Case) -> Option<String> {
+    /// Whether this is how the writer shows a test that a stop, a bail or a dead worker kept from
+    /// finishing. JUnit has no word for that, so each writes a skip or even a pass.
+    fn never_finished(&self, case: &Case) -> bool {
+        let reason = case.skip_reason.as_str();
+        match self.writer {
+            _ if !case.faults.is_empty() => false,
+            Writer::Playwright => case.skipped && !case.annotated_skip,
+            Writer::Vitest => {
+                self.times_every_test && !case.skipped && case.duration == Some(Duration::ZERO)
+            }
+            // CTest could not start it, unless the reason is the test's own wish.
+            _ if case.not_run && case.class == case.name => {
+                !(reason.is_empty() || reason == "Disabled" || reason.starts_with("SKIP_"))
+            }
+            // Surefire's `skipAfterFailureCount`, under TestNG.
+            _ => reason.contains("[skipAfterFailureCount]"),
+        }
+    }
+
+    /// Whether this failure may have kept other tests out of the report.
+    fn may_have_stopped_at(&self, case: &Case) -> bool {
+        case.failed()
+            && match self.writer {
+                // Their `--bail` leaves no trace.
+                Writer::Jest | Writer::Vitest | Writer::Mocha => true,
+                // What Surefire and Gradle call a class's own failure.
+                _ => matches!(&*case.name, "" | "initializationError" | "classMethod"),
+            }
+    }
+
+    /// Runners report what fails outside any test as a test case of their own making. This gives
+    /// what it was that failed.
+    fn not_a_test<'a>(&'a self, case: &'a Case) -> Option<&'a str> {
         if self.name.starts_with("@setup-script:") {
-            return Some(format!("the setup script {} failed", case.name));
+            return Some(&self.name);
         }
         let fault = case.faults.first()?;
         let whole_file = case.name == self.name && is_script(&case.name);
@@ -129,16 +160,16 @@ impl Suite {
                 whole_file
                     || case.class == "Test suite failed to run"
                     || case.name.starts_with("Test execution failure: ")
+                    || case.class.starts_with("Gradle Test Executor ")
             }
         };
-        let what = if self.writer == Writer::Go { &self.name } else { &case.name };
-        made_up.then(|| format!("{what} failed outside its tests"))
+        let by_suite = self.writer == Writer::Go || self.name.starts_with("Gradle Test Executor ");
+        made_up.then_some(if by_suite { &self.name } else { &case.name })
     }
 
     fn id(&self, case: &Case, out: &mut Collector) -> TestId {
         let file = || case.location.as_ref().map_or(&self.file, |location| &location.file);
-        // jest-junit and Mocha put the title, or a part of it, where the class belongs.
-        let titled = self.writer == Writer::JavaScript && case.name.ends_with(&case.class);
+        let titled = self.writer.writes_titles() && case.name.ends_with(&case.class);
         match self.writer {
             Writer::Pytest if let Some((file, name)) = node_id(case) => out.id(&file, &name),
             _ if !case.class.is_empty() && !titled => out.id(&case.class, &case.name),
@@ -148,6 +179,7 @@ impl Suite {
 
     /// Gradle and others repeat a test for each attempt, but titles and the display names of
     /// parameterised tests also repeat by chance. Only a class and a method make a name unique.
+    /// Surefire and .NET never write a retry that way.
     fn repeat(&self, case: &Case) -> Repeat {
         let class = &case.class;
         let is_class =
@@ -240,12 +272,15 @@ impl Suite {
             tests.filter(|(_, repeated)| *repeated).for_each(|(test, _)| mark_retried(test));
         }
         if self.writer == Writer::Go {
+            // Its writers sort the tests, so nothing shows whether `-failfast` stopped the package.
+            out.results.may_fail_fast |= self.held.iter().any(|test| test.has(Outcome::Fail));
             drop_parents(&mut self.held);
         }
         let is_pytest = self.writer == Writer::Pytest && !self.held.is_empty();
+        let first = out.results.tests.len();
         self.held.into_iter().for_each(|test| out.add(test, Repeat::Attempt));
         if is_pytest {
-            out.may_have_stopped();
+            pytest::check_for_stop(first, out);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! JUnit XML: its structure. What differs between its writers is in `dialect`.
 
 mod dialect;
+mod tally;
+mod writer;
 
 use std::time::Duration;
 
@@ -11,7 +13,8 @@ use super::limits::NESTING;
 use super::log::Log;
 use super::scan;
 use crate::model::Location;
-use dialect::{Suite, Writer};
+use dialect::Suite;
+use writer::{Root, Writer};
 
 pub fn opens(line: &str, input: &mut Input) -> bool {
     if !line.trim_ascii_start().starts_with('<') {
@@ -43,8 +46,10 @@ pub fn read(log: &mut Log, out: &mut Collector) {
             suite.cut_off();
             suite.finish(out);
         }
-    } else if document.unexplained || document.claims_failure && out.failures() == failures {
-        out.incomplete("the JUnit report counts failures or errors that none of its tests had");
+    } else if let Some(shortfall) = document.shortfall {
+        out.incomplete(shortfall);
+    } else if document.claims_failure && out.failures() == failures {
+        out.unexplained_failure();
     }
 }
 
@@ -78,6 +83,16 @@ struct Case {
     skipped: bool,
     /// Expected to fail.
     todo: bool,
+    /// It has a `name`, if only an empty one.
+    named: bool,
+    /// Flank's mark on a test that passed a retry.
+    marked_flaky: bool,
+    /// It has the status `notrun`.
+    not_run: bool,
+    /// The message of its `<skipped>`.
+    skip_reason: String,
+    /// It has Playwright's property `skip` or `fixme`.
+    annotated_skip: bool,
     faults: Vec<Fault>,
     output: Excerpt,
 }
@@ -86,11 +101,12 @@ struct Case {
 struct Document {
     tag: Tag,
     writer: Writer,
+    root: Root,
     suites: Vec<Suite>,
     case: Case,
     claims_failure: bool,
-    /// A suite has closed with failures or errors that none of its tests had.
-    unexplained: bool,
+    /// How the first suite that counts more than it lists falls short.
+    shortfall: Option<String>,
 }
 
 impl Document {
@@ -101,9 +117,6 @@ impl Document {
             match (self.tag.name(), &event) {
                 (b"testcase", Event::Open | Event::Empty) => {
                     self.read_case(event, input)?;
-                    if !self.case.faults.is_empty() {
-                        self.suites.iter_mut().for_each(|suite| suite.unexplained = false);
-                    }
                     self.suites.last_mut()?.add(&self.case, &self.tag, out);
                 }
                 (b"testsuites" | b"testsuite", _) => {
@@ -112,7 +125,10 @@ impl Document {
                     }
                     if !matches!(event, Event::Open) {
                         let suite = self.suites.pop()?;
-                        self.unexplained |= suite.unexplained;
+                        self.shortfall = self.shortfall.take().or_else(|| suite.tally.shortfall());
+                        if let Some(outer) = self.suites.last_mut() {
+                            outer.tally.include(&suite.tally);
+                        }
                         suite.finish(out);
                         match self.suites.last() {
                             Some(outer) => outer.enter(out),
@@ -126,8 +142,8 @@ impl Document {
                         self.tag.comment().trim().strip_prefix("fail ").and_then(scan::number);
                     self.claims_failure |= failed.is_some_and(|count| count > 0);
                 }
-                (b"property", _) if self.tag.raw("name") == Some(b"go.version") => {
-                    self.suites.last_mut()?.writer = Writer::Go;
+                (b"property", Event::Open | Event::Empty) => {
+                    self.suites.last_mut()?.property(&self.tag, out)
                 }
                 (b"failure" | b"error", Event::Open | Event::Empty) => {
                     let fault = self.read_fault(event, input)?;
@@ -145,11 +161,15 @@ impl Document {
             input.stop.too_deep();
         }
         if self.suites.is_empty() {
-            self.writer = Writer::of_root(&self.tag);
+            (self.writer, self.root) = (Writer::of_root(&self.tag), Root::of(&self.tag));
             out.results.may_fail_fast |= self.writer == Writer::Nextest;
         }
-        let suite = Suite::new(&self.tag, self.writer, self.suites.last());
-        self.claims_failure |= suite.unexplained;
+        let writer = self.writer.of_suite(&self.tag, &self.root);
+        // Only the first of Mocha's suites gives it away.
+        if writer == Writer::Mocha {
+            self.writer = writer;
+        }
+        let suite = Suite::new(&self.tag, writer, &self.root, self.suites.last());
         suite.enter(out);
         self.suites.push(suite);
     }
@@ -158,10 +178,13 @@ impl Document {
         let (tag, case) = (&self.tag, &mut self.case);
         let (mut class, mut name, mut line, mut marked_failed) = (&[][..], &[][..], None, false);
         (case.duration, case.location, case.skipped) = (None, None, false);
+        (case.named, case.marked_flaky, case.not_run) = (false, false, false);
         for (key, value) in tag.attributes() {
             match (key, value) {
                 (b"classname", _) => class = value,
-                (b"name", _) => name = value,
+                (b"name", _) => (name, case.named) = (value, true),
+                (b"flaky", b"true") => case.marked_flaky = true,
+                (b"status" | b"result", b"notrun") => (case.skipped, case.not_run) = (true, true),
                 (b"time", _) => case.duration = duration(value),
                 (b"file", _) => {
                     case.location =
@@ -170,7 +193,7 @@ impl Document {
                 (b"line", _) => line = tag.decode(value).parse().ok(),
                 (
                     b"status" | b"result",
-                    b"disabled" | b"notrun" | b"skipped" | b"ignored" | b"pending" | b"suppressed",
+                    b"disabled" | b"skipped" | b"ignored" | b"pending" | b"suppressed",
                 ) => case.skipped = true,
                 (b"status", b"fail" | b"failed" | b"error" | b"errored") => marked_failed = true,
                 _ => {}
@@ -181,14 +204,24 @@ impl Document {
         if case.class.as_bytes() != class {
             tag.decode(class.trim_ascii()).as_ref().clone_into(&mut case.class);
         }
-        case.todo = false;
+        (case.todo, case.annotated_skip) = (false, false);
+        case.skip_reason.clear();
         case.faults.clear();
         case.output.clear();
         if matches!(event, Event::Open) {
             self.read_children(input)?;
         }
-        if marked_failed && self.case.faults.is_empty() {
-            self.case.faults.push(Fault::default());
+        let case = &mut self.case;
+        case.marked_flaky &= !marked_failed && self.suites.last()?.tally.counts_failures;
+        if marked_failed && case.faults.is_empty() {
+            case.faults.push(Fault::default());
+        } else if case.marked_flaky {
+            case.faults
+                .iter_mut()
+                .for_each(|fault| _ = fault.retried.get_or_insert(Retried::Flaky));
+        } else if case.skip_reason == "TEST_CASE tagged with !mayfail" {
+            // Catch2 writes the failures that it allows, and does not count them.
+            case.faults.clear();
         }
         Some(())
     }
@@ -204,6 +237,11 @@ impl Document {
                 (b"skipped", _) => {
                     self.case.skipped = true;
                     self.case.todo |= self.tag.raw("type") == Some(b"todo");
+                    self.tag.get("message").as_ref().clone_into(&mut self.case.skip_reason);
+                }
+                (b"property", _) => {
+                    self.case.annotated_skip |=
+                        matches!(self.tag.raw("name"), Some(b"skip" | b"fixme"));
                 }
                 (b"system-out" | b"system-err", Event::Open) => {
                     let mut output = std::mem::take(&mut self.case.output);

@@ -52,9 +52,11 @@ struct Crash {
 
 pub fn read(log: &mut Log, out: &mut Collector) {
     let (mut code, mut summary, mut named) = (0, Summary::default(), Totals::default());
+    let mut root = String::new();
     let walked = Json::new(&mut log.input).object(|json, key| match key {
         "exitcode" => json.set(&mut code),
         "summary" => json.set(&mut summary),
+        "root" => json.set(&mut root).map(|()| out.folder(&root)),
         "collectors" => json.array(|json| collector(json, out)),
         "tests" => json.each(|test: Test| named.count(test.add(out))),
         _ => json.skip(),
@@ -69,6 +71,8 @@ pub fn read(log: &mut Log, out: &mut Collector) {
         let (failed, skipped) =
             (sum(&[summary.failed, summary.error]), sum(&[summary.skipped, summary.xfailed]));
         out.reconcile("pytest", named, Totals { passed, failed, skipped });
+    } else {
+        out.check_total("pytest", named.sum(), summary.total.into());
     }
     check_exit_code(code, named.failed > 0, out);
     if code == 1 && summary.total < summary.collected.saturating_sub(summary.deselected) {
@@ -93,6 +97,12 @@ fn collector(json: &mut Json, out: &mut Collector) -> Walked {
 
 impl Test {
     fn add(self, out: &mut Collector) -> Outcome {
+        // The test in which pytest was stopped keeps the outcome of its setup.
+        if self.outcome == "passed" && self.setup.is_some() && self.call.is_none() {
+            let id = super::id(&self.nodeid, out);
+            out.unfinished("pytest", id);
+            return Outcome::Skip;
+        }
         let stages = || [&self.setup, &self.call, &self.teardown].into_iter().flatten();
         let failed = || stages().filter(|stage| matches!(&*stage.outcome, "failed" | "rerun"));
         // The outcome stays `rerun` unless a later attempt failed; the stages are the last attempt's.

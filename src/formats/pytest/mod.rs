@@ -12,6 +12,8 @@ use super::collect::{Collector, Repeat, attempt};
 use super::{scan, trace};
 use crate::model::{self, Failure, FailureKind, Location, Outcome, TestId, TestResult};
 
+const LOST_WORKER: &str = "the worker crashed while the test ran";
+
 /// What pytest says of one phase of a test: its setup, its call, a subtest or its teardown.
 #[derive(Clone, Copy, PartialEq)]
 enum Report {
@@ -125,14 +127,21 @@ pub fn failure(report: &str, fallback: &str) -> Failure {
     described(&message, place.and_then(scan::location), &plain)
 }
 
+/// For a format that does not say how many tests were selected, once the tests from `first` on
+/// are added. xdist replaces a dead worker only so often, and `-x` stops at a failure.
+pub fn check_for_stop(first: usize, out: &mut Collector) {
+    let lost = |test: &TestResult| test.failures().any(|it| it.message == LOST_WORKER);
+    let tests = &out.results.tests[first..];
+    out.results.may_fail_fast |= tests.iter().any(lost);
+    if tests.last().is_some_and(|last| last.only_failed() && lost(last)) {
+        out.incomplete("a worker crashed, and nothing shows that xdist went on after that");
+    }
+    out.may_have_stopped();
+}
+
 fn described(message: &str, location: Option<Location>, output: &str) -> Failure {
     if message.contains("' crashed while running '") {
-        return Failure::new(
-            FailureKind::Crash,
-            "the worker crashed while the test ran",
-            None,
-            output,
-        );
+        return Failure::new(FailureKind::Crash, LOST_WORKER, None, output);
     }
     trace::described(message, location, output)
 }

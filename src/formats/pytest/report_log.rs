@@ -55,6 +55,10 @@ pub fn read(log: &mut Log, out: &mut Collector) {
             ("SessionFinish", _) => {
                 check_exit_code(record.exitstatus, run.failed, out);
                 run.open = false;
+                for node in std::mem::take(&mut run.running) {
+                    let id = super::id(&node, out);
+                    out.unfinished("pytest", id);
+                }
             }
             ("CollectReport", "failed") => failed_to_collect(&record.nodeid, out),
             ("CollectReport", "skipped") => out.results.unnamed_skips += 1,
@@ -107,8 +111,9 @@ impl Run {
                 self.session.report(node, Report::Final(Outcome::Fail), None, crash, out);
             }
         }
+        let first = out.results.tests.len();
         self.session.finish(out);
-        out.may_have_stopped();
+        super::check_for_stop(first, out);
         out.next_run();
     }
 }

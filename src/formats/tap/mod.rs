@@ -242,5 +242,7 @@ impl Stream {
         for (name, attempt) in self.tests {
             out.attempt(&self.file, &name, attempt, Repeat::Namesake);
         }
+        // Mocha's plan comes last, and counts only the tests before its `--bail`.
+        out.may_have_stopped();
     }
 }

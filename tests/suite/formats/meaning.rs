@@ -5,7 +5,7 @@ use cargo_flaky::model::{Failure, FailureKind, Results};
 use super::{read, sample};
 
 /// Each test as `suite name: fail pass`, with a `?` if it is ambiguous.
-fn tests(text: impl AsRef<[u8]>) -> Vec<String> {
+pub fn tests(text: impl AsRef<[u8]>) -> Vec<String> {
     let line = |test: &cargo_flaky::model::TestResult| {
         let attempts: String = test.attempts.iter().map(|a| format!(" {}", a.outcome)).collect();
         format!("{}{}:{attempts}", test.id, if test.ambiguous { "?" } else { "" })

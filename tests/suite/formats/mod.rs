@@ -3,6 +3,7 @@
 mod limits;
 mod meaning;
 mod samples;
+mod stops;
 
 use std::io::Read;
 

@@ -24,6 +24,7 @@ pub fn opens(text: &str) -> bool {
     match line::title(text, '=') {
         Some(START | "FAILURES" | "ERRORS" | "short test summary info") => true,
         Some(_) => line::summary(text).is_some(),
+        None if line::title(text, '!') == Some("KeyboardInterrupt") => true,
         None => line::without_progress(text).is_some_and(is_result),
     }
 }
@@ -60,7 +61,11 @@ struct Run {
     nested: u32,
     /// The interpreter: tox runs the same tests under several.
     platform: String,
+    root: String,
     selected: u64,
+    /// xdist counts the tests after every plugin has chosen. pytest's own count can include those
+    /// that a plugin leaves to other shards.
+    selection_is_exact: bool,
     stopped: bool,
     /// Tests whose id was printed without a verdict. xdist has several at once.
     running: BTreeSet<String>,
@@ -90,6 +95,10 @@ impl Run {
             self.section = section;
         } else if let Some(reason) = line::title(text, '!') {
             self.stop(reason, out);
+        } else if let Some(reason) =
+            line::title(text, '=').and_then(|it| it.strip_prefix("xdist: "))
+        {
+            out.incomplete(format!("xdist gave up: {reason}"));
         } else if text.starts_with("INTERNALERROR>")
             || text.starts_with("FAIL Required test coverage")
         {
@@ -166,10 +175,15 @@ impl Run {
             }
         } else if let Some(platform) = text.strip_prefix("platform ") {
             platform.split(" -- ").take(2).for_each(|part| self.platform.push_str(part));
+        } else if let Some(root) = text.strip_prefix("rootdir: ") {
+            // Before pytest 7.3, the configuration file follows on the same line.
+            root.split(", ").next().unwrap_or(root).clone_into(&mut self.root);
         } else if text.starts_with("scheduling tests via ") {
             self.distributed = true;
-        } else if self.session.tests.is_empty() {
-            self.selected = line::selected(text).unwrap_or(self.selected);
+        } else if self.session.tests.is_empty()
+            && let Some(selected) = line::selected(text)
+        {
+            (self.selected, self.selection_is_exact) = (selected, text.contains(" worker"));
         }
     }
 
@@ -226,6 +240,8 @@ impl Run {
         else {
             return;
         };
+        let phases = ["at setup of ", "at call of ", "at teardown of "];
+        let rest = phases.iter().find_map(|phase| rest.strip_prefix(phase)).unwrap_or(rest);
         match line::node(rest, |rest| rest.is_empty() || rest.starts_with("- ")) {
             Some((node, message)) => {
                 self.verdicts[1].count(outcome);
@@ -268,6 +284,9 @@ impl Run {
                 out.reconcile("pytest", named, summary);
                 if self.stopped && (self.selected == 0 || summary.sum() < self.selected) {
                     out.incomplete("pytest stopped at its limit of failures");
+                } else if self.selection_is_exact && summary.sum() < self.selected {
+                    let (ran, all) = (summary.sum(), self.selected);
+                    out.incomplete(format!("pytest stopped after {ran} of its {all} tests"));
                 }
             }
             None => {
@@ -277,7 +296,8 @@ impl Run {
                 });
             }
         }
-        out.setting(&self.platform);
+        out.setting((&self.platform, &self.root));
+        out.folder(&self.root);
         self.session.finish(out);
     }
 

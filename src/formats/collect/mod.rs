@@ -1,5 +1,7 @@
 //! Gathering the tests that readers find, and deciding what a repeated name means.
 
+mod reading;
+
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
@@ -7,11 +9,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::input::Input;
 use super::limits::{ALL_NAMES_BYTES, ATTEMPTS, MENTIONS, NAME_BYTES, Stop};
 use crate::model::{Attempt, Failure, Outcome, Results, TestId, TestResult, text};
+
+pub use reading::Reading;
 
 /// Past this much, failures keep their messages but not their output.
 const OUTPUT_BYTES: usize = 8 << 20;
@@ -23,7 +27,8 @@ pub const IMPLIED_ATTEMPTS: u64 = 100;
 pub enum Repeat {
     /// The runner's ids are unique, so this is another attempt.
     Attempt,
-    /// Probably a retry. But nothing retries a pass, so a failure after one is another test.
+    /// Probably a retry. But nothing retries a pass, so if more comes after one, all of them are
+    /// data rows that share a name.
     Retry,
     /// Another test.
     Namesake,
@@ -48,6 +53,9 @@ pub struct Collector<'a> {
     now: Occasion,
     /// Those on which a test was seen, in order.
     occasions: Vec<Occasion>,
+    /// The places of the tests in this run whose attempts are only taken for retries.
+    guessed: HashSet<u32>,
+    counted: Totals,
     last_suite: Arc<str>,
     attempts: usize,
     name_bytes: Cell<usize>,
@@ -65,6 +73,8 @@ impl<'a> Collector<'a> {
             seen: HashMap::default(),
             now: Occasion::default(),
             occasions: Vec::new(),
+            guessed: HashSet::default(),
+            counted: Totals::default(),
             last_suite: "".into(),
             attempts: 0,
             name_bytes: Cell::new(0),
@@ -76,9 +86,18 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// The runner says that it worked in `folder`. The paths of the coming tests may start there.
+    pub fn folder(&mut self, folder: &str) {
+        let known = self.results.folders.last().map_or("", |(_, last)| last);
+        if known != folder {
+            self.results.folders.push((self.results.tests.len(), folder.to_owned()));
+        }
+    }
+
     /// The runner was started again: a test seen before is now being retried.
     pub fn next_run(&mut self) {
         self.now.run = self.now.run.wrapping_add(1);
+        self.guessed = HashSet::default();
     }
 
     /// For a runner whose repeats in later runs are attempts too, unless they are other jobs'.
@@ -137,8 +156,11 @@ impl<'a> Collector<'a> {
         };
         let earlier = &mut tests[seen.index as usize];
         let (then, now) = (self.occasions[seen.occasion as usize], self.now);
-        let same_test = match repeat() {
-            _ if then.setting != now.setting => false,
+        let repeat = repeat();
+        let is_guess = repeat == Repeat::Retry && then == now;
+        let is_row = is_guess && earlier.has(Outcome::Pass);
+        let same_test = match repeat {
+            _ if then.setting != now.setting || is_row => false,
             Repeat::Attempt if then.run == now.run => true,
             Repeat::Namesake if then.run == now.run => false,
             // Another job may be another platform.
@@ -152,11 +174,18 @@ impl<'a> Collector<'a> {
         if same_test {
             earlier.attempts.extend(test.attempts);
             seen.occasion = here.occasion;
-        } else {
-            (earlier.ambiguous, test.ambiguous) = (true, true);
-            *seen = here;
-            tests.push(test);
+            self.guessed.extend(is_guess.then_some(seen.index));
+            return;
         }
+        (earlier.ambiguous, test.ambiguous) = (true, true);
+        if is_row && self.guessed.remove(&seen.index) {
+            let later: Vec<_> = earlier.attempts.drain(1..).collect();
+            let first = earlier.clone();
+            let row = |attempt| TestResult { attempts: [attempt].into(), ..first.clone() };
+            tests.extend(later.into_iter().map(row));
+        }
+        *seen = Seen { index: tests.len() as u32, ..here };
+        tests.push(test);
     }
 
     fn admit(&mut self, test: &mut TestResult) -> bool {
@@ -236,6 +265,31 @@ impl<'a> Collector<'a> {
         ));
     }
 
+    /// A test that was selected, and that the runner left without an outcome.
+    pub fn unfinished(&mut self, runner: &str, test: TestId) {
+        self.expect(&test.name);
+        if self.results.incomplete.is_none() {
+            self.incomplete(format!("{runner} stopped before it had finished {test}"));
+        }
+        self.results.unrun.push(test);
+    }
+
+    /// A package or a file failed where none of its tests did: in loading, a hook or `TestMain`.
+    pub fn broken_suite(&mut self, suite: &str) {
+        let named = if suite.is_empty() { "a suite" } else { suite };
+        self.incomplete(format!("{named} failed outside its tests"));
+        self.expect(suite);
+        self.results.broken_suites.push(suite.into());
+    }
+
+    /// Squares the entries of a report that lists every test with its own total.
+    pub fn check_total(&mut self, runner: &str, listed: u64, total: u64) {
+        if total > listed {
+            let counted = text::count(total, "test");
+            self.incomplete(format!("{runner} counts {counted}, but lists {listed}"));
+        }
+    }
+
     pub fn unexplained_failure(&mut self) {
         self.incomplete("the runner says that the run failed, but none of its tests did");
     }
@@ -252,6 +306,9 @@ impl<'a> Collector<'a> {
             let counted = text::count(summary.failed, "failure");
             self.incomplete(format!("{runner} counts {counted}, but names {}", named.failed));
         }
+        self.counted.passed += summary.passed.max(named.passed);
+        self.counted.failed += summary.failed.max(named.failed);
+        self.counted.skipped += summary.skipped.max(named.skipped);
         let results = &mut self.results;
         let more = |sum: u64, all: u64, named| sum.saturating_add(all.saturating_sub(named));
         results.unnamed_passes = more(results.unnamed_passes, summary.passed, named.passed);
@@ -260,7 +317,7 @@ impl<'a> Collector<'a> {
 }
 
 /// Tests by their last outcome, as runners count them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub passed: u64,
     pub failed: u64,
