@@ -12,8 +12,9 @@ use super::{Common, Context, context};
 use crate::history::Store;
 use crate::judge::Facts;
 use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
+use crate::process::console;
 use crate::report::replay::{Replay, Replayed};
-use crate::workspace::{Snapshot, files};
+use crate::workspace::{Identifier, Snapshot, files};
 
 /// Runs wait in memory until they hold this many tests in all.
 const BATCH_TESTS: usize = 1_000_000;
@@ -67,17 +68,17 @@ struct Track {
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
-    let context = Context::open(common)?;
+    let mut context = Context::open(common)?;
+    let identifier = Identifier::new(&context.workspace);
+    identifier.adapt_pins(&mut context.pins, []).iter().for_each(console::warn);
     let mut tracks: BTreeMap<Environment, Track> = BTreeMap::new();
     let mut runs = Vec::new();
     for past in list(&args.file, common)? {
+        let mut sources = inputs::read(&past.inputs, None)?;
+        sources.iter_mut().for_each(|source| source.identify(&identifier));
         let track = tracks
             .entry(past.environment.clone())
-            .or_insert_with(|| Track::before(&past, &context));
-        let mut sources = inputs::read(&past.inputs, None)?;
-        sources
-            .iter_mut()
-            .for_each(|source| gate::identify(&mut source.results, &context.workspace));
+            .or_insert_with(|| Track::before(&past, &context, &identifier));
         let contents = sources.iter().map(|source| source.contents.to_string());
         let files =
             past.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
@@ -111,10 +112,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
 
 impl Track {
     /// A run is judged by what came before it, so importing twice says the same.
-    fn before(first: &Past, context: &Context) -> Self {
+    fn before(first: &Past, context: &Context, identifier: &Identifier) -> Self {
         let store = Store::new(context.store.root.clone(), first.environment.clone());
         let mut history = context::load(&store);
         history.runs.retain(|run| run.info.time < first.time);
+        identifier.adapt_history(&mut history);
         Self { store, history, unsaved: Vec::new() }
     }
 

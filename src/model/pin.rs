@@ -61,6 +61,15 @@ impl Pins {
         self.active.get(test)
     }
 
+    pub fn remove(&mut self, test: &TestId) {
+        self.active.remove(test);
+    }
+
+    /// Does nothing if its test has a pin already.
+    pub fn add_if_new(&mut self, pin: Pin) {
+        self.active.entry(pin.test.clone()).or_insert(pin);
+    }
+
     pub fn mode(&self, test: &TestId) -> Option<PinMode> {
         self.get(test).map(|pin| pin.mode)
     }

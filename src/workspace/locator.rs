@@ -78,7 +78,14 @@ impl<'a> Locator<'a> {
             words
                 .find_map(|stem| self.search(stem, test, |found| shared_folders(found, test).0 > 0))
         };
-        self.existing(Utf8Path::new(&*test.suite)).or_else(dotted)
+        self.existing(&self.root.join(&*test.suite))
+            .or_else(|| self.existing(Utf8Path::new(&*test.suite)))
+            .or_else(dotted)
+    }
+
+    /// The paths from the root of all files with this name before their extension.
+    pub(super) fn files_called(&self, stem: &str) -> &[String] {
+        self.by_stem.get_or_init(|| self.index()).get(stem).map_or(&[], Vec::as_slice)
     }
 
     fn existing(&self, path: &Utf8Path) -> Option<String> {
@@ -97,8 +104,7 @@ impl<'a> Locator<'a> {
         test: &TestId,
         fits: impl Fn(&Utf8Path) -> bool,
     ) -> Option<String> {
-        let named = self.by_stem.get_or_init(|| self.index()).get(stem)?;
-        let fitting = named.iter().map(Utf8Path::new).filter(|path| fits(path));
+        let fitting = self.files_called(stem).iter().map(Utf8Path::new).filter(|path| fits(path));
         let mut ranked: Vec<_> = fitting.map(|path| (shared_folders(path, test), path)).collect();
         ranked.sort();
         let (best, path) = ranked.pop()?;

@@ -3,6 +3,7 @@
 mod cargo;
 pub mod ci;
 pub mod files;
+mod identity;
 mod locator;
 pub mod markers;
 mod outputs;
@@ -16,6 +17,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use etcetera::BaseStrategy;
 
 pub use cargo::{Cargo, cargo_command};
+pub use identity::{Identifier, UnclearPin};
 pub use locator::Locator;
 pub use outputs::{Outputs, holds_results};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};

@@ -1,5 +1,7 @@
 //! `gate`: weighing evidence, and adding up files.
 
+mod identity;
+
 use std::io::Write;
 use std::process::Stdio;
 

@@ -10,7 +10,7 @@ use crate::formats::{self, Format, ReadError};
 use crate::model::{Fingerprint, Problem, Results};
 use crate::process::console;
 use crate::report::{junit, style};
-use crate::workspace::files;
+use crate::workspace::{Identifier, files};
 
 const STDIN: &str = "-";
 /// An empty file with such a name is what a killed runner leaves, even in a folder.
@@ -32,6 +32,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Gives its tests their ids. Where the file lies tells where their paths start.
+    pub fn identify(&mut self, identifier: &Identifier) {
+        identifier.identify(&mut self.results, Some(&*self.path).filter(|path| *path != STDIN));
+    }
+
     /// The same for the very same file, and different once a run has written it again.
     pub fn identity(&self) -> Option<Fingerprint> {
         let written = self.written?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -6,7 +6,7 @@ mod repeats;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
 use self::inputs::Source;
@@ -19,7 +19,7 @@ use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{alongside, console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::command::{Rerunner, Template};
-use crate::workspace::{Snapshot, Workspace, holds_results};
+use crate::workspace::{Identifier, Snapshot, Workspace, holds_results};
 
 /// A run may have begun this much earlier than the durations of its tests show.
 const STARTUP: Duration = Duration::from_secs(60);
@@ -72,8 +72,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     };
     let read = || interrupt::abruptly(|| inputs::read(&inputs, args.format));
     let (sources, around) = alongside(read, look_around);
-    let (mut sources, (context, here, mut history)) = (sources?, around?);
-    sources.iter_mut().for_each(|source| identify(&mut source.results, &context.workspace));
+    let (mut sources, (mut context, here, mut history)) = (sources?, around?);
+    let identifier = Identifier::new(&context.workspace);
+    sources.iter_mut().for_each(|source| source.identify(&identifier));
+    identifier.adapt_history(&mut history);
+    let tests = sources.iter().flat_map(|source| &source.results.tests);
+    identifier.adapt_pins(&mut context.pins, tests).iter().for_each(console::warn);
 
     let committed =
         args.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
@@ -103,7 +107,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         let ended = ended.unwrap_or_else(SystemTime::now);
         let started = ended.checked_sub(took.saturating_add(STARTUP)).unwrap_or(UNIX_EPOCH);
         let changed = here.as_ref().and_then(|here| here.change_since(started, ended));
-        let rerun = Rerunner::new(template, &results, |again| identify(again, &context.workspace));
+        let rerun = Rerunner::new(template, &results, &identifier);
         let retries =
             judge.retries(&results, &info, took, |test| judging::company_name(&rerun, test));
         judging::confirm(retries, &rerun, &mut results, &mut facts)?;
@@ -166,16 +170,7 @@ fn edits_between(sources: &[Source], here: &Snapshot) -> Vec<(TestId, Doubt)> {
 
 /// Gives tests the ids that they have in every checkout, and under every runner.
 pub(super) fn identify(results: &mut Results, workspace: &Workspace) {
-    if let Some(cargo) = &workspace.cargo {
-        cargo.identify(results);
-    }
-    for test in
-        results.tests.iter_mut().filter(|test| test.id.suite.starts_with(workspace.root.as_str()))
-    {
-        if let Ok(inside) = Utf8Path::new(&*test.id.suite).strip_prefix(&workspace.root) {
-            test.id.suite = inside.as_str().replace('\\', "/").into();
-        }
-    }
+    Identifier::new(workspace).identify(results, None);
 }
 
 /// The one run that `sources` make up, with the tests that history shows it to lack.

@@ -70,6 +70,11 @@ impl Template {
         SHARING.into_iter().find_map(|(runner, sharing)| named(runner).then_some(sharing))
     }
 
+    /// Whether the command is told the tests' files, and so runs no other package's.
+    fn names_files(&self) -> bool {
+        self.0.iter().any(|word| word.contains("{names}") || word.contains("{suites}"))
+    }
+
     fn writes_file(&self) -> bool {
         self.0.iter().any(|word| word.contains("{out}"))
     }

@@ -10,16 +10,19 @@ use foldhash::HashMap;
 
 use super::{Sharing, Template, argument, is_go};
 use crate::formats::{self, ReadError};
-use crate::model::{Outcome, Problem, Results, Secrets, TestId, TestResult, text};
+use crate::model::{
+    Attempt, Failure, Outcome, Problem, Results, Secrets, TestId, TestResult, text,
+};
 use crate::process::{self, Job, console, interrupt};
 use crate::runner::{Rerun, set_temp};
+use crate::workspace::Identifier;
 
 /// The names of one rerun, with their escapes, must fit in a single argument.
 const NAME_BYTES: usize = process::ARGUMENT_BYTES / 8;
 
-pub struct Rerunner<F> {
+pub struct Rerunner<'a> {
     template: Template,
-    identify: F,
+    identifier: &'a Identifier<'a>,
     /// The names of failed tests that no other test of the run has.
     unique_names: BTreeSet<Arc<str>>,
     sharing: Option<Sharing>,
@@ -36,9 +39,9 @@ impl Sharing {
     }
 }
 
-impl<F: Fn(&mut Results)> Rerunner<F> {
-    /// `identify` is applied to each rerun's results, as it was to `first`.
-    pub fn new(template: Template, first: &Results, identify: F) -> Self {
+impl<'a> Rerunner<'a> {
+    /// `identifier` is the one that gave the tests of `first` their ids.
+    pub fn new(template: Template, first: &Results, identifier: &'a Identifier<'a>) -> Self {
         let failed = first.tests.iter().filter(|test| test.has(Outcome::Fail));
         let mut bearers: HashMap<_, u32> = failed.map(|test| (test.id.name.clone(), 0)).collect();
         let sharing = template.sharing().filter(|_| !bearers.is_empty());
@@ -50,7 +53,13 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
             }
         }
         bearers.retain(|_, count| *count == 1);
-        Self { template, identify, unique_names: bearers.into_keys().collect(), sharing, processes }
+        Self {
+            template,
+            identifier,
+            unique_names: bearers.into_keys().collect(),
+            sharing,
+            processes,
+        }
     }
 
     /// The rerun may write another format than the run did, which spells suites differently.
@@ -70,9 +79,12 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
                 && result.id.suite == test.suite
                 && result.only_failed()
         });
+        // Two of the repository's files are two suites, however either is spelled.
+        let is_placed = |id: &TestId| self.identifier.is_in_repository(id);
+        let respelled = |id: &TestId| argument(id) == wanted && !(is_placed(test) && is_placed(id));
         let found = failed_parent
             .or_else(|| only(&|id| id == test))
-            .or_else(|| only(&|id| comparable && !same_suite && argument(id) == wanted));
+            .or_else(|| only(&|id| comparable && !same_suite && respelled(id)));
         // A Go test that failed by itself has no result of its own once it passes: its subtests have.
         let is_part = |result: &&TestResult| {
             result.id.suite == test.suite
@@ -92,7 +104,8 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
     fn run(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let scratch = tempfile::tempdir()?;
         let out = Utf8PathBuf::try_from(scratch.path().join("results"))?;
-        let words = self.template.command(tests, &out);
+        let as_given: Vec<_> = tests.iter().map(|test| self.identifier.for_runner(test)).collect();
+        let words = self.template.command(&as_given, &out);
         let (program, args) =
             words.split_first().ok_or_else(|| Problem::usage("--rerun names no program"))?;
         let mut command = Command::new(program);
@@ -109,7 +122,9 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
             false => formats::read(&finished.stdout[..], None),
         };
         let mut again = read.unwrap_or_default();
-        (self.identify)(&mut again);
+        let folder = self.identifier.folder_of(tests).filter(|_| self.template.names_files());
+        self.identifier.identify(&mut again, folder.as_deref());
+        fail_passes_in_broken_suites(&mut again);
         let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
         if found.len() < tests.len() {
             let output = text::strip_colour(&finished.stdout_text()).into_owned();
@@ -127,7 +142,7 @@ impl<F: Fn(&mut Results)> Rerunner<F> {
     }
 }
 
-impl<F: Fn(&mut Results)> Rerun for Rerunner<F> {
+impl Rerun for Rerunner<'_> {
     fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         self.run(tests, temp)
     }
@@ -139,6 +154,19 @@ impl<F: Fn(&mut Results)> Rerun for Rerunner<F> {
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
         self.run(company, None)
+    }
+}
+
+/// A suite that fails outside its tests once they pass, as a leak check in `TestMain` does, is red
+/// in every plain run. Its passes excuse nothing.
+fn fail_passes_in_broken_suites(again: &mut Results) {
+    let tests = again.tests.iter_mut().filter(|it| again.broken_suites.contains(&it.id.suite));
+    for TestResult { id, attempts, .. } in tests {
+        for attempt in attempts.iter_mut().filter(|attempt| attempt.outcome == Outcome::Pass) {
+            let message = format!("it passed, but {} then failed outside its tests", id.suite);
+            let failure = Failure::new(Default::default(), &message, None, "");
+            *attempt = Attempt::fail(failure, attempt.duration);
+        }
     }
 }
 
