@@ -10,7 +10,7 @@ use super::file::{self, File, Plain, Stored, Unusable};
 use super::index::{Index, Key};
 use super::pack::{self, Packed};
 use super::segment::Segment;
-use super::{Store, folder};
+use super::{Store, folder, masking};
 
 /// Each file repeats the names of its tests. Files that are not full are folded into one once
 /// they take this much room beside the largest of them.
@@ -27,6 +27,8 @@ pub struct Change<'a> {
     pub notes: Vec<String>,
     /// Drop this run and all that are older.
     pub prune: Option<Key>,
+    /// Write this file anew in any case.
+    pub rewrite: Option<Utf8PathBuf>,
 }
 
 struct Plan {
@@ -45,6 +47,17 @@ impl Store {
             let _ = self.apply_once(Change::default);
         }
         Ok(())
+    }
+
+    /// Rewrites the files of older formats, which masks their secrets. One at a time bounds the memory.
+    pub(super) fn upgrade(&self) -> Result<()> {
+        let (older, _) = self.survey(|files| {
+            let older = files.iter().filter(|file| file.is_of_older_format());
+            Ok(Vec::from_iter(older.map(|file| file.path.clone())))
+        });
+        let rewrite =
+            |path: &Utf8PathBuf| Change { rewrite: Some(path.clone()), ..Change::default() };
+        older.iter().try_for_each(|path| self.apply(|| rewrite(path)))
     }
 
     /// Returns whether someone else wrote meanwhile.
@@ -85,7 +98,7 @@ impl Store {
             full: false,
             pruned: indexes().map(|index| index.pruned).fold(change.prune, Option::max),
             runs: Vec::new(),
-            notes: notes.collect::<BTreeSet<_>>().into_iter().collect(),
+            notes: Vec::from_iter(BTreeSet::from_iter(notes.map(|it| masking::masked_note(&it)))),
         };
         let new = pack::pack(template, segments, keep, &plain);
         let old = folded.iter().map(|file| file.path.clone()).collect();
@@ -101,7 +114,12 @@ fn choose(files: &[&File], change: &Change) -> Vec<bool> {
     let mut copies = HashMap::<_, usize>::default();
     added.chain(held).for_each(|id| *copies.entry(id).or_default() += 1);
     let must_change = |file: &&File| {
-        file.index.runs.iter().any(|run| copies[&run.key.id] > 1 || Some(run.key) <= change.prune)
+        change.rewrite.as_ref() == Some(&file.path)
+            || file
+                .index
+                .runs
+                .iter()
+                .any(|run| copies[&run.key.id] > 1 || Some(run.key) <= change.prune)
     };
     let changing: Vec<_> = files.iter().map(must_change).collect();
 

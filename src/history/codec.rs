@@ -10,7 +10,9 @@ use super::fields::Fields;
 use super::index::Entry;
 use super::segment::{Name, Segment, Spans, StoredException, StoredRun};
 use super::wire::{Reader, Writer};
-use crate::model::{Code, Fingerprint, Outcome, PastAttempt, RunInfo, RunKind, Tally, Verdict};
+use crate::model::{
+    Code, Fingerprint, Outcome, PastAttempt, RunInfo, RunKind, Secrets, Tally, Verdict,
+};
 
 // The most in one file.
 const MOST_NAMES: usize = 2_500_000;
@@ -41,12 +43,12 @@ fn read_fingerprint(input: &mut Reader) -> Option<Fingerprint> {
     input.get().map(u64::from_le_bytes).map(Fingerprint)
 }
 
-/// Each name follows its suite, which is left out while it stays the same.
+/// Each name follows its suite, which is left out while it stays the same. Its secrets are masked.
 pub fn encode_names<'a>(names: impl ExactSizeIterator<Item = Name<'a>>) -> Vec<u8> {
     let mut out = Writer::default();
     let mut current = "";
     out.list(names, |out, Name { suite, name }| {
-        out.put(((suite != current).then_some(suite), name));
+        out.put(((suite != current).then_some(suite), Secrets::of_process().mask_name(name)));
         current = suite;
     });
     out.bytes

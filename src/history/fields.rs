@@ -48,6 +48,14 @@ impl<'a> Fields<'a> {
         self.all(tag).map(|value| String::from_utf8_lossy(value).into_owned())
     }
 
+    pub fn remove(&mut self, tag: Tag) {
+        self.0.retain(|(known, _)| *known != tag);
+    }
+
+    pub fn values_mut(&mut self, tags: &[Tag]) -> impl Iterator<Item = &mut Cow<'a, [u8]>> {
+        self.0.iter_mut().filter(|(tag, _)| tags.contains(tag)).map(|(_, value)| value)
+    }
+
     fn all(&self, tag: Tag) -> impl Iterator<Item = &[u8]> {
         self.0.iter().filter(move |(known, _)| *known == tag).map(|(_, value)| &**value)
     }

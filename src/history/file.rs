@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::codec::{self, ReadRun};
-use super::format1;
 use super::index::{self, Index, Place};
 use super::segment::Segment;
+use super::{format1, masking};
 
 const MAGIC: &[u8; 6] = b"flaky\0";
 /// The format that we write.
@@ -237,6 +237,11 @@ impl File {
         open().map_err(|fault| Unusable { path: path.to_owned(), fault })
     }
 
+    /// The release that wrote it masked fewer secrets.
+    pub fn is_of_older_format(&self) -> bool {
+        self.version < VERSION
+    }
+
     /// Reads and checks the rest.
     pub fn read(&self) -> Result<Stored<'_>, Unusable> {
         let read = || {
@@ -286,6 +291,11 @@ impl Plain<'_> {
         let file = self.stored.file;
         let read_run = RUN_READERS[usize::from(file.version) - 1];
         let segment = codec::decode(&file.index.runs, &self.names, &self.runs, read_run);
-        segment.ok_or_else(|| file.unusable(Fault::Damaged))
+        let mut segment = segment.ok_or_else(|| file.unusable(Fault::Damaged))?;
+        // Or else its failures would not match new ones, which are masked.
+        if file.is_of_older_format() {
+            masking::mask_runs(&mut segment);
+        }
+        Ok(segment)
     }
 }

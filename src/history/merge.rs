@@ -10,6 +10,7 @@ use super::change::Change;
 use super::file::{self, File, Unusable};
 use super::folder::Folder;
 use super::index::Key;
+use super::masking::masked_note;
 use super::{Store, check, environments, sentences};
 use crate::model::Fingerprint;
 
@@ -69,10 +70,15 @@ impl Held {
         let keys = file::places(files).into_iter().map(|place| place.entry.key);
         Ok(Self {
             runs: keys.map(|key| (key.id, key)).collect(),
-            notes: files.iter().flat_map(|file| file.index.notes.clone()).collect(),
+            notes: masked_notes(files),
             pruned: files.iter().filter_map(|file| file.index.pruned).max(),
         })
     }
+}
+
+/// A note is the same note whether or not its secrets have been masked yet.
+fn masked_notes(files: &[&File]) -> BTreeSet<String> {
+    files.iter().flat_map(|file| &file.index.notes).map(|note| masked_note(note)).collect()
 }
 
 impl Store {
@@ -106,7 +112,7 @@ impl Store {
             added.runs += keys.iter().filter(|key| !held.runs.contains_key(&key.id)).count();
         }
 
-        let theirs: BTreeSet<_> = source.iter().flat_map(|file| file.index.notes.clone()).collect();
+        let theirs = masked_notes(source);
         let notes: Vec<_> = theirs.difference(&held.notes).cloned().collect();
         // With no new notes this still compacts, which a folder that was filled by copying needs.
         let written = self.apply(|| Change { notes: notes.clone(), ..Change::default() });

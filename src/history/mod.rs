@@ -8,6 +8,7 @@ mod folder;
 mod format1;
 mod fuzz;
 mod index;
+mod masking;
 mod merge;
 mod numbering;
 mod pack;

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use super::codec;
 use super::file::{self, Plain, Section};
 use super::index::{self, Entry, Index, Key};
+use super::masking;
 use super::numbering::{self, Renumbering};
 use super::segment::{Name, Segment, Spans, StoredRun};
 
@@ -38,10 +39,11 @@ impl Packed {
 /// always at least one file. Names that are just as in one of `sources` are not compressed again.
 pub fn pack(
     mut template: Index,
-    segments: Vec<Segment>,
+    mut segments: Vec<Segment>,
     keep: impl Fn(Key) -> bool,
     sources: &[Plain],
 ) -> Result<Vec<Packed>> {
+    segments.iter_mut().for_each(masking::mask_runs);
     let entries = |segment: &Segment| segment.runs.iter().map(StoredRun::entry).collect();
     let entries: Vec<Vec<_>> = segments.iter().map(entries).collect();
     let (tables, mut runs): (Vec<_>, Vec<Vec<_>>) = segments

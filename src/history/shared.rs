@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Added, PrunedRuns, merge};
+use super::{Added, PrunedRuns, Store, merge};
 use crate::git::remote::Remote;
 
 pub enum Shared {
@@ -36,7 +36,13 @@ impl Shared {
                 unusable: self.reworded(dir, &new.unusable),
                 ..new
             };
-            push.then(|| merge(dir, root, PrunedRuns::LeaveOut)).transpose()
+            if !push {
+                return Ok(None);
+            }
+            let pushed = merge(dir, root, PrunedRuns::LeaveOut)?;
+            // What is there already would otherwise be published again, with any secrets in it.
+            Store::all(dir).0.iter().try_for_each(Store::upgrade)?;
+            Ok(Some(pushed))
         });
         match pushed {
             Ok(pushed) => Synced { pulled, pushed, failure: None },

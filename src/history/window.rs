@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::file::{File, Unusable};
 use super::index::{Key, Place};
+use super::masking::masked_note;
 use super::numbering::Renumbering;
 use super::segment::{Memo, Name, Segment};
 use crate::model::finding::Note;
@@ -87,9 +88,13 @@ fn number(names: &mut Names, name: Name, guess: usize) -> usize {
 /// Each note once, oldest first. One of a kind that only a later version knows is passed over: no
 /// note counts towards a rate.
 pub fn notes(files: &[&File]) -> Vec<Note> {
-    let texts: BTreeSet<_> = files.iter().flat_map(|file| &file.index.notes).collect();
+    let mut texts = BTreeSet::new();
+    for file in files {
+        let clean = if file.is_of_older_format() { masked_note } else { str::to_owned };
+        texts.extend(file.index.notes.iter().map(|note| clean(note)));
+    }
     let mut notes: Vec<Note> =
-        texts.into_iter().filter_map(|text| serde_json::from_str(text).ok()).collect();
+        texts.iter().filter_map(|text| serde_json::from_str(text).ok()).collect();
     notes.sort_by_key(|note| note.time);
     notes
 }

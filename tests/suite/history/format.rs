@@ -184,3 +184,16 @@ fn no_change_to_a_sound_file_makes_the_decoder_panic() {
         }
     }
 }
+
+#[test]
+fn a_failure_of_format_1_matches_a_new_one_unless_they_differ_in_the_part_left_out() {
+    let project = Project::fixture("history-v1-secrets");
+    let run = runs_in(&stores(&project)[0]).remove(0);
+    let [long, short] = &run.exceptions[..] else { panic!("{run:?}") };
+    let signature = |text: &str| Failure::new(FailureKind::Assertion, text, None, "").signature();
+    let words = "word ".repeat(90);
+    let with_middle = |middle| signature(&format!("port 1 {words} {middle} {words}"));
+    assert_eq!(long.signature, with_middle("a"));
+    assert_ne!(long.signature, with_middle("b"));
+    assert_eq!(short.signature, signature("cannot connect to postgres://app:new@db/shop port 1"));
+}

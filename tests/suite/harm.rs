@@ -1,1 +1,0 @@
-//! The user's files, secrets and machine come to no harm.
