@@ -72,7 +72,8 @@ enum Route {
 type Watcher<'a> = Box<dyn FnMut(Stream, &[u8]) + 'a>;
 
 /// A command and how to run it. By default it gets no input and its own process group, both its
-/// streams are captured, and the first Ctrl-C kills it with everything that it started.
+/// streams are captured, and the first Ctrl-C kills it with everything that it started. So does
+/// our own death.
 pub struct Job<'a> {
     command: Command,
     input: Option<Vec<u8>>,
@@ -80,6 +81,7 @@ pub struct Job<'a> {
     err: Route,
     foreground: bool,
     graceful: bool,
+    ends_daemons: bool,
     timeout: Option<Duration>,
     output_limit: usize,
     interrupts: u32,
@@ -102,6 +104,7 @@ impl<'a> Job<'a> {
             err: Route::Capture,
             foreground: false,
             graceful: false,
+            ends_daemons: false,
             timeout: None,
             output_limit: usize::MAX,
             interrupts: 1,
@@ -145,6 +148,13 @@ impl<'a> Job<'a> {
     /// To stop it, asks first and waits: a runner has children of its own to end.
     pub fn graceful(mut self) -> Self {
         self.graceful = true;
+        self
+    }
+
+    /// Also ends what the child leaves running outside its group. That is for each run of a test
+    /// after its first: those would pile up daemons, whereas the first may start one for all to use.
+    pub fn ends_daemons(mut self, wanted: bool) -> Self {
+        self.ends_daemons = wanted;
         self
     }
 
@@ -196,9 +206,11 @@ impl<'a> Job<'a> {
 
     pub fn run(mut self) -> Result<Finished> {
         interrupt::watch();
+        let mut guard = platform::Guard::new(self.ends_daemons);
         let started = Instant::now();
         let (sender, events) = mpsc::sync_channel(64);
-        let (mut child, mut open) = self.spawn(&sender)?;
+        let (mut child, mut open) = self.spawn(&sender, &mut guard)?;
+        let mut guard = Some(guard);
         platform::notify_exit(&child, move || drop(sender.send(Event::Exited(Instant::now()))));
 
         let (mut stdout, mut stderr, mut written) = (Vec::new(), Vec::new(), 0usize);
@@ -227,9 +239,14 @@ impl<'a> Job<'a> {
                     if !self.foreground {
                         platform::kill_group(&child);
                     }
+                    // A daemon may hold the pipes, so it is ended before they are drained.
+                    guard.take().map(|guard| guard.reap(&mut child)).transpose()?;
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
+            }
+            if let Some(guard) = guard.as_mut().filter(|_| self.foreground) {
+                guard.cover_children_of(&child);
             }
             if ending == Ending::Exited {
                 ending =
@@ -271,7 +288,11 @@ impl<'a> Job<'a> {
     }
 
     /// Returns the child and the number of pipes being read.
-    fn spawn(&mut self, events: &SyncSender<Event>) -> Result<(Child, usize)> {
+    fn spawn(
+        &mut self,
+        events: &SyncSender<Event>,
+        guard: &mut platform::Guard,
+    ) -> Result<(Child, usize)> {
         // Taking the command drops our copies of the pipes' write ends when this returns.
         let mut command = std::mem::replace(&mut self.command, Command::new(""));
         let mut pipes = Vec::new();
@@ -302,6 +323,7 @@ impl<'a> Job<'a> {
             let program = command.get_program().display();
             Problem::cannot_start(format!("cannot start `{program}`: {error}"))
         })?;
+        guard.cover(&child, self.graceful);
         if let Some((mut stdin, input)) = child.stdin.take().zip(self.input.take()) {
             // A child that stops reading early has only lost interest.
             thread::spawn(move || drop(stdin.write_all(&input)));

@@ -12,7 +12,7 @@ static ABRUPT: AtomicBool = AtomicBool::new(false);
 pub fn watch() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
-        for &signal in super::platform::STOP_SIGNALS {
+        for &signal in super::platform::stop_signals() {
             // Asked to terminate, we have no later chance: that weighs as a second Ctrl-C.
             let weight = if signal == signal_hook::consts::SIGINT { 1 } else { 2 };
             // SAFETY: the handler only uses atomics and `_exit`, which are async-signal-safe.

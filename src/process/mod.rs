@@ -4,10 +4,14 @@
 
 mod capture;
 pub mod console;
+#[cfg(unix)]
+mod daemons;
 pub mod interrupt;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+#[cfg(unix)]
+mod watchdog;
 
 pub use capture::{Ending, Finished, Job, Stream};
 pub use platform::{ARGUMENT_BYTES, LIBRARY_PATH_VARIABLE, describe, signal_of};

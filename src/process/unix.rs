@@ -2,13 +2,30 @@
 
 use std::ffi::c_int;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-pub const STOP_SIGNALS: &[c_int] = &[SIGINT, SIGTERM, SIGHUP];
+use super::daemons::Ticket;
+use super::watchdog::{self, Listed};
+
+/// How often the children of a child in our group are looked for.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// A hang-up that is ignored, as under `nohup`, gets no handler: children then ignore it too.
+pub fn stop_signals() -> &'static [c_int] {
+    // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only fills it in.
+    let ignored = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    };
+    if ignored { &[SIGINT, SIGTERM] } else { &[SIGINT, SIGTERM, SIGHUP] }
+}
 
 /// Where the dynamic loader looks for libraries.
 pub const LIBRARY_PATH_VARIABLE: &str =
@@ -16,6 +33,47 @@ pub const LIBRARY_PATH_VARIABLE: &str =
 
 /// How many bytes of arguments a command may safely have.
 pub const ARGUMENT_BYTES: usize = 400_000;
+
+/// Sees to it that a job's processes outlive neither us nor, if it asks, the job.
+pub struct Guard {
+    child: Option<Listed>,
+    grandchildren: Vec<Listed>,
+    looked: Instant,
+    _ticket: Ticket,
+}
+
+impl Guard {
+    /// To be made before the child starts.
+    pub fn new(ends_daemons: bool) -> Self {
+        let ticket = Ticket::new(ends_daemons);
+        // Starting it only after the child would leave that unguarded for longer.
+        watchdog::id();
+        Self { child: None, grandchildren: Vec::new(), looked: Instant::now(), _ticket: ticket }
+    }
+
+    pub fn cover(&mut self, child: &Child, graceful: bool) {
+        self.child = Listed::child(Pid::from_child(child), graceful);
+    }
+
+    /// A child in our group is killed with us, and then nothing leads to the tests that it has put in
+    /// groups of their own, as nextest does. So they are listed while it lives.
+    pub fn cover_children_of(&mut self, child: &Child) {
+        if self.looked.elapsed() < LOOK_EVERY {
+            return;
+        }
+        self.looked = Instant::now();
+        let mut current = children(Pid::from_child(child));
+        self.grandchildren.retain(|listed| current.contains(&listed.process));
+        current.retain(|pid| self.grandchildren.iter().all(|listed| listed.process != *pid));
+        self.grandchildren.extend(current.into_iter().filter_map(Listed::descendant));
+    }
+
+    /// Reaps the child, which has ended.
+    pub fn reap(mut self, child: &mut Child) -> std::io::Result<ExitStatus> {
+        self.child = None;
+        child.wait()
+    }
+}
 
 pub fn own_group(command: &mut Command) {
     command.process_group(0);
@@ -68,17 +126,21 @@ fn descendants(root: Pid) -> Vec<Pid> {
     let mut found = vec![root];
     let mut next = 0;
     while let Some(pid) = found.get(next) {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", pid.as_raw_nonzero()));
-        for thread in threads.into_iter().flatten().flatten() {
-            let children = std::fs::read_to_string(thread.path().join("children"));
-            let children = children.unwrap_or_default();
-            found.extend(
-                children.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)),
-            );
-        }
+        found.extend(children(*pid));
         next += 1;
     }
     found.split_off(1)
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    let threads = std::fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    threads.flat_map(|thread| children_of_thread(&thread.path())).collect()
+}
+
+/// `thread` is its folder in `/proc`.
+pub fn children_of_thread(thread: &Path) -> Vec<Pid> {
+    let listed = std::fs::read_to_string(thread.join("children")).unwrap_or_default();
+    listed.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
 }
 
 /// The signal that killed the process, if one did.

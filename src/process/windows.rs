@@ -7,7 +7,9 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-pub const STOP_SIGNALS: &[c_int] = &[SIGINT, SIGTERM];
+pub fn stop_signals() -> &'static [c_int] {
+    &[SIGINT, SIGTERM]
+}
 
 /// Where the dynamic loader looks for libraries.
 pub const LIBRARY_PATH_VARIABLE: &str = "PATH";
@@ -20,6 +22,23 @@ const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 #[link(name = "kernel32")]
 unsafe extern "system" {
     fn WaitForSingleObject(handle: *mut c_void, milliseconds: u32) -> u32;
+}
+
+/// Here nothing ends a job's processes if we are killed, or the daemons that they leave.
+pub struct Guard;
+
+impl Guard {
+    pub fn new(_ends_daemons: bool) -> Self {
+        Self
+    }
+
+    pub fn cover(&mut self, _child: &Child, _graceful: bool) {}
+
+    pub fn cover_children_of(&mut self, _child: &Child) {}
+
+    pub fn reap(self, child: &mut Child) -> std::io::Result<ExitStatus> {
+        child.wait()
+    }
 }
 
 pub fn own_group(command: &mut Command) {
