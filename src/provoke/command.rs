@@ -44,7 +44,8 @@ pub fn repeat_command(
     while runs.runs() == 0 || (budget.runs_left(runs.runs() as usize) > 0 && !budget.is_over()) {
         let mut command = Command::new(words.first().map_or("", String::as_str));
         command.args(words.iter().skip(1));
-        let job = Job::new(command).merged().outlasts_first_interrupt();
+        let job =
+            Job::new(command).merged().outlasts_first_interrupt().ends_daemons(runs.runs() > 0);
         let mut finished = job.timeout(Some(limit)).output_limit(OUTPUT_MEGABYTES << 20).run()?;
         if finished.ending == Ending::Interrupted {
             break;

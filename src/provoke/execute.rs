@@ -58,7 +58,8 @@ pub struct Conditions<'a> {
     pub patience: Duration,
     /// Whether its result is no longer wanted.
     pub called_off: &'a (dyn Fn() -> bool + Sync),
-    /// How long a run that was called off may take to finish with its files.
+    /// How long a run that was called off may take to finish with its temporary files. It is zero for
+    /// a test that is known to change no file.
     pub grace: Duration,
 }
 
@@ -75,7 +76,10 @@ pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) ->
             });
         }
         let run = match &case.company {
-            Some(Company::Beside { other, stall }) => beside(ours, other, *stall),
+            // A seed may be older than the settings that keep its tests apart.
+            Some(Company::Beside { other, stall }) if lab.direct.may_overlap(test, other) => {
+                beside(ours, other, *stall)
+            }
             _ => ours.run(),
         };
         done.store(true, Relaxed);
@@ -135,8 +139,8 @@ impl<'a> Process<'a> {
                 let names: Vec<_> = others.iter().map(|other| &*other.name).collect();
                 let order = order::subject_last(&test.name, &names, *variant);
                 let mut command = lab.direct.command(test, others, conditions.slot)?;
-                command
-                    .arg(format!("--test-threads={}", if *at_once { others.len() + 1 } else { 1 }));
+                let threads = if *at_once { lab.most_at_once(test, others) } else { 1 };
+                command.arg(format!("--test-threads={}", threads.min(others.len() + 1)));
                 if let Some(seed) = order.shuffle {
                     command
                         .env("RUSTC_BOOTSTRAP", "1")
@@ -184,17 +188,14 @@ impl<'a> Process<'a> {
         let command = self.command.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (called_off, still) = (OnceLock::new(), Mutex::new(None));
         let stop = || {
-            if (self.conditions.called_off)() {
-                let since = called_off.get_or_init(Instant::now);
-                self.probe.as_ref().is_some_and(Probe::wind_down)
-                    || since.elapsed() >= self.conditions.grace
-            } else {
-                self.is_deadlocked(&mut still.lock().unwrap_or_else(PoisonError::into_inner))
-            }
+            let unwanted = (self.conditions.called_off)();
+            (unwanted && self.may_be_killed(called_off.get_or_init(Instant::now).elapsed()))
+                || self.is_deadlocked(&mut still.lock().unwrap_or_else(PoisonError::into_inner))
         };
         let mut output = Vec::new();
         let job =
             Job::new(command.expect("a process runs once")).merged().outlasts_first_interrupt();
+        let job = job.ends_daemons(self.lab.has_run_before(self.test));
         let job = job.timeout(Some(self.conditions.limit)).cancel(&stop).watch(|_, bytes| {
             output.extend_from_slice(bytes);
             if output.len() > KEPT_OUTPUT_BYTES {
@@ -214,7 +215,11 @@ impl<'a> Process<'a> {
             unfinished: Vec::new(),
         };
         // Calling a run off ends its pauses and may end the process, so its result means nothing.
-        let spoilt = called_off.get().is_some() || finished.ending == Ending::Interrupted;
+        // Without the library we could only wait, and what was waited for is worth keeping.
+        let untouched =
+            run.trace.is_none() && !self.others.is_empty() && finished.ending == Ending::Exited;
+        let spoilt =
+            (called_off.get().is_some() && !untouched) || finished.ending == Ending::Interrupted;
         if !self.others.is_empty() {
             self.read_shared(&finished, spoilt, &mut run);
         } else if !spoilt {
@@ -222,6 +227,16 @@ impl<'a> Process<'a> {
             run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
         }
         Ok(run)
+    }
+
+    /// Whether a run that was called off `waited` ago can be ended now. One that may be in the middle
+    /// of changing a user's file goes on until it ends or hangs.
+    fn may_be_killed(&self, waited: Duration) -> bool {
+        let Some(probe) = &self.probe else { return self.conditions.grace.is_zero() };
+        let root = &self.lab.direct.root;
+        probe.wind_down()
+            || (waited >= self.conditions.grace
+                && probe.trace(root).is_some_and(|trace| trace.changes_only_temporary_files(root)))
     }
 
     fn is_deadlocked(&self, still: &mut Option<(u64, Instant)>) -> bool {

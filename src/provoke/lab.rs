@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use camino::Utf8Path;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::case::Case;
 use super::library::Library;
@@ -29,6 +29,7 @@ pub struct Lab {
     needs_package: bool,
     with: Option<String>,
     footprints: Mutex<HashMap<TestId, (Trace, Duration)>>,
+    ever_run: Mutex<HashSet<TestId>>,
 }
 
 impl Lab {
@@ -72,7 +73,7 @@ impl Lab {
         let direct = Direct::new(workspace, selection, built)?;
         let mut company = direct.ordinary_tests(selection)?;
         if let Some(filter) = with {
-            let allowed: foldhash::HashSet<_> = direct.matching(filter)?.into_iter().collect();
+            let allowed: HashSet<_> = direct.matching(filter)?.into_iter().collect();
             company.retain(|test| allowed.contains(test));
         }
         Ok(Self {
@@ -85,6 +86,7 @@ impl Lab {
             needs_package: false,
             with: with.map(str::to_owned),
             footprints: Mutex::default(),
+            ever_run: Mutex::default(),
         })
     }
 
@@ -118,6 +120,20 @@ impl Lab {
             .filter(|other| self.direct.may_share_process(test, other))
             .cloned()
             .collect()
+    }
+
+    /// How many of these tests of one binary the user's settings would run at one time.
+    pub(super) fn most_at_once(&self, test: &TestId, others: &[TestId]) -> usize {
+        let direct = &self.direct;
+        let each = others.iter().chain([test]).map(|test| direct.most_copies(test));
+        // A test that takes all of its own group may still run beside one from outside it.
+        let pair = matches!(others, [other] if direct.may_overlap(test, other));
+        each.min().unwrap_or(1).max(1 + usize::from(pair)).min(direct.most_threads(test))
+    }
+
+    /// Counts a run of `test`, and tells whether it had one already.
+    pub(super) fn has_run_before(&self, test: &TestId) -> bool {
+        !self.ever_run.lock().unwrap_or_else(PoisonError::into_inner).insert(test.clone())
     }
 
     /// The preloaded library, or why there is none.

@@ -245,7 +245,7 @@ impl Evidence {
             outcomes: counted.map(|entry| entry.outcome).collect(),
             failure: self.firm.as_ref().map(|(_, failure)| failure.clone()),
             counterexample: self.counterexample,
-            serial: subject.serial.clone(),
+            serial: subject.why_serial(),
             set_aside: if proven { 0 } else { self.doubts.into() },
             starved: self.starved && !proven,
             provoked: Some(provoked),

@@ -24,6 +24,7 @@ mod probe;
 mod repeat;
 mod search;
 mod seed;
+mod sharing;
 #[path = "preload/sheet.rs"]
 #[allow(dead_code, reason = "the library uses the rest")]
 mod sheet;

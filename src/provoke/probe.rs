@@ -22,8 +22,8 @@ type Status = sheet::Status<u64>;
 pub struct Trace {
     pub threads: Vec<Thread>,
     pub touches: Vec<Touch>,
-    /// There were more touches than the sheet holds.
-    pub overflowed: bool,
+    /// It may have used more than `touches` lists: the sheet was full, or the library could not see.
+    pub incomplete: bool,
     pub paused: bool,
     pub cpu: Duration,
     pub slept: Duration,
@@ -77,7 +77,20 @@ impl fmt::Display for Resource {
 impl Trace {
     /// Whether the run took hold of anything outside its process.
     pub fn claims(&self) -> bool {
-        self.overflowed || self.touches.iter().any(|touch| touch.claims)
+        self.incomplete || self.touches.iter().any(|touch| touch.claims)
+    }
+
+    /// Whether all that the run was seen to overwrite or remove is in the temporary folder, and none
+    /// of it in the workspace at `root`.
+    pub fn changes_only_temporary_files(&self, root: &Utf8Path) -> bool {
+        let temporary = std::env::temp_dir();
+        let is_harmless = |touch: &Touch| match &touch.resource {
+            Resource::Path(path) if touch.claims && !touch.appends => {
+                path.starts_with(&temporary) && !path.starts_with(root)
+            }
+            _ => true,
+        };
+        !self.incomplete && self.touches.iter().all(is_harmless)
     }
 
     /// What both runs used and at least one of them claimed, sorted.
@@ -91,6 +104,12 @@ impl Trace {
         shared.sort();
         shared.dedup();
         shared
+    }
+}
+
+impl Status {
+    fn sees_all(&self) -> bool {
+        self.loaded != 0 && self.blind_spots.cast_signed() <= 0
     }
 }
 
@@ -150,12 +169,13 @@ impl Probe {
         self.raise(offset_of!(Sheet, status.release));
     }
 
-    /// Keeps the test from starting to change files. Returns whether it can be killed now without
-    /// leaving any half done.
+    /// Keeps the test from starting to change files. Returns whether it is known that it can be
+    /// killed now without leaving any half done.
     pub fn wind_down(&self) -> bool {
         self.raise(offset_of!(Sheet, status.stop));
         self.release();
-        self.status().dirty == 0
+        let status = self.status();
+        status.sees_all() && status.dirty == 0
     }
 
     pub fn has_paused(&self) -> bool {
@@ -195,7 +215,7 @@ impl Probe {
                 .filter(|raw| raw.access != 0)
                 .map(|raw| touch(raw, dir))
                 .collect(),
-            overflowed: status.touches > kept as u64,
+            incomplete: status.touches > kept as u64 || !status.sees_all(),
             paused: status.pauses > 0,
             cpu: Duration::from_nanos(status.cpu),
             slept: Duration::from_nanos(status.slept),

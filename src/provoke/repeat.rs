@@ -55,7 +55,10 @@ pub fn repeat(
         budget,
         until,
         meter: Meter::new("Repeating", budget.runs),
-        trial: Trial { serial: subject.serial.clone(), ..Trial::new(test.clone()) },
+        trial: Trial {
+            serial: subject.why_serial().filter(|_| budget.runs != Some(1)),
+            ..Trial::new(test.clone())
+        },
         tally: Tally::default(),
     };
     match (case.lever(), subject.lacks_library()) {

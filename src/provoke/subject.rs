@@ -11,7 +11,7 @@ use super::case::{Case, Company, TEST_THREAD};
 use super::execute::{ALLOWANCE, Conditions, Run, execute};
 use super::probe::{Thread, Trace};
 use super::sheet::Call;
-use super::{Budget, Lab};
+use super::{Budget, Lab, sharing};
 use crate::model::{Failure, Outcome, TestId};
 use crate::process::joined;
 use crate::runner::direct::cores;
@@ -44,17 +44,6 @@ pub enum Purpose {
     Provoking,
 }
 
-/// Why copies must not overlap, going by two runs. What the first alone created is there to stay.
-fn fixed_resource(first: &Trace, second: &Trace, purpose: Purpose) -> Option<String> {
-    // A shared log is seldom a clash, and a test that sleeps has much to gain by the attempt.
-    let risks_logs = purpose == Purpose::Counting && second.slept > Duration::from_millis(5);
-    let mut claims =
-        second.touches.iter().filter(|touch| touch.claims && !(touch.appends && risks_logs));
-    let fixed = claims
-        .find(|touch| first.touches.iter().any(|earlier| earlier.resource == touch.resource))?;
-    Some(format!("every run uses {}", fixed.resource))
-}
-
 pub struct Subject<'a> {
     pub lab: &'a Lab,
     pub test: TestId,
@@ -62,15 +51,17 @@ pub struct Subject<'a> {
     pub trace: Option<Trace>,
     /// The longest of its first plain runs.
     pub duration: Duration,
-    /// Why its copies must not overlap.
+    /// How its copies were seen to get in each other's way.
     pub serial: Option<String>,
+    /// Why we cannot tell whether they would. They do not overlap then either.
+    unseen: Option<&'static str>,
     /// Whether runs keep the stacks of their first pause.
     pub locate: bool,
     purpose: Purpose,
 }
 
 impl<'a> Subject<'a> {
-    /// Watches one plain run, and a second if that is needed to tell fixed paths and ports from
+    /// Watches one plain run, and more if they are needed to tell fixed paths and ports from
     /// fresh ones. The first may overrun the budget: without it nothing could be said.
     pub fn study(
         lab: &'a Lab,
@@ -97,6 +88,7 @@ impl<'a> Subject<'a> {
             trace: None,
             duration: Duration::ZERO,
             serial: None,
+            unseen: None,
             locate: false,
             purpose,
         };
@@ -120,16 +112,13 @@ impl<'a> Subject<'a> {
             first = watch(false)?;
         }
         let mut runs = vec![first];
-        let mut serial = None;
-        if let Some(trace) = runs[0].trace.as_ref().filter(|trace| trace.claims())
-            && !budget.is_over()
-            && budget.runs_left(1) > 0
+        while sharing::needs_another(&runs) && !budget.is_over() && budget.runs_left(runs.len()) > 0
         {
-            let second = watch(true)?;
-            serial = second.trace.as_ref().and_then(|again| fixed_resource(trace, again, purpose));
-            runs.push(second);
+            runs.push(watch(true)?);
         }
-        subject.serial = serial;
+        let fixed = sharing::fixed_resource(&runs, purpose == Purpose::Counting);
+        subject.serial = fixed.map(|resource| format!("every run uses {resource}"));
+        subject.unseen = sharing::unseen(&runs);
         subject.duration = runs.iter().map(|run| run.duration).max().unwrap_or_default();
         // A run that passed went all the way.
         let fullest = runs.iter().max_by_key(|run| run.outcome == Outcome::Pass);
@@ -159,6 +148,11 @@ impl<'a> Subject<'a> {
         all.filter(|thread| thread.id != 0 || !harness).collect()
     }
 
+    /// Why its copies run one at a time, if they do.
+    pub fn why_serial(&self) -> Option<String> {
+        self.serial.clone().or(self.unseen.map(str::to_owned))
+    }
+
     /// Whether its copies could get in each other's way, for all that we saw.
     pub fn could_clash(&self) -> bool {
         self.trace.as_ref().is_none_or(|trace| trace.claims() || trace.starts_processes)
@@ -177,16 +171,16 @@ impl<'a> Subject<'a> {
     pub fn lanes(&self, case: &Case) -> usize {
         // With one seed or one time of day, copies would pick the same "unique" names.
         let same_names = self.could_clash() && (case.random.is_some() || case.clock.is_some());
-        if self.serial.is_some() || case.company.is_some() || case.load || same_names {
-            return 1;
-        }
-        let lanes = self.trace.as_ref().map_or(2 * cores() + 1, |trace| {
-            let cpu = trace.cpu.max(Duration::from_millis(1));
-            // A run on a busy machine takes long too, so only what it slept counts as idle.
-            let length = self.duration.min(cpu + trace.slept) + case.pause();
-            (cores() as f64 * length.div_duration_f64(cpu).min(16.0)) as usize + 1
-        });
-        lanes.min(MOST_LANES.max(cores())).min(self.lab.direct.most_copies(&self.test))
+        let apart = self.serial.is_some() || self.unseen.is_some();
+        let alone = apart || case.company.is_some() || case.load || same_names;
+        let Some(trace) = self.trace.as_ref().filter(|_| !alone) else { return 1 };
+        let cpu = trace.cpu.max(Duration::from_millis(1));
+        // A run on a busy machine takes long too, so only what it slept counts as idle.
+        let length = self.duration.min(cpu + trace.slept) + case.pause();
+        let lanes = (cores() as f64 * length.div_duration_f64(cpu).min(16.0)) as usize + 1;
+        let direct = &self.lab.direct;
+        let allowed = direct.most_copies(&self.test).min(direct.most_threads(&self.test));
+        lanes.min(MOST_LANES.max(cores())).min(allowed).max(1)
     }
 
     fn limit(&self, otherwise: Duration) -> Duration {

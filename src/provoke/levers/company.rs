@@ -140,12 +140,12 @@ pub struct AtOnce {
 
 impl AtOnce {
     pub fn new(subject: &Subject) -> Self {
-        let mut others = subject.lab.siblings(&subject.test);
-        let direct = &subject.lab.direct;
-        others.retain(|other| direct.may_overlap(&subject.test, other));
-        // Tests with limits of their own must not all start at once either.
-        let free = others.iter().all(|other| direct.most_copies(other) > AT_ONCE);
-        let rounds = Rounds::new(others, if free { AT_ONCE } else { 1 }, subject);
+        let (lab, test) = (subject.lab, &subject.test);
+        let mut others = lab.siblings(test);
+        others.retain(|other| lab.most_at_once(test, std::slice::from_ref(other)) > 1);
+        // Each of them may run beside ours, but perhaps not all at one time.
+        let most = lab.most_at_once(test, &others).saturating_sub(1).clamp(1, AT_ONCE);
+        let rounds = Rounds::new(others, most, subject);
         let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
         let mut middles = points(&threads);
         middles.retain(|point| point.thread == TEST_THREAD && point.nth.is_some());

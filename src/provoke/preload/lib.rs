@@ -16,6 +16,7 @@ mod sys;
 
 mod clock;
 mod machine;
+mod programs;
 mod resources;
 mod sheet;
 mod stall;
@@ -65,6 +66,7 @@ extern "C" fn load() {
         machine::confine(sheet);
     } else if sheet.status.loaded.load(Relaxed) != 0 {
         sheet.status.other_processes.fetch_add(1, Relaxed);
+        sheet.status.blind_spots.fetch_sub(1, Relaxed);
     }
 }
 

@@ -58,6 +58,19 @@ fn note_path(access: Access, folder: i32, path: &[u8]) {
     }
 }
 
+/// The C library opens a stream without calling any hook. Only those that change a file are noted.
+unsafe fn note_stream(path: *const u8, mode: *const u8) {
+    match sys::bytes(mode) {
+        [b'a', ..] => note_path(Access::Append, AT_FDCWD, sys::bytes(path)),
+        mode if mode.contains(&b'w') || mode.contains(&b'+') => note_change(AT_FDCWD, path),
+        _ => {}
+    }
+}
+
+unsafe fn note_change(folder: i32, path: *const u8) {
+    note_path(Access::Write, folder, sys::bytes(path));
+}
+
 pub unsafe fn look(folder: i32, path: *const u8, work: impl FnOnce() -> i32) -> i32 {
     file(Access::Read, folder, path, work)
 }
@@ -76,6 +89,10 @@ unsafe fn opening(folder: i32, path: *const u8, flags: i32, work: impl FnOnce() 
         _ if flags & sys::O_APPEND != 0 => Access::Append,
         _ => Access::Write,
     };
+    let nameless = folder != AT_FDCWD && !sys::bytes(path).starts_with(b"/");
+    if let Some(sheet) = shared().filter(|_| nameless && access != Access::Read) {
+        sheet.status.blind_spots.fetch_add(1, Relaxed);
+    }
     file(access, folder, path, work)
 }
 
@@ -146,8 +163,36 @@ hooks! {
 
     fn rmdir(path: *const u8) -> i32 { change(path, || real(path)) }
     fn unlink(path: *const u8) -> i32 { change(path, || real(path)) }
-    fn rename(from: Word, to: *const u8) -> i32 { change(to, || real(from, to)) }
     fn symlink(from: Word, to: *const u8) -> i32 { change(to, || real(from, to)) }
+
+    fn rename(from: *const u8, to: *const u8) -> i32 {
+        change(to, || {
+            note_change(AT_FDCWD, from);
+            real(from, to)
+        })
+    }
+
+    fn renameat(from_folder: i32, from: *const u8, folder: i32, to: *const u8) -> i32 {
+        note_change(from_folder, from);
+        note_change(folder, to);
+        real(from_folder, from, folder, to)
+    }
+
+    fn renameat2(from_folder: i32, from: *const u8, folder: i32, to: *const u8, flags: u32) -> i32 {
+        note_change(from_folder, from);
+        note_change(folder, to);
+        real(from_folder, from, folder, to, flags)
+    }
+
+    fn fopen(path: *const u8, mode: *const u8) -> Word {
+        note_stream(path, mode);
+        real(path, mode)
+    }
+
+    fn fopen64(path: *const u8, mode: *const u8) -> Word {
+        note_stream(path, mode);
+        real(path, mode)
+    }
 
     fn opendir(path: *const u8) -> Word {
         let mut folder = 0;

@@ -105,6 +105,9 @@ pub struct Status<W> {
     pub cpu: W,
     pub slept: W,
     pub other_processes: W,
+    /// Programs that were started and have not loaded the library, and changes to files that have no
+    /// path. It is a signed number.
+    pub blind_spots: W,
     pub random_reads: W,
     pub core_queries: W,
     pub pins_threads: W,

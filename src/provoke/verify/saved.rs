@@ -21,12 +21,14 @@ pub fn fit(lab: &Lab, test: &TestId, seed: &str) -> Fit {
         let unbuilt = if Case::runs_others(seed) { Fit::Gone } else { Fit::Unreadable };
         return Case::parse(seed, &built).map_or(unbuilt, Fit::Forbidden);
     };
-    let in_turn = matches!(case.company, Some(Company::Shared { at_once: false, .. }));
-    if in_turn || case.others().iter().all(|other| lab.direct.may_overlap(test, other)) {
-        Fit::Runs(case)
-    } else {
-        Fit::Parted(case)
-    }
+    let allowed = match &case.company {
+        Some(Company::Shared { others, at_once: true, .. }) => {
+            others.chunks(1).all(|other| lab.most_at_once(test, other) > 1)
+        }
+        Some(Company::Beside { other, .. }) => lab.direct.may_overlap(test, other),
+        _ => true,
+    };
+    if allowed { Fit::Runs(case) } else { Fit::Parted(case) }
 }
 
 /// The same tests together, as an ordinary run would have them: with no pause.
