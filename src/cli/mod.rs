@@ -12,6 +12,7 @@ use self::output::show;
 use crate::commands::{self, Common};
 use crate::model::{Exit, Problem, Secrets};
 use crate::report::{Message, Show};
+use crate::runner::stand_in;
 
 /// Tells flaky test failures from real ones, and makes flaky tests fail on demand
 #[derive(Debug, Parser)]
@@ -52,8 +53,10 @@ enum Command {
     /// Find the commit that made a test flaky
     Bisect(Box<commands::bisect::Args>),
     /// Print a prompt that asks a coding agent to fix a flaky test
+    #[command(mut_args = hide_run_options)]
     Fix(Box<commands::fix::Args>),
     /// Decide how a test is treated, whatever its history says
+    #[command(mut_args = hide_run_options)]
     Pin(Box<commands::pin::Args>),
     /// Remove a test's pin
     Unpin(commands::pin::UnpinArgs),
@@ -74,12 +77,22 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// For a command that builds tests only to find one by its name.
+fn hide_run_options(option: clap::Arg) -> clap::Arg {
+    let hidden = ["filterset", "partition", "run_ignored", "test_threads"];
+    if hidden.contains(&option.get_id().as_str()) { option.hide(true) } else { option }
+}
+
 pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
     let lossy = |text: OsString| text.to_string_lossy().into_owned();
     Secrets::from_variables(std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))))
         .install();
 
     let mut args: Vec<_> = args.collect();
+    if args.get(1).is_some_and(|first| first == stand_in::ARGUMENT) {
+        let printed = stand_in::answer(&args[2..]).and_then(|answer| output::print(&answer));
+        return printed.map_or_else(|error| output::error(&error, false), |()| Exit::Green);
+    }
     // Cargo passes the subcommand's name first.
     if args.get(1).is_some_and(|first| first == "flaky") {
         args.remove(1);

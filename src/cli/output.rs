@@ -72,8 +72,11 @@ fn print_json(value: Value) -> Result<()> {
     if let Value::Object(fields) = value {
         document.extend(fields);
     }
-    let line = text::json_line(&document.into());
-    unless_closed(std::io::stdout().lock().write_all(line.as_bytes()))
+    print(&text::json_line(&document.into()))
+}
+
+pub fn print(text: &str) -> Result<()> {
+    unless_closed(std::io::stdout().lock().write_all(text.as_bytes()))
 }
 
 /// A reader such as `head` may stop listening; the exit code still tells the result.

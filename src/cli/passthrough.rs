@@ -22,6 +22,7 @@ pub fn arrange(args: Vec<OsString>, mut cli: clap::Command) -> Vec<OsString> {
     cli.build();
     let run = cli.find_subcommand("run").expect("`run` is a subcommand");
     let mut theirs = vec![OsString::from("--")];
+    let mut words = apart(words.collect()).into_iter();
     while let Some(word) = words.next() {
         match values_after(&word, run) {
             Some(values) => ours.extend([word].into_iter().chain(words.by_ref().take(values))),
@@ -30,6 +31,24 @@ pub fn arrange(args: Vec<OsString>, mut cli: clap::Command) -> Vec<OsString> {
         }
     }
     [ours, theirs].concat()
+}
+
+/// Splits words such as `-vrp` at their switches, of which some are ours and some the runner's.
+fn apart(words: Vec<OsString>) -> Vec<OsString> {
+    let (before, after) = words.split_at(words.iter().take_while(|word| *word != "--").count());
+    let mut apart = Vec::new();
+    for word in before {
+        let Some(mut letters) = word.to_str().and_then(|word| word.strip_prefix('-')) else {
+            apart.push(word.clone());
+            continue;
+        };
+        while letters.len() > 1 && letters.starts_with(['q', 'r', 'v']) {
+            apart.push(format!("-{}", &letters[..1]).into());
+            letters = &letters[1..];
+        }
+        apart.push(format!("-{letters}").into());
+    }
+    [&apart, after].concat()
 }
 
 /// If `word` is an option of `command`, how many of the following words belong to it.

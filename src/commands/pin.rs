@@ -80,7 +80,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let until = args.until.map(|day| format!(" until {day}")).unwrap_or_default();
     let told =
         format!("Pinned {} as `{mode}`{until} in {SETTINGS_FILE}: {effect}.", style::test(&test));
-    change(&mut context, &history, &test, Some(&pin), told)
+    change(&mut context, &history, &args.selection, &test, Some(&pin), told)
 }
 
 pub fn unpin(args: &UnpinArgs, common: &Common) -> Result<Message> {
@@ -92,12 +92,13 @@ pub fn unpin(args: &UnpinArgs, common: &Common) -> Result<Message> {
     })?;
     let history = context.history();
     let told = format!("Unpinned {}: its history decides again.", style::test(&test));
-    change(&mut context, &history, &test, None, told)
+    change(&mut context, &history, &Selection::default(), &test, None, told)
 }
 
 fn change(
     context: &mut Context,
     history: &History,
+    selection: &Selection,
     test: &TestId,
     pin: Option<&Pin>,
     mut told: String,
@@ -107,7 +108,7 @@ fn change(
     workspace.settings.set_pin(&workspace.root, test, pin)?;
     context.pins = Pins::on(Context::today(), workspace.settings.pins.iter().cloned());
     if workspace.is_binary_test(test) {
-        match profile::refresh(&profile::Args::default(), context, history) {
+        match profile::refresh(&profile::Args::default(), context, history, selection) {
             Ok(refreshed) => told = format!("{told}\n{}", refreshed.text),
             Err(error) => {
                 crate::process::interrupt::check()?;

@@ -1,6 +1,9 @@
 //! `profile`: writes the quarantine into the user's nextest settings.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use camino::Utf8Path;
 use serde_json::json;
 
 use super::{Common, Context, judging, select};
@@ -10,7 +13,7 @@ use crate::report::{Message, style};
 use crate::runner::Selection;
 use crate::runner::nextest::config::DEFAULT;
 use crate::runner::nextest::profile::{Entries, File};
-use crate::workspace::{NEXTEST_FILE, files};
+use crate::workspace::{Cargo, NEXTEST_FILE, files};
 
 #[derive(Debug, Default, clap::Args)]
 #[command(
@@ -29,15 +32,21 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let context = Context::open(common)?;
     let _lock = files::lock(&context.workspace.root);
     judging::warn_of_expired_pins(&context);
-    refresh(args, &context, &context.history())
+    refresh(args, &context, &context.history(), &Selection::default())
 }
 
-pub(super) fn refresh(args: &Args, context: &Context, history: &History) -> Result<Message> {
+/// `selection` says how to build the tests, should the profile skip any.
+pub(super) fn refresh(
+    args: &Args,
+    context: &Context,
+    history: &History,
+    selection: &Selection,
+) -> Result<Message> {
     context.workspace.require_cargo()?;
     let path = context.workspace.root.join(NEXTEST_FILE);
     let old = files::read_text(&path)?.unwrap_or_default();
     let file = File::split(&path, &old)?;
-    let entries = entries(context, history, &file)?;
+    let entries = entries(context, history, selection, &file)?;
     let base = args.base.clone().or_else(|| file.base());
     let new = file.with(base.as_deref().unwrap_or(DEFAULT), &entries)?;
 
@@ -60,7 +69,12 @@ pub(super) fn refresh(args: &Args, context: &Context, history: &History) -> Resu
     Ok(Message { text, json, exit: Exit::green_if(ok) })
 }
 
-fn entries(context: &Context, history: &History, file: &File) -> Result<Entries> {
+fn entries(
+    context: &Context,
+    history: &History,
+    selection: &Selection,
+    file: &File,
+) -> Result<Entries> {
     let cargo = context.workspace.require_cargo()?;
     let judge = context.judge(history);
     let name = |test: &TestId| test.name.to_string();
@@ -87,8 +101,8 @@ fn entries(context: &Context, history: &History, file: &File) -> Result<Entries>
 
     let mut pins = context.pins.active();
     pins.retain(|pin| cargo.is_binary_test(&pin.test));
-    let skips = pins.iter().any(|pin| pin.mode == PinMode::Skip);
-    let listed = if skips { select::listed(context, &Selection::default())? } else { Vec::new() };
+    let skips = pins.iter().filter(|pin| pin.mode == PinMode::Skip).map(|pin| &pin.test);
+    let listed = possible_namesakes(context, selection, &Vec::from_iter(skips))?;
     for pin in pins {
         entries.learned.remove(&*pin.test.name);
         let mut bearers = listed.iter().filter(|test| test.name == pin.test.name);
@@ -110,4 +124,48 @@ fn entries(context: &Context, history: &History, file: &File) -> Result<Entries>
         };
     }
     Ok(entries)
+}
+
+/// The tests of every package that may hold a test named like one of `skipped`. No other is built.
+fn possible_namesakes(
+    context: &Context,
+    selection: &Selection,
+    skipped: &[&TestId],
+) -> Result<Vec<TestId>> {
+    if skipped.is_empty() {
+        return Ok(Vec::new());
+    }
+    let cargo = context.workspace.require_cargo()?;
+    let members = cargo.metadata.workspace_packages();
+    let mut packages = BTreeSet::from_iter(selection.package.iter().cloned());
+    for test in skipped {
+        let mut bearers = members.clone();
+        bearers.retain(|member| mentions(Cargo::folder(member), test.function()));
+        // A macro or a harness made this name up, and may do so anywhere.
+        if !bearers.iter().any(|member| *member.name == test.package()) {
+            bearers.clone_from(&members);
+        }
+        packages.extend(bearers.iter().map(|member| member.name.to_string()));
+    }
+    let whole_packages = Selection {
+        package: if selection.archive_file.is_some() {
+            Vec::new()
+        } else {
+            Vec::from_iter(packages)
+        },
+        ..selection.for_every_target()
+    };
+    select::listed(context, &whole_packages)
+}
+
+/// Whether `word` is in a Rust source or a file's name in the package at `folder`.
+fn mentions(folder: &Utf8Path, word: &str) -> bool {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.filter_entry(|entry| entry.depth() == 0 || !entry.path().join("Cargo.toml").is_file());
+    walk.build().flatten().any(|entry| {
+        let name = entry.file_name().to_string_lossy();
+        let source = || std::fs::read(entry.path()).unwrap_or_default();
+        name.contains(word)
+            || name.ends_with(".rs") && memchr::memmem::find(&source(), word.as_bytes()).is_some()
+    })
 }

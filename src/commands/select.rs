@@ -76,8 +76,7 @@ pub fn test(
     history: &History,
     selection: &Selection,
 ) -> Result<TestId> {
-    let pinned = context.workspace.settings.pins.iter().map(|pin| &pin.test);
-    let known = history.names.iter().chain(pinned);
+    let known = known(context, history);
     if let Some(found) = among(query, known.clone())? {
         return Ok(found);
     }
@@ -85,7 +84,20 @@ pub fn test(
     Ok(one_of(query, known.chain(&listed))?)
 }
 
-/// Every Rust test of the workspace, which takes a build. Empty without Cargo.
+/// Like [`test`], for a command that only reads history, and so builds nothing.
+pub fn recorded(query: &str, context: &Context, history: &History) -> Result<TestId, Problem> {
+    one_of(query, known(context, history))
+}
+
+fn known<'a>(
+    context: &'a Context,
+    history: &'a History,
+) -> impl Iterator<Item = &'a TestId> + Clone {
+    history.names.iter().chain(context.workspace.settings.pins.iter().map(|pin| &pin.test))
+}
+
+/// Every Rust test of the selected packages, or else of the workspace, which takes a build. Empty
+/// without Cargo.
 pub fn listed(context: &Context, selection: &Selection) -> Result<Vec<TestId>> {
     if context.workspace.cargo.is_none() {
         return Ok(Vec::new());

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::{Common, Context, judging, select};
 use crate::history::Store;
 use crate::report::status::Status;
-use crate::runner::Selection;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky status\n  cargo flaky status adds_item")]
@@ -22,7 +21,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Status> {
     let (mut tests, mut groups) = judge.standings();
     let mut notes = Vec::new();
     if let Some(query) = &args.test {
-        let test = select::test(query, &context, &history, &Selection::default())?;
+        let test = select::recorded(query, &context, &history)?;
         tests.retain(|standing| standing.test == test);
         tests.extend(tests.is_empty().then(|| judge.standing(&test)));
         groups.retain(|group| group.tests.contains(&test));

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use camino::Utf8Path;
 
-use super::extra::words;
-use super::libtest::{harness_args, is_explained, tee};
-use super::{Extra, Rerun, RunnerKind, Setup, Source, colour_flag, set_temp};
-use crate::formats::{self, Format};
+use super::extra::TEST_THREADS;
+use super::libtest::{Arguments, colours, is_explained};
+use super::{Rerun, Selection, Setup, Source, colour_flag, output, set_temp};
 use crate::model::{Problem, Results, TestId, TestResult};
 use crate::process::{self, Stream};
 use crate::workspace::{Cargo, cargo_command};
@@ -14,8 +13,7 @@ use crate::workspace::{Cargo, cargo_command};
 pub struct Doctests<'a> {
     cargo: &'a Cargo,
     flags: Vec<String>,
-    filters: Vec<String>,
-    options: Vec<(String, Option<String>)>,
+    arguments: Arguments,
 }
 
 impl<'a> Doctests<'a> {
@@ -24,16 +22,23 @@ impl<'a> Doctests<'a> {
             let help = "run the doctests in the job that builds the archive";
             return Err(Problem::usage("--doc cannot use prebuilt binaries").help(help));
         };
-        // nextest's own options mean nothing to rustdoc.
-        let options =
-            if *kind == RunnerKind::Libtest { setup.extra.options.clone() } else { Vec::new() };
-        let (filters, options) =
-            harness_args(&setup.selection, &Extra { options, ..setup.extra.clone() });
-        Ok(Self { cargo, flags: setup.selection.cargo_flags(*kind), filters, options })
+        let selection = Selection {
+            // Quiet cargo would not say whose doctests follow.
+            cargo_quiet: 0,
+            // nextest also takes words and negative numbers.
+            test_threads: setup
+                .selection
+                .test_threads
+                .clone()
+                .filter(|n| n.parse::<usize>().is_ok()),
+            ..setup.selection.clone()
+        };
+        let arguments = Arguments::new(&selection, &setup.extra);
+        Ok(Self { cargo, flags: selection.cargo_flags(*kind), arguments })
     }
 
     pub fn run(&self, shown: Stream) -> Result<Results> {
-        self.start(&[words(&self.options), self.filters.clone()].concat(), Some(shown), None)
+        self.start(&self.arguments.all(), Some(shown), None)
     }
 
     fn start(
@@ -47,12 +52,9 @@ impl<'a> Doctests<'a> {
         }
         let mut command = cargo_command();
         command.args(["test", "--doc", "--no-fail-fast", colour_flag()]).args(&self.flags);
-        // Quiet cargo would not say whose doctests follow.
-        command.env("CARGO_TERM_QUIET", "false").args(["--", colour_flag()]).args(args);
+        command.args(["--config", "term.quiet=false", "--"]).args(colours()).args(args);
         set_temp(&mut command, temp);
-        let finished = tee(command, shown)?;
-        let mut results =
-            formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
+        let (finished, mut results) = output::run_libtest(command, shown)?;
         // The selected packages may be those without a library.
         if results == Results::default()
             && finished.stdout_text().contains("no library targets found")
@@ -80,7 +82,7 @@ impl Rerun for Doctests<'_> {
                 .or(name.split(' ').next())
                 .map(str::to_owned)
         };
-        let mut args = words(self.options.iter().filter(|(flag, _)| flag != "--test-threads"));
+        let mut args = self.arguments.options(&[TEST_THREADS]);
         args.extend(
             ["--test-threads=1".to_owned()].into_iter().chain(tests.iter().filter_map(item)),
         );

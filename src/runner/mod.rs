@@ -4,9 +4,12 @@ pub mod command;
 pub mod direct;
 pub mod doctest;
 mod extra;
+mod launch;
 pub mod libtest;
 pub mod nextest;
+mod output;
 mod selection;
+pub mod stand_in;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -16,6 +19,7 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use extra::Extra;
+pub use launch::Launch;
 use libtest::Libtest;
 use nextest::{Nextest, version};
 pub use selection::{RunnerKind, Selection, code_flags};
@@ -80,6 +84,8 @@ pub struct Listed {
     pub id: TestId,
     /// The filters choose it to run.
     pub selected: bool,
+    /// It is marked `#[ignore]`.
+    pub ignored: bool,
 }
 
 /// A runner that is chosen, in a workspace that is known, before anything is built.
@@ -125,6 +131,7 @@ impl Setup {
             }
             _ => {}
         }
+        extra.check(kind)?;
         if kind == RunnerKind::Nextest {
             // Asked now, it is known by the time that cargo has answered.
             std::thread::spawn(|| *version::VERSION);
@@ -151,7 +158,7 @@ impl Setup {
         if kind == RunnerKind::Nextest {
             version::require(version::OLDEST, "cargo flaky")?;
         }
-        let mut selection = selection.clone();
+        let mut selection = selection.without_jobs();
         selection.manifest = manifest.map(Utf8Path::to_owned);
         Ok((workspace, Self { selection, extra, source }))
     }
@@ -166,14 +173,14 @@ impl Setup {
                 return Ok(Built { engine: Engine::Nextest(Box::new(nextest)), fingerprint: None });
             }
         };
-        let settings = selection.build_settings(kind);
+        let settings = [selection.build_settings(kind), selection.config.clone()].concat();
         let engine = match kind {
             RunnerKind::Nextest => {
                 Engine::Nextest(Box::new(Nextest::build(workspace, selection.clone(), extra)?))
             }
-            RunnerKind::Libtest => {
-                Engine::Libtest(Box::new(Libtest::build(workspace, &selection, extra, &toolchain)?))
-            }
+            RunnerKind::Libtest => Engine::Libtest(Box::new(Libtest::build(
+                workspace, &selection, &extra, &toolchain,
+            )?)),
         };
         let target = toolchain.target(selection.target.as_deref());
         let flags = toolchain.config.rustflags(target).ok().flatten().map(|flags| flags.flags);

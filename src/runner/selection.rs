@@ -1,9 +1,10 @@
 //! The arguments that choose and build tests, and how each runner spells them.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::nextest;
 use crate::model::Secrets;
+use crate::workspace::Cargo;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum RunnerKind {
@@ -69,8 +70,20 @@ pub struct Selection {
     pub target: Option<String>,
     #[arg(long, hide = true)]
     pub target_dir: Option<String>,
-    #[arg(long, hide = true, alias = "jobs", allow_negative_numbers = true)]
+    #[arg(long, hide = true, allow_negative_numbers = true)]
     pub build_jobs: Option<String>,
+    /// To nextest, the same as `--test-threads`; to cargo, the same as `--build-jobs`.
+    #[arg(
+        id = "runner_jobs",
+        short = 'j',
+        long = "jobs",
+        hide = true,
+        allow_negative_numbers = true
+    )]
+    pub jobs: Option<String>,
+    /// The most tests to run at one time
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub test_threads: Option<String>,
     #[arg(long, hide = true)]
     pub locked: bool,
     #[arg(long, hide = true)]
@@ -87,10 +100,10 @@ pub struct Selection {
     pub future_incompat_report: bool,
     #[arg(long, hide = true)]
     pub timings: bool,
-    #[arg(long, hide = true)]
-    pub cargo_quiet: bool,
-    #[arg(long, hide = true)]
-    pub cargo_verbose: bool,
+    #[arg(long, hide = true, action = clap::ArgAction::Count)]
+    pub cargo_quiet: u8,
+    #[arg(long, hide = true, action = clap::ArgAction::Count)]
+    pub cargo_verbose: u8,
 
     /// A nextest filterset
     #[arg(short = 'E', long, value_name = "EXPR", alias = "filter-expr")]
@@ -149,6 +162,11 @@ impl Flags {
         self
     }
 
+    fn repeated(mut self, flag: &str, times: u8) -> Self {
+        self.0.extend(std::iter::repeat_n(flag.to_owned(), times.into()));
+        self
+    }
+
     pub fn values<V: ToString>(mut self, flag: &str, values: impl IntoIterator<Item = V>) -> Self {
         self.0.extend(values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]));
         self
@@ -163,6 +181,27 @@ impl Selection {
         } else {
             RunnerKind::Libtest
         })
+    }
+
+    /// The same selection, with `-j` as the option that it stands for.
+    pub(super) fn without_jobs(&self) -> Self {
+        let mut selection = self.clone();
+        let meant = match self.runner_kind() {
+            RunnerKind::Nextest => &mut selection.test_threads,
+            RunnerKind::Libtest => &mut selection.build_jobs,
+        };
+        *meant = meant.take().or(selection.jobs.take());
+        selection
+    }
+
+    /// The same way to build, for every test binary of the packages that are then named.
+    pub fn for_every_target(&self) -> Self {
+        let mut all = self.clone();
+        for names in [&mut all.test, &mut all.bin, &mut all.example, &mut all.bench] {
+            names.clear();
+        }
+        (all.lib, all.tests, all.bins, all.examples, all.benches) = Default::default();
+        Self { exclude: Vec::new(), filterset: Vec::new(), ..all }
     }
 
     /// Whether `cargo test` would be the runner, and would run the doctests.
@@ -223,8 +262,8 @@ impl Selection {
             .switch("--ignore-rust-version", self.ignore_rust_version)
             .switch("--future-incompat-report", self.future_incompat_report)
             .switch("--timings", self.timings)
-            .switch("--cargo-quiet", self.cargo_quiet)
-            .switch("--cargo-verbose", self.cargo_verbose)
+            .repeated("--cargo-quiet", self.cargo_quiet)
+            .repeated("--cargo-verbose", self.cargo_verbose)
             .0
     }
 
@@ -235,7 +274,9 @@ impl Selection {
             "--build-jobs" => "--jobs".into(),
             _ => flag,
         };
-        self.package_flags(kind).into_iter().map(respell).collect()
+        // Cargo takes `--quiet` only once.
+        let once = Self { cargo_quiet: self.cargo_quiet.min(1), ..self.clone() };
+        once.package_flags(kind).into_iter().map(respell).collect()
     }
 
     pub(super) fn target_flags(&self) -> Vec<String> {
@@ -273,14 +314,46 @@ impl Selection {
         let runner = (self.runner == Some(RunnerKind::Libtest)).then_some("libtest");
         // This is shown and stored, and a setting may hand the tests a secret.
         let config = self.config.iter().map(|setting| Secrets::of_process().mask(setting).into());
-        let masked = Self { config: config.collect(), ..self.clone() };
-        Flags([masked.package_flags(RunnerKind::Nextest), self.target_flags()].concat())
+        let mut replay = Self { config: config.collect(), ..self.without_jobs() };
+        if !Cargo::is_at_root() {
+            replay.make_paths_absolute();
+        }
+        Flags([replay.package_flags(RunnerKind::Nextest), replay.target_flags()].concat())
             .values("--runner", runner)
-            .values("--profile", &self.profile)
-            .values("--config-file", &self.config_file)
-            .values("--archive-file", &self.archive_file)
-            .values("--workspace-remap", &self.workspace_remap)
+            .values("--profile", &replay.profile)
+            .values("--test-threads", &replay.test_threads)
+            .values("--config-file", &replay.config_file)
+            .values("--tool-config-file", &replay.tool_config_file)
+            .switch("--override-version-check", replay.override_version_check)
+            .values("--archive-file", &replay.archive_file)
+            .values("--archive-format", &replay.archive_format)
+            .values("--cargo-metadata", &replay.cargo_metadata)
+            .values("--binaries-metadata", &replay.binaries_metadata)
+            .values("--workspace-remap", &replay.workspace_remap)
+            .values("--target-dir-remap", &replay.target_dir_remap)
+            .values("--build-dir-remap", &replay.build_dir_remap)
             .0
+    }
+
+    /// A replay starts at the workspace's root, where a relative path would mean another file.
+    fn make_paths_absolute(&mut self) {
+        let absolute = |path: &str| camino::absolute_utf8(path).unwrap_or_else(|_| path.into());
+        let paths = [
+            &mut self.config_file,
+            &mut self.archive_file,
+            &mut self.cargo_metadata,
+            &mut self.binaries_metadata,
+            &mut self.workspace_remap,
+            &mut self.target_dir_remap,
+            &mut self.build_dir_remap,
+        ];
+        for path in paths.into_iter().flatten() {
+            *path = absolute(path.as_str());
+        }
+        let files = self.config.iter_mut().filter(|setting| Utf8Path::new(setting).is_file());
+        for path in files.chain(&mut self.target_dir) {
+            *path = absolute(path).into();
+        }
     }
 }
 

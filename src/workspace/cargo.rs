@@ -46,12 +46,13 @@ impl Cargo {
     /// folder for as long as nothing that it follows from changes.
     pub fn graph(self, platform: &str, flags: &[String]) -> Result<Self> {
         let Metadata { workspace_root: root, target_directory: target, .. } = &self.metadata;
+        // The graph is the same from every member's folder.
+        let members = self.json_for(None, None)?;
         let key = || {
             let read = |name| std::fs::read(root.join(name)).unwrap_or_default();
             let files = ["Cargo.toml", "Cargo.lock", ".cargo/config.toml"].map(read);
             let words = flags.iter().map(String::as_bytes).chain([platform.as_bytes()]);
-            Fingerprint::of(words.chain(files.iter().chain([&self.json]).map(Vec::as_slice)))
-                .bytes()
+            Fingerprint::of(words.chain(files.iter().chain([&members]).map(Vec::as_slice))).bytes()
         };
         let file = (!self.has_outside_path()).then(|| target.join("cargo-flaky/graph"));
         let kept = file.as_ref().and_then(|file| std::fs::read(file).ok());
@@ -111,11 +112,21 @@ impl Cargo {
         Ok(members.find(|member| is_here(&member.manifest_path)))
     }
 
-    /// [`Self::json`], with `member` or else nothing as the default members.
-    pub fn json_with_default(&self, member: Option<&Package>) -> Result<Vec<u8>> {
+    /// [`Self::json`] as for one call of cargo: with `member` or else nothing as the default members,
+    /// and with the value of `--target-dir`.
+    pub fn json_for(&self, member: Option<&Package>, target_dir: Option<&str>) -> Result<Vec<u8>> {
         let ids = to_raw_value(&Vec::from_iter(member.map(|member| &member.id)))?;
+        let moved = target_dir.map(|dir| anyhow::Ok(to_raw_value(&current_dir()?.join(dir))?));
+        let moved = moved.transpose()?;
         let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(&self.json)?;
         fields.insert("workspace_default_members", &ids);
+        if let Some(dir) = &moved {
+            fields.insert("target_directory", dir);
+            // Unless the settings name another, the build folder is the target folder.
+            if self.metadata.build_directory.as_ref() == Some(&self.metadata.target_directory) {
+                fields.insert("build_directory", dir);
+            }
+        }
         Ok(serde_json::to_vec(&fields)?)
     }
 
@@ -158,6 +169,29 @@ impl Cargo {
             _ => RustTestBinaryKind::LIB,
         };
         RustBinaryId::from_parts(&package.name, &kind, &target.name).to_string()
+    }
+
+    /// False for `harness = false`, which cargo's metadata does not tell.
+    pub fn has_harness(package: &Package, target: &Target) -> Result<bool> {
+        let manifest: toml::Table =
+            files::read_text(&package.manifest_path)?.unwrap_or_default().parse()?;
+        let kinds = [TargetKind::Test, TargetKind::Bin, TargetKind::Bench, TargetKind::Example];
+        let is_named = |section: &&toml::Value| {
+            section.get("name").and_then(toml::Value::as_str) == Some(&target.name)
+        };
+        let section = match kinds.iter().find(|kind| target.kind.contains(kind)) {
+            Some(kind) => manifest
+                .get(&kind.to_string())
+                .and_then(|all| all.as_array()?.iter().find(is_named)),
+            None => manifest.get("lib"),
+        };
+        Ok(section.and_then(|section| section.get("harness")?.as_bool()).unwrap_or(true))
+    }
+
+    /// Whether the current folder is a workspace's root, without asking cargo.
+    pub fn is_at_root() -> bool {
+        current_dir()
+            .is_ok_and(|here| here.join("Cargo.toml").is_file() && root_above(&here) == here)
     }
 
     /// Every target of every member.

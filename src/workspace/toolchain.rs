@@ -48,13 +48,6 @@ impl Toolchain {
         Command::new(chosen.unwrap_or_else(|| "rustc".into()))
     }
 
-    /// The folder of the standard library for `target`.
-    pub fn std_dir(&self, target: &str) -> Result<String> {
-        let mut rustc = self.rustc();
-        rustc.args(["--print", "target-libdir", "--target", target]);
-        Ok(Job::new(rustc).text()?.trim().to_owned())
-    }
-
     pub fn host(&self) -> &str {
         self.version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default()
     }

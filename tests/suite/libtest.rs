@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::run::WOBBLY;
-use crate::support::{Project, entry};
+use crate::support::{Project, Ran, entry};
 
 #[track_caller]
 fn run(project: &Project, args: &[&str], code: i32) -> Value {
@@ -126,8 +126,7 @@ fn it_is_the_runner_where_nextest_is_missing() {
             let _ = std::os::unix::fs::symlink(program.path(), bin.join(program.file_name()));
         }
     }
-    let without =
-        |args: &[&str]| crate::support::Ran::from(project.flaky_command(args).env("PATH", &bin));
+    let without = |args: &[&str]| Ran::from(project.flaky_command(args).env("PATH", &bin));
     without(&["run"]).exits(0).says("running 3 tests").says("1 flaky");
     without(&["run", "-E", "all()"]).exits(2).says("-E needs nextest");
     without(&["run", "--runner", "nextest"]).exits(3).says("cargo install cargo-nextest");
@@ -174,4 +173,81 @@ fn a_selected_package_outside_the_workspace_is_refused() {
     project
         .write("Cargo.toml", project.read("Cargo.toml") + "[dependencies]\ndep.path = '../dep'\n");
     project.flaky(&["run", "--runner=libtest", "-p=shop", "-p=dep"]).exits(2).says("no member");
+}
+
+/// A harness that prints what libtest-mimic does, for the tests `[json] reads` and `[yaml] reads`.
+const MIMIC: &str = r#"fn main() {
+    let has = |word: &str| std::env::args().any(|arg| arg == word);
+    let mut names = vec!["[json] reads", "[yaml] reads"];
+    names.retain(|name| !has("--ignored") && (!has("--exact") || has(name)));
+    if has("--list") {
+        return names.iter().for_each(|name| println!("{name}: test"));
+    }
+    let fails = names.contains(&"[yaml] reads") && attempt("yaml") % 3 != 0;
+    println!("\nrunning {} tests", names.len());
+    for name in &names {
+        let verdict = if fails && name.contains("yaml") { "FAILED" } else { "ok" };
+        println!("test {}   ... {verdict}", name.replace(' ', "   "));
+    }
+    if fails {
+        println!("\nfailures:\n\n---- reads ----\nno header in line 1\n\n\nfailures:\n    reads");
+    }
+    let (passed, failed) = (names.len() - fails as usize, fails as usize);
+    println!("\ntest result: ok. {passed} passed; {failed} failed; 0 ignored; 0 measured; 0 filtered out");
+    std::process::exit(101 * failed as i32)
+}"#;
+
+#[test]
+fn a_mimicked_test_keeps_its_kind_and_its_error_under_both_runners() {
+    let project = Project::cargo("");
+    let own = "[[test]]\nname = 'files'\nharness = false\n";
+    project.write("Cargo.toml", project.read("Cargo.toml") + own);
+    project.source("tests/files.rs", MIMIC);
+    for runner in ["--runner=libtest", "--runner=nextest"] {
+        let run = project.json(&["run", runner, "--no-record"], 0);
+        assert_eq!((&run["counts"]["passed"], &run["counts"]["flaky"]), (&json!(1), &json!(1)));
+        assert_eq!(entry(&run, "[yaml] reads")["message"], "no header in line 1", "{runner}");
+    }
+}
+
+#[test]
+fn a_failing_doctest_is_red_under_a_quiet_cargo() {
+    let project = Project::cargo("/// ```\n/// panic!();\n/// ```\npub fn f() {}");
+    let run = run(&project, &["--doc", "--cargo-quiet"], 1);
+    assert_eq!(entry(&run, "src/lib.rs - f")["suite"], "shop::doc/tests");
+}
+
+/// The test notes our size, as the nearest `cargo-flaky` above it, once it has printed 150 MB.
+#[cfg(target_os = "linux")]
+#[test]
+fn long_output_is_not_kept_and_a_counterexample_within_it_is_seen() {
+    let project = Project::cargo(
+        r#"struct Loud;
+        impl Drop for Loud { fn drop(&mut self) {
+            let line = "x".repeat(9999) + "\n";
+            (0..7500).for_each(|_| eprint!("{line}"));
+            let mut status = std::fs::read_to_string("/proc/self/status").unwrap();
+            while !status.starts_with("Name:\tcargo-flaky\n") {
+                let parent = status.split("PPid:\t").nth(1).unwrap().lines().next().unwrap();
+                status = std::fs::read_to_string(format!("/proc/{parent}/status")).unwrap();
+            }
+            std::fs::write(state("status"), status).unwrap();
+        } }
+        #[test] fn holds() {
+            if std::fs::remove_file(state("wrong")).is_ok() {
+                drop(Loud);
+                let _later = Loud;
+                panic!("Test failed.\nminimal failing input: n = 3");
+            }
+        }"#,
+    );
+    for runner in ["--runner=libtest", "--runner=nextest"] {
+        project.switch("wrong", true);
+        let mut command = project.flaky_command(&["run", "--json", "--no-capture", runner]);
+        let run = Ran::from(command.stderr(std::process::Stdio::null())).exits(1).json();
+        assert!(entry(&run, "holds")["why"].to_string().contains("property test"), "{run:#}");
+        let status = project.read("../state/status");
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        assert!(peak.parse::<u64>().unwrap() < 100_000, "{runner}: {peak} kB");
+    }
 }

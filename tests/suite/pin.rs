@@ -87,3 +87,25 @@ fn settings_saved_as_utf_16_are_read_and_a_mistyped_key_is_an_error() {
     project.write(SETTINGS, "auto_quarantine = false\n");
     project.flaky(&["status"]).exits(2).says("auto_quarantine").says("`auto-quarantine`");
 }
+
+#[test]
+fn a_skip_builds_only_the_packages_that_may_hold_a_namesake() {
+    let project = Project::empty();
+    project.write("Cargo.toml", "[workspace]\nmembers = ['a', 'b', 'broken']\nresolver = '3'\n");
+    let sources = [
+        ("a", "#[test] fn lone() {} #[test] fn shared() {}"),
+        ("b", "#[test] fn shared() {}"),
+        ("broken", "does not compile"),
+    ];
+    for (name, source) in sources {
+        let manifest = format!("[package]\nname = '{name}'\nedition = '2024'\n");
+        project.write(format!("{name}/Cargo.toml"), manifest);
+        project.write(format!("{name}/src/lib.rs"), source);
+    }
+    project.flaky(&["status", "lone"]).exits(2).says("no test matches");
+    assert!(!project.root.join("target").exists());
+
+    let skip = |name| project.flaky(&["pin", name, "--skip", "-p", "a"]).exits(0).says("skips 1");
+    skip("lone").never_says("Compiling b");
+    skip("shared").says("retried, not skipped");
+}

@@ -133,3 +133,21 @@ fn a_filterset_that_we_write_matches_exactly_its_tests() {
         .collect();
     assert_eq!(matched, wanted);
 }
+
+#[test]
+fn under_run_today_s_pins_decide_what_is_skipped() {
+    let project = Project::cargo("#[test] fn smoke() { panic!() } #[test] fn other() {}");
+    project.write(NEXTEST, "[profile.default]\ndefault-filter = 'not test(left_out)'\n");
+    project.flaky(&["pin", "smoke", "--skip", "--until", "2999-01-01"]).exits(0);
+    let failed =
+        |code| project.json(&["run", "-P", "quarantine"], code)["counts"]["failed"].clone();
+    assert_eq!(failed(0), 0);
+
+    project.write(
+        "tests/api.rs",
+        "#[test] fn smoke() { panic!() } #[test] fn left_out() { panic!() }",
+    );
+    assert_eq!(failed(1), 1);
+    project.write(".config/flaky.toml", project.read(".config/flaky.toml").replace("2999", "2001"));
+    assert_eq!(failed(1), 2);
+}

@@ -4,6 +4,7 @@ pub mod cargo_test;
 pub mod libtest_json;
 pub mod nextest_json;
 pub mod nextest_text;
+mod printed;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -130,7 +131,22 @@ pub fn name_doctests(tests: &mut [TestResult]) {
 /// Reads a Rust test's output the same way under every runner, so that it has one signature.
 pub fn failure(kind: FailureKind, output: &str, fallback: &str) -> Failure {
     let note = output.lines().rfind(|line| line.starts_with("note: test did not panic"));
-    Failure::from_rust_output(kind, output, note.unwrap_or(fallback))
+    let returned = mimic_message(output);
+    Failure::from_rust_output(kind, output, note.or(returned).unwrap_or(fallback))
+}
+
+/// The name in `---- NAME ----`, which opens a failure under libtest-mimic and datatest-stable.
+fn mimic_header(line: &str) -> Option<&str> {
+    let name = line.strip_prefix("---- ")?.strip_suffix(" ----")?;
+    Some(name).filter(|name| !name.ends_with(" stdout") && !name.ends_with(" stderr"))
+}
+
+/// The error that a test returned under one of those harnesses.
+fn mimic_message(output: &str) -> Option<&str> {
+    let (_, report) = output.split_once("\nfailures:\n\n")?;
+    let (header, rest) = report.split_once('\n')?;
+    mimic_header(header)?;
+    Some(rest.split_once("\nfailures:\n").map_or(rest, |(message, _)| message).trim())
 }
 
 /// What cargo prints between the binaries.

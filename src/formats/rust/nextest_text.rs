@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::printed::Printed;
 use super::{TIMED_OUT, build_failure};
 use crate::formats::collect::{Collector, IMPLIED_ATTEMPTS, Repeat, Totals, attempt};
-use crate::formats::input::Excerpt;
 use crate::formats::log::Log;
 use crate::formats::scan;
 use crate::model::{Attempt, Failure, FailureKind, Outcome, TestId, TestResult};
@@ -76,7 +76,7 @@ struct Run {
     /// Newer versions number their results, which what a test prints will hardly imitate.
     numbered: bool,
     capture: Capture,
-    output: Excerpt,
+    output: Printed,
     /// The failed attempt that `output` belongs to.
     speaker: Option<(usize, usize, FailureKind)>,
 }
@@ -90,7 +90,7 @@ impl Run {
             self.status(&status, out);
         } else if let Some(capture) = capture_heading(line) {
             self.capture = capture;
-            self.output.push(b"\n");
+            self.output.push_line("");
         } else if let Some(counts) = summary(line) {
             self.end_output(out);
             self.summarise(counts, out);

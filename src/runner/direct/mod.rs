@@ -5,17 +5,16 @@ mod launches;
 mod scripts;
 mod terms;
 
-use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
 
-use super::libtest::Launch;
-use super::{Built, Engine, Listed, Selection};
+use super::{Built, Engine, Launch, Listed, Selection};
 use crate::model::{Fingerprint, Problem, TestId};
 use crate::workspace::Workspace;
+use launches::Launches;
 use scripts::Scripts;
 use terms::Terms;
 
@@ -25,10 +24,9 @@ pub struct Direct {
     pub fingerprint: Option<Fingerprint>,
     pub root: Utf8PathBuf,
     engine: Engine,
-    launches: BTreeMap<String, Launch>,
+    launches: Launches,
     terms: Terms,
     scripts: Scripts,
-    runs_ignored: bool,
 }
 
 /// How many threads this machine can run at once.
@@ -37,18 +35,15 @@ pub fn cores() -> usize {
 }
 
 impl Direct {
-    pub fn new(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
+    pub fn new(workspace: &Workspace, _selection: &Selection, built: Built) -> Result<Self> {
         let tests = built.tests()?;
         let ids: Vec<_> = tests.iter().map(|test| test.id.clone()).collect();
         let (launches, terms, scripts) = match &built.engine {
-            Engine::Libtest(libtest) => {
-                (libtest.launches.clone(), Terms::default(), Scripts::default())
+            Engine::Libtest(_) => Default::default(),
+            Engine::Nextest(nextest) => {
+                let scripts = Scripts::of(nextest, workspace)?;
+                (Launches::new(&ids, &scripts, workspace)?, Terms::of(nextest, &ids)?, scripts)
             }
-            Engine::Nextest(nextest) => (
-                launches::as_nextest(nextest, workspace)?,
-                Terms::of(nextest, &ids)?,
-                Scripts::of(nextest, workspace)?,
-            ),
         };
         Ok(Self {
             tests,
@@ -58,7 +53,6 @@ impl Direct {
             launches,
             terms,
             scripts,
-            runs_ignored: selection.run_ignored.is_some(),
         })
     }
 
@@ -89,18 +83,23 @@ impl Direct {
         Ok(tests)
     }
 
+    /// How the user's runner starts the binary of `test`.
     pub fn launch(&self, test: &TestId) -> Result<&Launch, Problem> {
-        self.listed(test).and_then(|_| self.launches.get(&*test.suite)).ok_or_else(|| {
+        self.listed(test).ok_or_else(|| {
             Problem::usage(format!("`{test}` is not among the tests that were built"))
                 .help("choose its package, target and features as for `cargo test`")
-        })
+        })?;
+        match &self.engine {
+            Engine::Nextest(nextest) => self.launches.of(test, &self.scripts, nextest),
+            Engine::Libtest(libtest) => Ok(&libtest.launches[&*test.suite]),
+        }
     }
 
     /// The command that runs `test`, in one process with `others` of its binary. The setup scripts
     /// that they need are run first, once. Commands that run at one time need different slots.
     pub fn command(&self, test: &TestId, others: &[TestId], slot: usize) -> Result<Command> {
         let launch = self.launch(test)?;
-        let mut command = self.scripts.wrapped(test, launch);
+        let mut command = launch.command();
         let all = || others.iter().chain([test]);
         for test in all() {
             command.envs(self.scripts.exports(test, launch)?);
@@ -132,8 +131,12 @@ impl Direct {
         command.arg("--exact").args(all().map(|test| &*test.name));
         // In a shared process, only libtest's capture tells whose output is whose.
         command.args(others.is_empty().then_some("--nocapture"));
-        let passed_over = |test| self.listed(test).is_none_or(|listed| !listed.selected);
-        command.args((self.runs_ignored || all().any(passed_over)).then_some("--include-ignored"));
+        if all().any(|test| self.listed(test).is_some_and(|listed| listed.ignored)) {
+            command.arg(if others.is_empty() { "--ignored" } else { "--include-ignored" });
+        }
+        if let Engine::Libtest(libtest) = &self.engine {
+            command.args(libtest.direct_options());
+        }
         command.args(self.terms.extra_args(test));
         Ok(command)
     }
@@ -150,27 +153,40 @@ impl Direct {
 
     /// The most copies of the test that the user's settings would run at one time.
     pub fn most_copies(&self, test: &TestId) -> usize {
-        self.terms.most_copies(test)
+        self.terms.most_copies(test).min(self.harness_threads(test))
     }
 
-    /// Whether those settings would ever run the two at one time.
+    /// Whether those settings would ever run the two at one time, each in a process of its own.
     pub fn may_overlap(&self, a: &TestId, b: &TestId) -> bool {
         // `cargo test` runs one binary at a time, so its tests meet only in one process.
-        matches!(self.engine, Engine::Nextest(_)) && self.terms.may_overlap(a, b)
+        matches!(self.engine, Engine::Nextest(_))
+            && self.terms.may_overlap(a, b)
+            && self.harness_threads(a) > 1
     }
 
     /// The most tests that those settings would run at one time in the process of `test`.
     pub fn most_threads(&self, test: &TestId) -> usize {
-        let name = std::ffi::OsStr::new("RUST_TEST_THREADS");
-        let own = self.launches.get(&*test.suite).and_then(|launch| launch.env.get(name).cloned());
-        let given = own.or_else(|| std::env::var_os(name));
-        given.and_then(|threads| threads.to_str()?.parse().ok()).unwrap_or(usize::MAX)
+        self.most_copies(test)
+    }
+
+    /// The limit that the user gave libtest. nextest pays it no heed, but whoever set it has tests
+    /// that must not meet, and may never have run them under nextest.
+    fn harness_threads(&self, test: &TestId) -> usize {
+        let given = match &self.engine {
+            Engine::Libtest(libtest) => libtest.test_threads(&test.suite),
+            Engine::Nextest(_) => self.launch(test).map_or(Some(1), Launch::test_threads),
+        };
+        given.map_or(usize::MAX, |threads| threads.max(1))
     }
 
     /// Whether `other` could run in the process of `test`, on its own terms.
     pub fn may_share_process(&self, test: &TestId, other: &TestId) -> bool {
+        let has_harness = match &self.engine {
+            Engine::Nextest(_) => self.launches.has_harness(&test.suite),
+            Engine::Libtest(_) => self.launch(test).is_ok_and(|launch| launch.harness),
+        };
         test.suite == other.suite
-            && self.launches.get(&*test.suite).is_some_and(|launch| launch.harness)
+            && has_harness
             && self.scripts.wrapper(test) == self.scripts.wrapper(other)
             && self.terms.extra_args(test).is_empty()
             && self.terms.extra_args(other).is_empty()

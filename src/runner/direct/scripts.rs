@@ -1,7 +1,8 @@
-//! nextest's setup scripts and wrapper scripts.
+//! nextest's setup scripts, which we run ourselves so that each runs once, and which tests share
+//! a wrapper script.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use toml::Value;
 use super::terms;
 use crate::model::{Problem, TestId};
 use crate::process::{self, Ending, Job, Stream, console, interrupt};
-use crate::runner::libtest::Launch;
+use crate::runner::Launch;
 use crate::runner::nextest::Nextest;
 use crate::workspace::Workspace;
 
@@ -25,7 +26,6 @@ pub struct Scripts {
     root: Utf8PathBuf,
     /// In the order of their definition, which is the order in which nextest runs them.
     setups: Vec<Setup>,
-    wrappers: BTreeMap<String, Wrapper>,
     wrapped: BTreeMap<TestId, String>,
 }
 
@@ -41,12 +41,6 @@ struct Setup {
     tests: HashSet<TestId>,
     /// `None` until it has run.
     exports: Mutex<Option<Variables>>,
-}
-
-struct Wrapper {
-    script: Script,
-    /// How it combines with cargo's target runner.
-    target_runner: String,
 }
 
 impl Script {
@@ -85,28 +79,21 @@ fn strings(value: Option<&Value>) -> Vec<&str> {
 
 impl Scripts {
     pub fn of(nextest: &Nextest, workspace: &Workspace) -> Result<Self> {
-        let table = &nextest.config.table;
-        let defined = |kind: &str| table.get("scripts").and_then(|all| all.get(kind)?.as_table());
-        let target_dir = &nextest.summary.rust_build_meta.target_directory;
-        let script = |definition| Script::of(definition, &workspace.root, target_dir);
-
+        let script = |definition| Script::of(definition, &workspace.root, &nextest.target_dir);
         // `[script.NAME]` is the older spelling of `[scripts.setup.NAME]`.
-        let setups = defined("setup").or_else(|| table.get("script")?.as_table());
-        let setups = setups.into_iter().flatten().map(|(name, definition)| Setup {
+        let config = &nextest.config;
+        let setups =
+            config.definitions(&["scripts", "setup"]).chain(config.definitions(&["script"]));
+        let setups = setups.map(|(name, definition)| Setup {
             name: name.clone(),
             script: script(definition),
             timeout: definition.get("slow-timeout").and_then(terms::termination),
             tests: HashSet::default(),
             exports: Mutex::default(),
         });
-        let wrappers = defined("wrapper").into_iter().flatten().map(|(name, definition)| {
-            let target_runner = strings(definition.get("target-runner")).concat();
-            (name.clone(), Wrapper { script: script(definition), target_runner })
-        });
         let mut scripts = Self {
             root: workspace.root.clone(),
             setups: setups.collect(),
-            wrappers: wrappers.collect(),
             wrapped: BTreeMap::new(),
         };
         for rule in nextest.rules("scripts") {
@@ -129,23 +116,6 @@ impl Scripts {
         self.wrapped.get(test)
     }
 
-    /// The test's binary within its wrapper and the target runner.
-    pub fn wrapped(&self, test: &TestId, launch: &Launch) -> Command {
-        let Some(wrapper) = self.wrapper(test).and_then(|name| self.wrappers.get(name)) else {
-            return launch.command();
-        };
-        let (words, runner) = (&wrapper.script.words[..], &launch.runner[..]);
-        let runner = match wrapper.target_runner.as_str() {
-            "overrides-wrapper" if !runner.is_empty() => return launch.command(),
-            "within-wrapper" => [words, runner].concat(),
-            "around-wrapper" => [runner, words].concat(),
-            _ => words.to_vec(),
-        };
-        let mut command = Launch { runner, ..launch.clone() }.command();
-        command.envs(wrapper.script.env.iter().cloned());
-        command
-    }
-
     /// What the test's setup scripts exported. Each runs when it is first needed.
     pub fn exports(&self, test: &TestId, launch: &Launch) -> Result<Variables> {
         let mut all = Vec::new();
@@ -160,6 +130,19 @@ impl Scripts {
     }
 }
 
+/// Whether nextest sets this variable for a test, and not for a script.
+fn describes_test(name: &OsStr) -> bool {
+    const STARTS: [&str; 6] = [
+        "CARGO_PKG_",
+        "CARGO_MANIFEST_",
+        "OUT_DIR",
+        "NEXTEST_ATTEMPT",
+        "NEXTEST_BINARY_ID",
+        "NEXTEST_TEST_NAME",
+    ];
+    STARTS.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
+
 impl Setup {
     fn run(&self, root: &Utf8Path, launch: &Launch) -> Result<Variables> {
         console::progress("Setup", &self.name);
@@ -167,7 +150,7 @@ impl Setup {
         let mut command = Command::new(self.script.words.first().cloned().unwrap_or_default());
         command.args(self.script.words.iter().skip(1)).current_dir(root);
         command
-            .envs(&launch.env)
+            .envs(launch.env.iter().filter(|(name, _)| !describes_test(name)))
             .envs(self.script.env.iter().cloned())
             .env("NEXTEST_ENV", exported.path());
         // In the foreground, a server that the script starts outlives it, as under nextest.

@@ -32,8 +32,12 @@ fn threads(number: i64) -> usize {
 }
 
 pub fn test_threads(nextest: &Nextest) -> Option<usize> {
-    let variable = std::env::var("NEXTEST_TEST_THREADS").ok().and_then(|text| text.parse().ok());
-    variable.or_else(|| nextest.config.value(&["test-threads"])?.as_integer()).map(threads)
+    let given = nextest.given_threads().map(str::to_owned);
+    match given.or_else(|| std::env::var("NEXTEST_TEST_THREADS").ok()) {
+        // The one word that it can be is `num-cpus`.
+        Some(given) => given.parse().ok().map(threads),
+        None => nextest.config.value(&["test-threads"])?.as_integer().map(threads),
+    }
 }
 
 /// A duration as nextest's settings spell it.
@@ -53,17 +57,13 @@ impl Terms {
             let values = nextest.setting(key, tests)?.into_iter();
             Ok(values.map(|(test, value)| (test, value.clone())).collect())
         };
-        let groups = nextest.config.table.get("test-groups").and_then(Value::as_table);
+        let groups = nextest.config.definitions(&["test-groups"]);
         let size = |group: &Value| {
             group.get("max-threads").and_then(Value::as_integer).map_or_else(cores, threads)
         };
         Ok(Self {
             test_threads: test_threads(nextest),
-            group_sizes: groups
-                .into_iter()
-                .flatten()
-                .map(|(name, group)| (name.clone(), size(group)))
-                .collect(),
+            group_sizes: groups.map(|(name, group)| (name.clone(), size(group))).collect(),
             groups: setting("test-group")?,
             threads_required: setting("threads-required")?,
             timeouts: setting("slow-timeout")?,

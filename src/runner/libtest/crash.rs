@@ -47,7 +47,7 @@ impl Libtest {
             results.tests.extend(again.tests);
         }
         if !has_crash(&results) {
-            self.blame_those_in_flight(&suspects, &finished, &mut results);
+            self.blame_those_in_flight(suite, &suspects, &finished, &mut results);
         }
         let status = process::describe(finished.status);
         results.incomplete = (!has_crash(&results))
@@ -60,22 +60,14 @@ impl Libtest {
     /// order of its list, so those are the first unfinished ones, one for each thread.
     fn blame_those_in_flight(
         &self,
+        suite: &str,
         unfinished: &[TestId],
         finished: &Finished,
         results: &mut Results,
     ) {
-        let given = self
-            .options
-            .iter()
-            .rfind(|(flag, _)| flag == "--test-threads")
-            .and_then(|(_, value)| value.clone());
-        let threads = given
-            .or_else(|| std::env::var("RUST_TEST_THREADS").ok())
-            .and_then(|threads| threads.parse().ok());
-        let shuffled = self.options.iter().any(|(flag, _)| flag.starts_with("--shuffle"));
-        let threads = threads.or(std::thread::available_parallelism().ok()).filter(|_| !shuffled);
-        let in_flight =
-            &unfinished[..threads.map_or(usize::MAX, std::num::NonZero::get).min(unfinished.len())];
+        let cores = std::thread::available_parallelism().ok().map(usize::from);
+        let threads = self.test_threads(suite).or(cores).filter(|_| !self.arguments.shuffles());
+        let in_flight = &unfinished[..threads.unwrap_or(usize::MAX).min(unfinished.len())];
         for test in
             results.tests.iter_mut().filter(|test| test.ran() && in_flight.contains(&test.id))
         {

@@ -1,44 +1,38 @@
 //! Plain libtest as the runner: cargo builds, and we start each binary and read what it prints.
 
+mod arguments;
+mod build;
 mod crash;
-pub mod launch;
+mod target_runner;
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::process::Command;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use camino::Utf8Path;
+use foldhash::HashSet;
 
-pub use launch::Launch;
+pub(super) use arguments::{Arguments, colours};
 
-use super::extra::words;
-use super::{
-    Binary, Extra, Listed, Plan, Rerun, Runner, RunnerKind, Selection, built, colour_flag, set_temp,
-};
-use crate::formats::{self, Format};
+pub use super::Launch;
+use super::extra::{NO_CAPTURE, RUN_IGNORED, TEST_THREADS};
+use super::{Binary, Extra, Listed, Plan, Rerun, Runner, Selection, output, set_temp};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, Problem, Results, TestId, TestResult};
-use crate::process::{self, Finished, Job, Stream, alongside, console, interrupt};
-use crate::workspace::{Toolchain, Workspace, cargo_command};
+use crate::process::{self, Finished, Job, Stream, console};
+use crate::workspace::{Toolchain, Workspace};
 
 /// The name under which a binary without libtest's harness counts as one test.
 const WHOLE_BINARY: &str = "main";
 /// The exit code of libtest, and of cargo, when a test has failed.
 const TESTS_FAILED: i32 = 101;
-/// Options before `--` that nextest users type, and that mean the same to libtest.
-const HARNESS_OPTIONS: [&str; 3] = ["--test-threads", "--no-capture", "--nocapture"];
-/// We read the default format, and choose the colours.
-const OUTPUT_OPTIONS: [&str; 4] = ["--format", "--color", "-q", "--quiet"];
-const FILTER_OPTIONS: [&str; 2] = ["--skip", "--exact"];
 
 pub struct Libtest {
+    /// In the order in which they run.
     pub binaries: Vec<Binary>,
     /// By suite.
     pub launches: BTreeMap<String, Launch>,
-    /// The user's arguments for the binaries: those that filter by name, and the rest.
-    filters: Vec<String>,
-    options: Vec<(String, Option<String>)>,
+    sources: BTreeMap<Arc<str>, String>,
+    arguments: Arguments,
     skipped: Vec<TestId>,
     /// The tests that the main pass ran, by suite.
     ran: BTreeMap<Arc<str>, Vec<TestId>>,
@@ -53,75 +47,30 @@ enum Which<'a> {
     OneByOne(&'a [TestId], Option<&'a Utf8Path>),
 }
 
-/// The arguments that go to test binaries: the name filters, and the other options.
-pub(super) fn harness_args(
-    selection: &Selection,
-    extra: &Extra,
-) -> (Vec<String>, Vec<(String, Option<String>)>) {
-    let moved = extra.options.iter().filter(|(flag, _)| HARNESS_OPTIONS.contains(&flag.as_str()));
-    let ignored = match selection.run_ignored.as_deref() {
-        Some("all") => Some("--include-ignored"),
-        Some("only" | "ignored-only") => Some("--ignored"),
-        _ => None,
-    };
-    let (filters, options): (Vec<_>, _) = (extra.harness.iter().chain(moved).cloned())
-        .chain(ignored.map(|flag| (flag.to_owned(), None)))
-        .filter(|(flag, _)| !OUTPUT_OPTIONS.contains(&flag.as_str()))
-        .partition(|(flag, _)| FILTER_OPTIONS.contains(&flag.as_str()));
-    ([words(&filters), extra.names.clone()].concat(), options)
-}
-
-/// Runs `command`, keeps all that it prints, and shows that as it comes if `shown` says where.
-pub(super) fn tee(command: Command, shown: Option<Stream>) -> Result<Finished> {
-    let mut output = Vec::new();
-    let job = Job::new(command).merged().watch(|_, bytes| {
-        output.extend_from_slice(bytes);
-        // Nobody watching is no reason to stop the tests.
-        let _ = match shown {
-            Some(Stream::Out) => {
-                std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush())
-            }
-            Some(Stream::Err) => std::io::stderr().write_all(bytes),
-            None => Ok(()),
-        };
-    });
-    let finished = job.run()?;
-    interrupt::check()?;
-    Ok(Finished { stdout: output, ..finished })
-}
-
 impl Libtest {
     pub(super) fn build(
         workspace: &Workspace,
         selection: &Selection,
-        extra: Extra,
+        extra: &Extra,
         toolchain: &Toolchain,
     ) -> Result<Self> {
-        let mut command = cargo_command();
-        command.args([
-            "test",
-            "--no-run",
-            "--message-format=json-render-diagnostics",
-            colour_flag(),
-        ]);
-        command.args(selection.cargo_flags(RunnerKind::Libtest)).args(selection.target_flags());
-        command.args(words(
-            extra.options.iter().filter(|(flag, _)| !HARNESS_OPTIONS.contains(&flag.as_str())),
-        ));
-        let target = toolchain.target(selection.target.as_deref());
-        let (std_dir, finished) =
-            alongside(|| toolchain.std_dir(target), || Job::new(command).foreground().run());
-        // Cargo's own code for a failed build is 101.
-        let messages = built(finished?, |code| code == 1)?;
-        let cargo = workspace.require_cargo()?;
-        let launches = launch::all(&messages, cargo, toolchain, target, &std_dir?)?;
-        let binary = |(suite, launch): (&String, &Launch)| Binary {
-            suite: suite.as_str().into(),
-            path: launch.binary.clone(),
-        };
-        let (filters, options) = harness_args(selection, &extra);
-        let binaries = launches.iter().map(binary).collect();
-        Ok(Self { binaries, launches, filters, options, skipped: Vec::new(), ran: BTreeMap::new() })
+        let (mut binaries, mut launches, mut sources) =
+            (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for suite in build::suites(workspace.require_cargo()?, selection, extra, toolchain)? {
+            binaries
+                .push(Binary { suite: Arc::clone(&suite.name), path: suite.launch.binary.clone() });
+            launches.insert(suite.name.to_string(), suite.launch);
+            sources.insert(suite.name, suite.source);
+        }
+        let arguments = Arguments::new(selection, extra);
+        Ok(Self {
+            binaries,
+            launches,
+            sources,
+            arguments,
+            skipped: Vec::new(),
+            ran: BTreeMap::new(),
+        })
     }
 
     pub fn tests(&self) -> Result<Vec<Listed>> {
@@ -129,27 +78,32 @@ impl Libtest {
         for Binary { suite, .. } in
             self.binaries.iter().filter(|b| self.launches[&*b.suite].harness)
         {
-            let selected: foldhash::HashSet<_> = self.selected(suite)?.into_iter().collect();
-            let all = self.list(suite, &[])?.into_iter();
-            tests.extend(all.map(|id| Listed { selected: selected.contains(&id), id }));
+            let filtered: HashSet<_> = self.filtered(suite)?.into_iter().collect();
+            let ignored: HashSet<_> =
+                self.list(suite, &["--ignored".into()])?.into_iter().collect();
+            for id in self.list(suite, &[])? {
+                let ignored = ignored.contains(&id);
+                let selected =
+                    filtered.contains(&id) && (!ignored || self.arguments.runs_ignored());
+                tests.push(Listed { id, selected, ignored });
+            }
         }
         Ok(tests)
     }
 
-    /// The tests that the user's arguments would execute.
-    fn selected(&self, suite: &Arc<str>) -> Result<Vec<TestId>> {
-        let mut tests = self.filtered(suite)?;
-        if !self.options.iter().any(|(flag, _)| flag.ends_with("ignored")) {
-            let ignored: foldhash::HashSet<_> =
-                self.list(suite, &["--ignored".into()])?.into_iter().collect();
-            tests.retain(|test| !ignored.contains(test));
-        }
-        Ok(tests)
+    /// The most tests that the user lets `suite` run at one time, if they say.
+    pub(super) fn test_threads(&self, suite: &str) -> Option<usize> {
+        self.arguments.test_threads().or_else(|| self.launches.get(suite)?.test_threads())
+    }
+
+    /// The user's options for the binaries, less those that a direct start chooses for itself.
+    pub(super) fn direct_options(&self) -> Vec<String> {
+        self.arguments.options(&[&NO_CAPTURE[..], &RUN_IGNORED, &[TEST_THREADS]].concat())
     }
 
     /// The tests that the user's arguments would report on, ignored ones too.
     fn filtered(&self, suite: &Arc<str>) -> Result<Vec<TestId>> {
-        self.list(suite, &[words(&self.options), self.filters.clone()].concat())
+        self.list(suite, &self.arguments.all())
     }
 
     fn list(&self, suite: &Arc<str>, args: &[String]) -> Result<Vec<TestId>> {
@@ -192,27 +146,21 @@ impl Libtest {
     ) -> Result<(Finished, Results)> {
         let launch = &self.launches[&**suite];
         let mut command = launch.command();
-        let serial = matches!(which, Which::OneByOne(..));
+        command.args(colours().filter(|_| launch.harness && shown.is_some()));
         if let Which::OneByOne(_, temp) = which {
             set_temp(&mut command, temp);
         }
-        command.args(words(
-            self.options.iter().filter(|(flag, _)| !(serial && flag == "--test-threads")),
-        ));
         match which {
-            Which::Exactly(tests) | Which::OneByOne(tests, _)
-                if launch.harness || !is_whole(tests) =>
-            {
-                command.args(serial.then_some("--test-threads=1")).arg("--exact");
-                command.args(tests.iter().map(|test| &*test.name))
+            Which::Exactly(tests) => {
+                command.args(self.arguments.options(&[])).arg("--exact").args(names(tests))
             }
-            _ => command.args(&self.filters),
+            Which::OneByOne(tests, _) if launch.harness || !is_whole(tests) => {
+                command.args(self.arguments.options(&[TEST_THREADS]));
+                command.args(["--test-threads=1", "--exact"]).args(names(tests))
+            }
+            _ => command.args(self.arguments.all()),
         };
-        command.args((launch.harness && shown.is_some()).then(colour_flag));
-        let finished = tee(command, shown)?;
-
-        let mut results =
-            formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
+        let (finished, mut results) = output::run_libtest(command, shown)?;
         results.tests.iter_mut().for_each(|test| test.id.suite = Arc::clone(suite));
         let status = process::describe(finished.status);
         if !launch.harness && results.tests.is_empty() {
@@ -238,6 +186,10 @@ pub(super) fn is_explained(finished: &Finished, results: &Results) -> bool {
     finished.success() || (failed && finished.status.code() == Some(TESTS_FAILED))
 }
 
+fn names(tests: &[TestId]) -> impl Iterator<Item = &str> {
+    tests.iter().map(|test| &*test.name)
+}
+
 fn is_whole(tests: &[TestId]) -> bool {
     matches!(tests, [only] if &*only.name == WHOLE_BINARY)
 }
@@ -258,10 +210,7 @@ impl Runner for Libtest {
         self.skipped.clone_from(&plan.skipped);
         let mut all = Results::default();
         for Binary { suite, .. } in &self.binaries {
-            console::progress(
-                "Running",
-                format_args!("{} ({suite})", self.launches[&**suite].source),
-            );
+            console::progress("Running", format_args!("{} ({suite})", self.sources[suite]));
             let results = self.run_binary(suite, Some(plan.stdout))?;
             let ran = results.tests.iter().filter(|test| test.ran());
             self.ran.insert(Arc::clone(suite), ran.map(|test| test.id.clone()).collect());
@@ -274,7 +223,7 @@ impl Runner for Libtest {
 impl Rerun for Libtest {
     fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let mut results = Vec::new();
-        for test in tests {
+        for test in tests.iter().filter(|test| self.sources.contains_key(&test.suite)) {
             let (finished, again) =
                 self.start(&test.suite, Which::OneByOne(std::slice::from_ref(test), temp), None)?;
             // The process holds this test alone, so its end is the test's, whatever was printed.
@@ -295,6 +244,11 @@ impl Rerun for Libtest {
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        company.first().map_or(Ok(Vec::new()), |test| Ok(self.run_binary(&test.suite, None)?.tests))
+        let suites: BTreeSet<_> = company.iter().map(|test| &test.suite).collect();
+        let mut results = Vec::new();
+        for suite in suites.into_iter().filter(|suite| self.sources.contains_key(*suite)) {
+            results.extend(self.run_binary(suite, None)?.tests);
+        }
+        Ok(results)
     }
 }

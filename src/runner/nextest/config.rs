@@ -13,6 +13,8 @@ pub const DEFAULT: &str = "default";
 #[derive(Clone, Debug)]
 pub struct Config {
     pub table: Table,
+    /// Each `--tool-config-file`, by its tool's name. They rank below `table`, in this order.
+    pub tools: Vec<(String, Table)>,
     /// The selected profile.
     pub profile: String,
 }
@@ -23,19 +25,14 @@ impl Config {
             Problem::usage(format!("cannot read {path}\n{}", error.to_string().trim_end()))
                 .help("correct that line, then run again")
         })?;
-        Ok(Self { table, profile: profile.to_owned() })
+        Ok(Self { table, tools: Vec::new(), profile: profile.to_owned() })
     }
 
     /// We add to the selected profile, so nextest would no longer notice that it is missing.
     pub fn known(self, path: &Utf8Path) -> Result<Self, Problem> {
         let profile = &self.profile;
         if !profile.starts_with(DEFAULT) && !self.has_profile(profile) {
-            let known = self
-                .table
-                .get("profile")
-                .and_then(Value::as_table)
-                .into_iter()
-                .flat_map(Table::keys);
+            let known = self.definitions(&["profile"]).map(|(name, _)| name);
             let known: Vec<_> = [DEFAULT]
                 .into_iter()
                 .chain(known.map(String::as_str).filter(|name| *name != DEFAULT))
@@ -48,21 +45,50 @@ impl Config {
         Ok(self)
     }
 
-    pub fn load(path: &Utf8Path, profile: &str) -> Result<Self> {
-        Ok(Self::parse(path, &files::read_text(path)?.unwrap_or_default(), profile)?)
+    /// Adds a tool's settings, given as `NAME:PATH`.
+    pub fn add_tool(&mut self, given: &str) -> Result<()> {
+        let (tool, path) = (given.split_once(':'))
+            .map(|(tool, path)| (tool, Utf8Path::new(path)))
+            .filter(|(_, path)| path.is_absolute())
+            .ok_or_else(|| {
+                Problem::usage(format!("`{given}` is not a tool's name and an absolute path"))
+                    .help("write --tool-config-file NAME:/path/to/nextest.toml")
+            })?;
+        self.tools.push((tool.into(), Self::parse(path, &named_file(path)?, DEFAULT)?.table));
+        Ok(())
     }
 
     pub fn has_profile(&self, profile: &str) -> bool {
-        self.section(profile).is_some()
+        self.sections(profile).next().is_some()
     }
 
     /// Whether any profile or override may set `key`.
     pub fn mentions(&self, key: &str) -> bool {
-        self.table.to_string().contains(key)
+        self.files().any(|file| file.to_string().contains(key))
     }
 
-    fn section(&self, profile: &str) -> Option<&Table> {
-        self.table.get("profile")?.get(profile)?.as_table()
+    /// The strongest first.
+    fn files(&self) -> impl Iterator<Item = &Table> {
+        [&self.table].into_iter().chain(self.tools.iter().map(|(_, table)| table))
+    }
+
+    /// The entries of a table such as `["scripts", "setup"]`, from every file. The weakest file's
+    /// come first, which is the order in which nextest runs scripts.
+    pub fn definitions(&self, path: &[&str]) -> impl Iterator<Item = (&String, &Value)> {
+        let within = |file| path.iter().try_fold(file, |it: &Table, key| it.get(*key)?.as_table());
+        Vec::from_iter(self.files().filter_map(within)).into_iter().rev().flatten()
+    }
+
+    /// What each file says of a profile.
+    fn sections(&self, profile: &str) -> impl Iterator<Item = &Table> {
+        self.files().filter_map(move |file| file.get("profile")?.get(profile)?.as_table())
+    }
+
+    /// The list `key` of every profile, in every file.
+    fn lists_mut(&mut self, key: &str) -> impl Iterator<Item = &mut Vec<Value>> {
+        let files = [&mut self.table].into_iter().chain(self.tools.iter_mut().map(|(_, it)| it));
+        let profiles = files.filter_map(|file| file.get_mut("profile")?.as_table_mut()).flatten();
+        profiles.filter_map(move |(_, profile)| profile.get_mut(key)?.as_array_mut())
     }
 
     /// The selected profile, those that it inherits from, and last the default one.
@@ -70,7 +96,7 @@ impl Config {
         let mut names = vec![self.profile.as_str()];
         loop {
             let parent =
-                self.section(names[names.len() - 1]).and_then(|p| p.get("inherits")?.as_str());
+                self.sections(names[names.len() - 1]).find_map(|p| p.get("inherits")?.as_str());
             match parent.unwrap_or(DEFAULT) {
                 parent if names.contains(&parent) => return names,
                 parent => names.push(parent),
@@ -81,15 +107,16 @@ impl Config {
     /// The profile's own value, for a key such as `["junit", "path"]`.
     pub fn value(&self, key: &[&str]) -> Option<&Value> {
         let (first, rest) = key.split_first()?;
-        self.lineage().into_iter().find_map(|profile| {
-            rest.iter().try_fold(self.section(profile)?.get(*first)?, |value, part| value.get(part))
+        let mut sections = self.lineage().into_iter().flat_map(|profile| self.sections(profile));
+        sections.find_map(|section| {
+            rest.iter().try_fold(section.get(*first)?, |value, part| value.get(part))
         })
     }
 
     /// The tables of a profile's list, such as `overrides` or `scripts`.
     pub fn list(&self, profile: &str, key: &str) -> impl Iterator<Item = &Table> {
-        let list = self.section(profile).and_then(|section| section.get(key)?.as_array());
-        list.into_iter().flatten().filter_map(Value::as_table)
+        let lists = self.sections(profile).filter_map(move |section| section.get(key)?.as_array());
+        lists.flatten().filter_map(Value::as_table)
     }
 
     /// How often the profile itself retries.
@@ -100,7 +127,7 @@ impl Config {
 
     /// Where the user's profile wants its JUnit report.
     pub fn junit_path(&self, root: &Utf8Path) -> Option<Utf8PathBuf> {
-        let store = self.table.get("store").and_then(|store| store.get("dir")?.as_str());
+        let store = self.files().find_map(|file| file.get("store")?.get("dir")?.as_str());
         let path = self.value(&["junit", "path"])?.as_str()?;
         Some(root.join(store.unwrap_or("target/nextest")).join(&self.profile).join(path))
     }
@@ -146,11 +173,25 @@ impl Config {
             format!("({}) - ({skipped})", filter.and_then(Value::as_str).unwrap_or("all()"))
         };
         self.set(&[], "default-filter", without(self.value(&["default-filter"])));
-        let profiles = self.table_mut(&["profile"]).into_iter().flat_map(Table::iter_mut);
-        let overrides =
-            profiles.filter_map(|(_, profile)| profile.get_mut("overrides")?.as_array_mut());
-        for filter in overrides.flatten().filter_map(|table| table.get_mut("default-filter")) {
+        let overrides = self.lists_mut("overrides").flatten();
+        for filter in overrides.filter_map(|table| table.get_mut("default-filter")) {
             *filter = without(Some(filter)).into();
         }
     }
+
+    /// Keeps the wrapper scripts.
+    pub fn drop_setup_scripts(&mut self) {
+        for rules in self.lists_mut("scripts") {
+            rules.retain_mut(|rule| {
+                rule.as_table_mut().map(|rule| rule.remove("setup"));
+                ["run-wrapper", "list-wrapper"].iter().any(|key| rule.get(key).is_some())
+            });
+        }
+    }
+}
+
+/// The text of a file that the user named, and that must be there.
+pub fn named_file(path: &Utf8Path) -> Result<String> {
+    let missing = || Problem::usage(format!("there are no nextest settings at {path}"));
+    Ok(files::read_text(path)?.ok_or_else(missing)?)
 }

@@ -6,7 +6,8 @@ use crate::model::TestId;
 
 /// A regular expression's size is limited, and so is an argument's length.
 pub const NAMES_PER_FILTER: usize = 200;
-const OPEN: &str = "test(/(?x)^(?:";
+/// How a filterset from [`names`] starts.
+pub const OPEN: &str = "test(/(?x)^(?:";
 const CLOSE: &str = ")$/)";
 
 /// Any test with one of these names, in any binary. `gap` is white space that goes before each

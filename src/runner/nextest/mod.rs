@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod filterset;
+mod launch;
 mod overlap;
 mod passes;
 mod prebuilt;
@@ -23,16 +24,18 @@ pub use config::Config;
 pub use prebuilt::Prebuilt;
 use version::VERSION;
 
-use super::extra::words;
+use super::extra::{Argument, TEST_THREADS, words};
 use super::selection::Flags;
 use super::{Binary, Extra, Listed, RunnerKind, Selection, built, colour_flag};
 use crate::model::{Problem, TestId};
 use crate::process::{Job, interrupt};
-use crate::workspace::{NEXTEST_FILE, Workspace};
+use crate::workspace::{NEXTEST_FILE, Workspace, files};
 
 /// Called directly: going through cargo costs more than a retry of a quick test does.
 pub const PROGRAM: &str = "cargo-nextest";
 pub const INSTALL: &str = "install it with `cargo install cargo-nextest --locked`";
+
+const BUILD_MESSAGES: &str = "--cargo-message-format";
 
 pub struct Nextest {
     pub binaries: Vec<Binary>,
@@ -41,6 +44,8 @@ pub struct Nextest {
     pub config: Config,
     /// A folder for our files, removed with this value.
     pub scratch: Utf8PathBuf,
+    /// Where the target folder is on this machine.
+    pub target_dir: Utf8PathBuf,
     root: Utf8PathBuf,
     selection: Selection,
     extra: Extra,
@@ -74,7 +79,7 @@ impl Nextest {
         let (graph, binaries) = (scratch.1.join("cargo.json"), scratch.1.join("binaries.json"));
         let cargo = workspace.require_cargo()?;
         let member = cargo.current_member(selection.manifest.as_deref())?;
-        fs_err::write(&graph, cargo.json_with_default(member)?)?;
+        fs_err::write(&graph, cargo.json_for(member, selection.target_dir.as_deref())?)?;
 
         let mut list = base_command("list", &selection);
         list.args(["--list-type=binaries-only", "--message-format=json"]);
@@ -86,14 +91,18 @@ impl Nextest {
             packages.manifest = None;
         }
         list.args(packages.package_flags(RunnerKind::Nextest)).args(packages.target_flags());
-        list.args(Flags::default().values("--config-file", &selection.config_file).0);
+        let flags = Flags(words(extra.options.iter().filter(|it| it.is(&[BUILD_MESSAGES]))))
+            .values("--config-file", &selection.config_file)
+            .values("--tool-config-file", &selection.tool_config_file);
+        list.args(flags.0);
         let listed = built(Job::new(list).foreground().run()?, misused)?;
         fs_err::write(&binaries, &listed)?;
 
         let flags = Flags::default()
             .values("--cargo-metadata", [graph])
             .values("--binaries-metadata", [binaries]);
-        let prebuilt = Prebuilt { root: workspace.root.clone(), flags: flags.0, scratch };
+        let prebuilt =
+            Prebuilt { root: workspace.root.clone(), target_dir: None, flags: flags.0, scratch };
         Self::new(&listed, config, selection, extra, prebuilt)
     }
 
@@ -106,6 +115,9 @@ impl Nextest {
         let config = load_config(workspace, &selection)?;
         let mut list = base_command("list", &selection);
         list.args(["--list-type=binaries-only", "--message-format=json"]).args(&prebuilt.flags);
+        // Nothing is built, so nextest rejects these, and says why.
+        let packages = Selection { manifest: None, ..selection.clone() };
+        list.args(packages.package_flags(RunnerKind::Nextest)).args(packages.target_flags());
         let listed = built(Job::new(list).foreground().run()?, misused)?;
         Self::new(&listed, config, selection, extra, prebuilt)
     }
@@ -113,22 +125,28 @@ impl Nextest {
     fn new(
         listed: &[u8],
         config: Config,
-        selection: Selection,
+        mut selection: Selection,
         mut extra: Extra,
         prebuilt: Prebuilt,
     ) -> Result<Self> {
         // Those who come from `cargo test` put this after `--`, where nextest refuses it.
-        extra.options.extend(extra.harness.extract_if(.., |(flag, _)| flag == "--test-threads"));
+        let threads = extra.harness.extract_if(.., |argument| argument.is(&[TEST_THREADS])).last();
+        selection.test_threads = threads.and_then(|it| it.value).or(selection.test_threads);
+        // It takes this only as two words.
+        for skip in extra.harness.iter_mut().filter(|argument| argument.is(&["--skip"])) {
+            *skip = Argument::option("--skip", skip.value.take());
+        }
         let summary: BinaryListSummary =
             serde_json::from_slice(listed).context("cannot read nextest's list of binaries")?;
         let binaries = summary.rust_binaries.values().map(|binary| Binary {
             suite: binary.binary_id.as_str().into(),
             path: binary.binary_path.clone(),
         });
-        let Prebuilt { root, flags, scratch: (_cleanup, scratch) } = prebuilt;
+        let Prebuilt { root, target_dir, flags, scratch: (_cleanup, scratch) } = prebuilt;
         let binaries = binaries.collect();
         Ok(Self {
             binaries,
+            target_dir: target_dir.unwrap_or(summary.rust_build_meta.target_directory.clone()),
             summary,
             config,
             scratch,
@@ -145,24 +163,46 @@ impl Nextest {
     /// `cargo nextest SUBCOMMAND` on the built binaries, with `config` as its settings and no
     /// filter.
     pub fn command(&self, subcommand: &str, config: &Config) -> Result<Command> {
-        let text = config.table.to_string();
+        let mut command = base_command(subcommand, &self.selection);
+        command.args(&self.reuse);
+        command.args(Flags::default().values("--config", &self.selection.config).0);
+        command.arg("--config-file").arg(self.saved(&config.table)?);
+        for (tool, table) in &config.tools {
+            command.arg("--tool-config-file").arg(format!("{tool}:{}", self.saved(table)?));
+        }
+        command.args(["--profile", &config.profile]);
+        Ok(command)
+    }
+
+    /// A file of ours that holds `settings`.
+    fn saved(&self, settings: &Table) -> Result<Utf8PathBuf> {
+        let text = settings.to_string();
         let file = self.scratch.join(format!("{}.toml", crate::model::Fingerprint::of([&text])));
         if !file.exists() {
             fs_err::write(&file, text)?;
         }
-        let mut command = base_command(subcommand, &self.selection);
-        command
-            .args(&self.reuse)
-            .args(Flags::default().values("--config", &self.selection.config).0);
-        command.arg("--config-file").arg(file).args(["--profile", &config.profile]);
+        Ok(file)
+    }
+
+    /// `run` for one attempt of each test, which is no run of the user's to keep a recording of.
+    fn unrecorded_run(&self, config: &Config) -> Result<Command> {
+        let mut command = self.command("run", config)?;
+        command.arg("--retries=0");
+        // Only the user's own file turns recording on, and all else in it concerns the display.
+        command.args((*VERSION >= version::USER_CONFIG_FILE).then_some("--user-config-file=none"));
         Ok(command)
     }
 
     /// The user's choice of tests. It holds a `--`, so it must come last.
     fn filters(&self) -> Vec<String> {
-        let platform = self.extra.options.iter().filter(|(flag, _)| flag == "--platform-filter");
-        let after = [vec!["--".into()], words(&self.extra.harness), self.extra.names.clone()];
-        [self.selection.filter_flags(), words(platform), after.concat()].concat()
+        let platform = words(self.extra.options.iter().filter(|it| it.is(&["--platform-filter"])));
+        let (names, harness) = (self.extra.names.clone(), words(&self.extra.harness));
+        [self.selection.filter_flags(), platform, names, vec!["--".into()], harness].concat()
+    }
+
+    /// The number of threads on the command line, in nextest's words.
+    pub fn given_threads(&self) -> Option<&str> {
+        if self.is_uncaptured() { Some("1") } else { self.selection.test_threads.as_deref() }
     }
 
     pub fn tests(&self) -> Result<Vec<Listed>> {
@@ -211,6 +251,7 @@ impl Nextest {
             tests.test_cases.into_iter().map(move |(name, case)| Listed {
                 id: TestId::new(Arc::clone(&suite), name.as_str()),
                 selected: case.filter_match.is_match(),
+                ignored: case.ignored,
             })
         });
         Ok(tests.collect())
@@ -266,19 +307,27 @@ pub fn reaching(filters: Vec<String>) -> Vec<String> {
 }
 
 fn base_command(subcommand: &str, selection: &Selection) -> Command {
-    let flags = Flags::default()
-        .values("--tool-config-file", &selection.tool_config_file)
-        .values("--user-config-file", &selection.user_config_file)
-        .switch("--override-version-check", selection.override_version_check);
     let mut command = Command::new(PROGRAM);
-    command.args(["nextest", subcommand, colour_flag()]).args(flags.0);
+    command.args(["nextest", subcommand, colour_flag()]);
+    command.args(selection.override_version_check.then_some("--override-version-check"));
+    // Cargo would have set this for nextest, and so for the tests.
+    if std::env::var_os("CARGO").is_none() {
+        command.envs(crate::process::find("cargo").map(|cargo| ("CARGO", cargo)));
+    }
     command
 }
 
 fn load_config(workspace: &Workspace, selection: &Selection) -> Result<Config> {
-    let profile = selection.profile.clone().or_else(|| std::env::var("NEXTEST_PROFILE").ok());
+    let name = selection.profile.clone().or_else(|| std::env::var("NEXTEST_PROFILE").ok());
     let path = selection.config_file.clone().unwrap_or_else(|| workspace.root.join(NEXTEST_FILE));
-    let config = Config::load(&path, profile.as_deref().unwrap_or(config::DEFAULT))?;
-    // A tool's file may define the profile.
-    Ok(if selection.tool_config_file.is_empty() { config.known(&path)? } else { config })
+    let text = match selection.config_file {
+        Some(_) => config::named_file(&path)?,
+        None => files::read_text(&path)?.unwrap_or_default(),
+    };
+    let mut config = Config::parse(&path, &text, name.as_deref().unwrap_or(config::DEFAULT))?;
+    profile::drop_pins(&mut config, &text);
+    for tool in &selection.tool_config_file {
+        config.add_tool(tool)?;
+    }
+    Ok(config.known(&path)?)
 }

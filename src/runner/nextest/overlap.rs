@@ -20,7 +20,7 @@ impl Timeline {
         while let Ok(event) = reader.read_event() {
             let tag = match event {
                 Event::Start(tag) | Event::Empty(tag) => tag,
-                Event::Eof => return,
+                Event::Eof => break,
                 _ => continue,
             };
             match (tag.name().as_ref(), span(&tag), self.0.last_mut()) {
@@ -34,6 +34,8 @@ impl Timeline {
                 _ => {}
             }
         }
+        // The report lists a setup script as if it were a test.
+        self.0.retain(|(id, _)| !id.suite.starts_with("@setup-script:"));
     }
 
     /// The tests whose time met that of `test`, itself included.

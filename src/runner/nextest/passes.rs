@@ -9,16 +9,21 @@ use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
-use super::{Config, Nextest, VERSION, filterset, misused, reaching, report, version};
+use super::{
+    BUILD_MESSAGES, Config, Nextest, VERSION, filterset, misused, reaching, report, version,
+};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, TestResult};
-use crate::process::{self, Finished, Job, alongside, console, interrupt};
-use crate::runner::extra::words;
-use crate::runner::{Listed, Plan, Rerun, Runner, rejected, set_temp};
+use crate::process::{self, Finished, Job, Stream, alongside, console, interrupt};
+use crate::runner::extra::{Argument, NO_CAPTURE, words};
+use crate::runner::selection::Flags;
+use crate::runner::{Plan, Rerun, Runner, output, rejected, set_temp};
 use crate::workspace::files;
 
 const NEVER_STOP: &str = "--no-fail-fast";
 const FAIL_FAST_OPTIONS: [&str; 5] = ["--fail-fast", "--ff", NEVER_STOP, "--nff", "--max-fail"];
+/// They choose tests, which only the first pass leaves to the user.
+const FILTER_OPTIONS: [&str; 3] = ["--platform-filter", "-R", "--rerun"];
 
 impl Nextest {
     fn report_path(&self) -> Utf8PathBuf {
@@ -26,7 +31,7 @@ impl Nextest {
     }
 
     /// The user's settings, with the report sent to us.
-    fn reporting_config(&self) -> Config {
+    pub(super) fn reporting_config(&self) -> Config {
         let mut config = self.config.clone();
         config.set(&["junit"], "path", self.report_path().as_str());
         config
@@ -46,23 +51,28 @@ impl Nextest {
         config
     }
 
-    /// `run` with the user's options, but for those that say when to stop.
+    /// `run` with the user's options, but for those that say which tests to run and when to stop.
     fn run_command(&self, config: &Config) -> Result<Command> {
-        let ours = |flag: &str| {
-            FAIL_FAST_OPTIONS.contains(&flag) || ["--no-tests", "--platform-filter"].contains(&flag)
+        let elsewhere = |option: &Argument| {
+            option.is(&FAIL_FAST_OPTIONS)
+                || option.is(&FILTER_OPTIONS)
+                || option.is(&["--no-tests", BUILD_MESSAGES])
         };
+        let flags = Flags(words(self.extra.options.iter().filter(|option| !elsewhere(option))))
+            .values("--test-threads", &self.selection.test_threads)
+            .values("--user-config-file", &self.selection.user_config_file);
         let mut command = self.command("run", config)?;
-        command.args(words(self.extra.options.iter().filter(|(flag, _)| !ours(flag))));
+        command.args(flags.0);
         // Whether a run without tests is red is the judge's to say: doctests may follow.
         command.arg("--no-tests=pass");
         Ok(command)
     }
 
-    /// Runs `job`, and reads the report that it wrote.
-    fn pass(&self, job: Job) -> Result<(Finished, Results)> {
+    /// Has `run` start nextest, and reads the report that it wrote.
+    fn pass(&self, run: impl FnOnce() -> Result<Finished>) -> Result<(Finished, Results)> {
         // A failed start leaves the last report in place.
         let _ = std::fs::remove_file(self.report_path());
-        let finished = job.run()?;
+        let finished = run()?;
         interrupt::check()?;
         let status = process::describe(finished.status);
         let mut results = match (fs_err::File::open(self.report_path()), finished.status.code()) {
@@ -91,12 +101,23 @@ impl Nextest {
         let job = Job::new(command).foreground().show_stdout(plan.stdout);
         // Whoever turns capture off at a terminal wants the tests to have it.
         if !self.is_uncaptured() || std::io::stderr().is_terminal() {
-            return self.pass(job);
+            return self.pass(|| job.run());
         }
-        // The report then has no output, and a counterexample would pass for an ordinary failure.
-        let mut log = Vec::new();
-        let (finished, mut results) = self.pass(job.tee_stderr(&mut log))?;
-        let printed = formats::read(&log[..], Some(Format::NextestText)).unwrap_or_default();
+        // Of the two things that this does, only the capture of standard error stays.
+        self.uncaptured_pass(job.tee_stderr(&mut Vec::new()), Some(Stream::Err))
+    }
+
+    /// Without capture the report has no output, and a counterexample would pass for an ordinary
+    /// failure. So the failures are read from what nextest prints.
+    fn uncaptured_pass(&self, job: Job, shown: Option<Stream>) -> Result<(Finished, Results)> {
+        let mut printed = Results::default();
+        let (finished, mut results) = self.pass(|| {
+            let finished;
+            (finished, printed) = output::run(job, Format::NextestText, shown)?;
+            // A start that failed is explained by what the user has not seen.
+            let stderr = if shown.is_none() { finished.stdout.clone() } else { Vec::new() };
+            Ok(Finished { stderr, ..finished })
+        })?;
         let told: HashMap<_, _> = printed.tests.iter().map(|test| (&test.id, test)).collect();
         for test in &mut results.tests {
             let theirs = told.get(&test.id).into_iter().flat_map(|test| test.failures());
@@ -118,9 +139,9 @@ impl Nextest {
         }
     }
 
-    fn is_uncaptured(&self) -> bool {
-        let given = self.extra.options.iter().chain(&self.extra.harness);
-        given.map(|(flag, _)| flag).any(|flag| flag == "--no-capture" || flag == "--nocapture")
+    pub(super) fn is_uncaptured(&self) -> bool {
+        let mut given = self.extra.options.iter().chain(&self.extra.harness);
+        given.any(|argument| argument.is(&NO_CAPTURE) || argument.is(&["--tracer"]))
     }
 
     /// One attempt of each test, with nothing shown.
@@ -130,13 +151,18 @@ impl Nextest {
         threads: Option<&str>,
         temp: Option<&Utf8Path>,
     ) -> Result<Vec<TestResult>> {
-        let mut command = self.command("run", &self.reporting_config())?;
+        let mut command = self.unrecorded_run(&self.reporting_config())?;
         set_temp(&mut command, temp);
-        command
-            .args(["--retries=0", NEVER_STOP])
-            .args(threads.map(|n| format!("--test-threads={n}")));
-        command.args(reaching(filterset::exactly(tests)));
-        let (_, results) = self.pass(Job::new(command).graceful())?;
+        let flags = Flags(vec![NEVER_STOP.into()])
+            .switch("--no-capture", self.is_uncaptured())
+            .values("--tracer", self.extra.value("--tracer"))
+            .values("--test-threads", threads);
+        command.args(flags.0).args(reaching(filterset::exactly(tests)));
+        let job = Job::new(command).graceful();
+        let (_, results) = match self.is_uncaptured() {
+            true => self.uncaptured_pass(job.merged(), None)?,
+            false => self.pass(|| job.run())?,
+        };
         results.incomplete.iter().for_each(console::warn);
         Ok(results.tests)
     }
@@ -153,11 +179,11 @@ impl Nextest {
     }
 }
 
-/// Adds the listed tests that the report lacks, as skipped or as never run.
-fn complete(results: &mut Results, listed: impl IntoIterator<Item = Listed>) {
+/// Adds the listed tests that the report lacks, as never run if they were selected, or else as skipped.
+fn complete(results: &mut Results, listed: impl IntoIterator<Item = (TestId, bool)>) {
     let reported: HashSet<_> =
         results.tests.iter().map(|test| &test.id).chain(&results.unrun).cloned().collect();
-    for Listed { id, selected } in listed.into_iter().filter(|test| !reported.contains(&test.id)) {
+    for (id, selected) in listed.into_iter().filter(|(id, _)| !reported.contains(id)) {
         if selected {
             results.unrun.push(id);
         } else {
@@ -178,7 +204,8 @@ impl Runner for Nextest {
         }
         let filters = self.filters();
         let mut command = self.run_command(&config)?;
-        command.arg(self.stop_flag()).args(&filters);
+        let rerun = self.extra.options.iter().filter(|option| option.is(&["-R", "--rerun"]));
+        command.arg(self.stop_flag()).args(words(rerun)).args(&filters);
         let list = || self.list(&config, &filters);
         let (passed, listed) = alongside(|| self.live(command, plan), || (!names_skips).then(list));
         if let Some((theirs, report)) =
@@ -190,7 +217,7 @@ impl Runner for Nextest {
         let (finished, mut results) = passed?;
         let sure = finished.success() && !results.tests.is_empty();
         if let Some(listed) = listed.or_else(|| (!sure).then(list)) {
-            complete(&mut results, listed?);
+            complete(&mut results, listed?.into_iter().map(|test| (test.id, test.selected)));
         }
         // Only a limit on failures is a reason to stop that a retry can take back.
         if !results.unrun.is_empty() && self.stop_flag() == NEVER_STOP {
@@ -203,10 +230,11 @@ impl Runner for Nextest {
     fn resume(&mut self, plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
         let mut command = self.run_command(&self.planned_config(plan))?;
         command.arg(NEVER_STOP).args(reaching(filterset::exactly(&unrun)));
+        command.arg("--").args(words(self.extra.harness.iter().filter(|it| it.is(&NO_CAPTURE))));
         let (_, mut results) = self.live(command, plan)?;
         self.keep_times(&results);
         results.tests.retain(TestResult::ran);
-        complete(&mut results, unrun.into_iter().map(|id| Listed { id, selected: true }));
+        complete(&mut results, unrun.into_iter().map(|id| (id, true)));
         Ok(results)
     }
 
@@ -235,8 +263,6 @@ impl Rerun for Nextest {
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        let serial = self.is_uncaptured().then_some("1");
-        let threads = serial.or(self.extra.value("-j")).or(self.extra.value("--test-threads"));
-        self.quietly(company, threads, None)
+        self.quietly(company, self.given_threads(), None)
     }
 }

@@ -100,6 +100,33 @@ impl<'a> File<'a> {
     }
 }
 
+/// Takes out of our block what pins put there: the skips, and their leave to be flaky. The pins may
+/// have changed or expired since, and a name may have gained a namesake.
+pub fn drop_pins(config: &mut Config, text: &str) {
+    let block = config.table.get_mut("profile").and_then(|all| all.get_mut(QUARANTINE_PROFILE));
+    let Some(block) = block.and_then(Value::as_table_mut).filter(|_| text.contains(BEGIN)) else {
+        return;
+    };
+    drop_skips(block);
+    let overrides = block.get_mut("overrides").and_then(Value::as_array_mut);
+    for entry in overrides.into_iter().flatten().filter_map(Value::as_table_mut) {
+        drop_skips(entry);
+        let filter = entry.get("filter").and_then(Value::as_str);
+        if filter.is_some_and(|filter| filter.starts_with(filterset::OPEN)) {
+            entry.remove("flaky-result");
+        }
+    }
+}
+
+/// Undoes [`Config::leave_out`] in one table.
+fn drop_skips(table: &mut Table) {
+    if let Some(Value::String(filter)) = table.get_mut("default-filter")
+        && let Some(at) = filter.rfind(&format!(" - ({}", filterset::OPEN))
+    {
+        filter.truncate(at);
+    }
+}
+
 fn block(mut config: Config, entries: &Entries) -> String {
     let mut block = format!("[profile.{QUARANTINE_PROFILE}]\n");
     if config.profile != DEFAULT {

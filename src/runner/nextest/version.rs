@@ -11,6 +11,8 @@ pub type Version = [u32; 3];
 
 /// A retry needs `--ignore-default-filter`.
 pub const OLDEST: Version = [0, 9, 77];
+pub const TRACER: Version = [0, 9, 114];
+pub const USER_CONFIG_FILE: Version = [0, 9, 123];
 pub const BUILDS_DEFAULT_MEMBER: Version = [0, 9, 138];
 pub const REPORTS_SKIPS: Version = [0, 9, 143];
 pub const INHERITS_LISTS: Version = [0, 9, 145];

@@ -31,9 +31,15 @@ pub fn result(line: &str) -> Option<(&str, &str)> {
         scan::split(line, " ... ").or_else(|| Some((line.strip_suffix(" ...")?, "")))?;
     // Another thread's output can come first on the line.
     let glued = || Some(before.rsplit_once("test ")?.1).filter(|name| !name.contains(' '));
-    let name = before.strip_prefix("test ").or_else(glued)?.trim_end();
+    let name = before.strip_prefix("test ").or_else(glued)?.trim_ascii();
     let modes = [" - should panic", " - compile fail", " - compile"];
     Some((modes.iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name), verdict))
+}
+
+/// libtest-mimic pads a test's kind in its result line: `[json]   reads_header`.
+pub fn split_kind(name: &str) -> Option<(&str, &str)> {
+    let (kind, name) = name.strip_prefix('[')?.split_once("] ")?;
+    Some((kind, name.trim_ascii_start()))
 }
 
 pub fn verdict_of(text: &str) -> (Option<Outcome>, Option<Duration>) {

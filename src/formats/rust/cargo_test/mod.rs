@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use self::line::{announced_count, result, summary, verdict_of};
-use super::{Binary, CargoSays, build_failure};
+use self::line::{announced_count, result, split_kind, summary, verdict_of};
+use super::printed::Printed;
+use super::{Binary, CargoSays, build_failure, mimic_header};
 use crate::formats::collect::{Collector, Repeat, Totals, attempt};
-use crate::formats::input::Excerpt;
 use crate::formats::log::Log;
 use crate::formats::trace;
 use crate::model::{Failure, FailureKind, Outcome};
@@ -141,6 +141,14 @@ struct Test {
     outcome: Option<Outcome>,
     duration: Option<Duration>,
     failure: Option<Box<Failure>>,
+    /// The part on failures has told of it.
+    reported: bool,
+}
+
+impl Test {
+    fn may_have_failed(&self) -> bool {
+        self.started && self.outcome.is_none_or(|outcome| outcome == Outcome::Fail)
+    }
 }
 
 /// What one binary printed, from `running N tests` to its summary.
@@ -149,13 +157,17 @@ struct Block {
     binary: Binary,
     count: u64,
     tests: IndexMap<Arc<str>, Test, foldhash::fast::RandomState>,
+    /// The tests that have a kind, by the bare name under which libtest-mimic reports a failure.
+    kinds: foldhash::HashMap<Arc<str>, Vec<Arc<str>>>,
     section: Section,
     /// The names under the latest `failures:` or `successes:`, while `listing` goes on.
     list: Vec<Arc<str>>,
     listing: bool,
     /// The test whose `output` is being printed.
     speaker: Option<Arc<str>>,
-    output: Excerpt,
+    output: Printed,
+    /// `output` is the error that libtest-mimic reports, and not what the test printed.
+    returned: bool,
     /// The test that was started on a line of its own and has no verdict yet.
     running: Option<usize>,
     death: Option<String>,
@@ -168,6 +180,11 @@ impl Block {
     fn result_line(&mut self, line: &str, out: &mut Collector) {
         if let Some((name, verdict)) = result(line) {
             self.keep_output(out);
+            let with_kind = split_kind(name).map(|(kind, bare)| (format!("[{kind}] {bare}"), bare));
+            let name = with_kind.as_ref().map_or(name, |(name, _)| name);
+            if let Some((_, bare)) = with_kind {
+                self.kinds.entry(bare.into()).or_default().push(name.into());
+            }
             let (outcome, duration) = verdict_of(verdict);
             let index = self.index_of(name, out);
             let test = &mut self.tests[index];
@@ -219,10 +236,16 @@ impl Block {
             self.keep_output(out);
             self.listing = false;
             self.speaker = (self.section == Section::Failures).then(|| name.into());
+        } else if let Some(name) = mimic_header(line).and_then(|name| self.mimic_speaker(name)) {
+            self.keep_output(out);
+            (self.listing, self.returned, self.speaker) = (false, true, Some(name));
         } else if self.listing
             && let Some(name) = line.strip_prefix("    ")
         {
-            self.list.push(name.into());
+            let failed = self.failed_kinds(name).cloned().collect::<Vec<_>>();
+            let is_plain = self.tests.get(name).is_some_and(Test::may_have_failed);
+            self.list.extend((is_plain || failed.is_empty()).then(|| name.into()));
+            self.list.extend(failed);
             out.expect(name);
         } else {
             self.listing &= line.is_empty() && !self.list.is_empty();
@@ -230,6 +253,22 @@ impl Block {
                 self.output.push_line(line);
             }
         }
+    }
+
+    /// The tests with a kind that the bare `name` of a failure can mean.
+    fn failed_kinds(&self, name: &str) -> impl Iterator<Item = &Arc<str>> {
+        let named = self.kinds.get(name).into_iter().flatten();
+        named.filter(|name| self.tests[*name].may_have_failed())
+    }
+
+    /// The failed test whose error follows `---- name ----`. Under libtest, a test printed that line.
+    fn mimic_speaker(&self, name: &str) -> Option<Arc<str>> {
+        let in_libtest_report = self.speaker.is_some() && !self.returned;
+        let plain = self.tests.get_key_value(name).filter(|(_, test)| test.may_have_failed());
+        let mut meant = plain.map(|(name, _)| name).into_iter().chain(self.failed_kinds(name));
+        let is_new =
+            |name: &&Arc<str>| !self.tests[*name].reported && self.speaker.as_ref() != Some(name);
+        meant.find(is_new).filter(|_| !in_libtest_report).cloned()
     }
 
     fn heading(&mut self, line: &str) -> bool {
@@ -255,7 +294,17 @@ impl Block {
         let Some(name) = self.speaker.take() else { return };
         let text = self.output.text();
         let reported = self.section == Section::Failures;
-        if reported || text.contains("panicked at") || text.contains("Error: ") {
+        if std::mem::take(&mut self.returned) {
+            // What it printed among the results has the place of a panic.
+            let test = self.tests.entry(name).or_default();
+            let printed = test.failure.take_if(|it| it.location.is_some());
+            let mut returned =
+                || out.hold(super::failure(FailureKind::Assertion, &text, text.trim()));
+            let mut failure = printed.unwrap_or_else(|| Box::new(returned()));
+            failure.counterexample |=
+                super::failure(FailureKind::Assertion, &text, "").counterexample;
+            (test.failure, test.reported) = (Some(failure), true);
+        } else if reported || text.contains("panicked at") || text.contains("Error: ") {
             // A doctest that does not compile has no panic, but the compiler's error.
             let lines = || text.lines().filter(|line| !line.trim().is_empty());
             let explains = |line: &&str| line.starts_with("error");

@@ -1,1 +1,0 @@
-//! What we start is what the runner would start.
