@@ -1,6 +1,6 @@
 //! Running a template, and finding the wanted tests in what it gives.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -31,10 +31,10 @@ pub struct Rerunner<'a> {
 }
 
 impl Sharing {
-    fn process(self, test: &TestId) -> Arc<str> {
+    fn process(self, test: &TestId, identifier: &Identifier) -> Arc<str> {
         match self {
             Self::Suite => Arc::clone(&test.suite),
-            Self::All => Arc::default(),
+            Self::All => identifier.package_of(test).as_str().into(),
         }
     }
 }
@@ -49,7 +49,10 @@ impl<'a> Rerunner<'a> {
         for test in &first.tests {
             bearers.entry(test.id.name.clone()).and_modify(|count| *count += 1);
             if let Some(sharing) = sharing.filter(|_| test.ran()) {
-                processes.entry(sharing.process(&test.id)).or_default().push(test.id.clone());
+                processes
+                    .entry(sharing.process(&test.id, identifier))
+                    .or_default()
+                    .push(test.id.clone());
             }
         }
         bearers.retain(|_, count| *count == 1);
@@ -101,7 +104,27 @@ impl<'a> Rerunner<'a> {
         found.map(|result| TestResult { id: test.clone(), ..result.clone() })
     }
 
+    /// A command that is told the tests' files is run once for each package, and its paths are
+    /// taken to start there.
     fn run(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+        let mut batches = BTreeMap::<_, Vec<_>>::new();
+        for test in tests {
+            let package = self.template.names_files().then(|| self.identifier.package_of(test));
+            batches.entry(package).or_default().push(test.clone());
+        }
+        let mut found = Vec::new();
+        for (package, tests) in batches {
+            found.extend(self.run_once(&tests, package.as_deref(), temp)?);
+        }
+        Ok(found)
+    }
+
+    fn run_once(
+        &self,
+        tests: &[TestId],
+        package: Option<&Utf8Path>,
+        temp: Option<&Utf8Path>,
+    ) -> Result<Vec<TestResult>> {
         let scratch = tempfile::tempdir()?;
         let out = Utf8PathBuf::try_from(scratch.path().join("results"))?;
         let as_given: Vec<_> = tests.iter().map(|test| self.identifier.for_runner(test)).collect();
@@ -122,8 +145,7 @@ impl<'a> Rerunner<'a> {
             false => formats::read(&finished.stdout[..], None),
         };
         let mut again = read.unwrap_or_default();
-        let folder = self.identifier.folder_of(tests).filter(|_| self.template.names_files());
-        self.identifier.identify(&mut again, folder.as_deref());
+        self.identifier.identify(&mut again, package);
         fail_passes_in_broken_suites(&mut again);
         let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
         if found.len() < tests.len() {
@@ -148,7 +170,9 @@ impl Rerun for Rerunner<'_> {
     }
 
     fn company_of(&self, test: &TestId) -> Vec<TestId> {
-        let all = self.sharing.and_then(|sharing| self.processes.get(&sharing.process(test)));
+        let all = self
+            .sharing
+            .and_then(|sharing| self.processes.get(&sharing.process(test, self.identifier)));
         all.map_or(Vec::new(), |all| nearest(all, std::slice::from_ref(test), NAME_BYTES))
     }
 

@@ -28,6 +28,8 @@ pub struct Identifier<'a> {
     tree: Tree<'a>,
     /// The current folder, from the root. `None` if it is outside the repository.
     here: Option<String>,
+    /// By suite: the folder from which its file was first named.
+    packages: RefCell<HashMap<Arc<str>, String>>,
     /// What the runner calls each test whose name was cleaned.
     reported_names: RefCell<HashMap<TestId, Arc<str>>>,
 }
@@ -37,7 +39,13 @@ impl<'a> Identifier<'a> {
         let tree = Tree::of(workspace);
         let here = current_dir().and_then(|dir| files::canonical(&dir)).ok();
         let here = here.and_then(|dir| tree.inside(dir.as_str()));
-        Self { workspace, tree, here, reported_names: RefCell::default() }
+        Self {
+            workspace,
+            tree,
+            here,
+            packages: RefCell::default(),
+            reported_names: RefCell::default(),
+        }
     }
 
     /// Gives tests the ids that they have in every checkout, and under every runner. `origin` is
@@ -99,13 +107,11 @@ impl<'a> Identifier<'a> {
         TestId { suite, name }
     }
 
-    /// The innermost folder that holds the files of all `tests`: the origin of a run of just those.
-    pub fn folder_of(&self, tests: &[TestId]) -> Option<Utf8PathBuf> {
-        let holds_all = |folder: &&Utf8Path| {
-            tests.iter().all(|test| Utf8Path::new(&*test.suite).starts_with(folder))
-        };
-        let first = Utf8Path::new(&*tests.first()?.suite);
-        Some(Utf8Path::new(self.tree.root()).join(first.ancestors().skip(1).find(holds_all)?))
+    /// The folder from which the runner named the file of `test`: its package. One run of pytest
+    /// cannot take the tests of two.
+    pub fn package_of(&self, test: &TestId) -> Utf8PathBuf {
+        let packages = self.packages.borrow();
+        Utf8Path::new(self.tree.root()).join(packages.get(&test.suite).map_or("", |it| it))
     }
 
     /// The folders that relative paths may start from, the likeliest first: the one that the runner
@@ -149,6 +155,8 @@ impl<'a> Identifier<'a> {
                     let renamed = suite.renamer(fit);
                     suite.tests.iter().for_each(|at| renamed(ids[*at]));
                     fit.note_checkout(checkouts);
+                    let named = Arc::clone(&ids[suite.tests[0]].suite);
+                    self.packages.borrow_mut().entry(named).or_insert_with(|| fit.folder.clone());
                 }
                 _ => unplaced.extend(&suite.tests),
             }

@@ -22,7 +22,7 @@ pub struct Fit {
     /// The start of an absolute path, which stands for `folder`. Empty for a relative one.
     checkout: String,
     /// Where the rest of the path starts.
-    folder: String,
+    pub folder: String,
     pub file: String,
     /// See [`Reported::classes`].
     pub classes: String,

@@ -157,6 +157,17 @@ fn a_rerun_gets_pytest_s_node_id_from_the_current_folder() {
 }
 
 #[test]
+fn each_package_is_rerun_by_itself() {
+    let project = two_packages();
+    project.write("packages/cart/junit.xml", health(FAILURE));
+    project.write("packages/search/junit.xml", health(FAILURE));
+    project.write("../again.xml", health(""));
+    let rerun = "sh -c 'echo $0 $@ >> ../seen; cat ../again.xml' {names}";
+    project.flaky(&["gate", "packages/*/junit.xml", "--rerun", rerun]).exits(0);
+    assert_eq!(project.read("../seen"), format!("{CART}::test_health\n{SEARCH}::test_health\n"));
+}
+
+#[test]
 fn a_rerun_s_pass_counts_only_in_the_test_s_own_package() {
     let project = with_files(&[("cart/a.test.js", ""), ("search/a.test.js", "")]);
     project.write("../first.json", jest("/ci/cart/a.test.js", "failed", 1));
