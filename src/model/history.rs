@@ -123,31 +123,35 @@ impl History {
         self.runs.push(PastRun { info: run.info, roster, exceptions });
     }
 
-    /// Gives other ids to the tests with these numbers. Two that then share an id are one test.
-    pub fn rename(&mut self, renamed: impl IntoIterator<Item = (usize, TestId)>) {
+    /// Gives other ids to the tests with these numbers, and leaves out those that get none. Two
+    /// that then share an id are one test.
+    pub fn rename(&mut self, renamed: impl IntoIterator<Item = (usize, Option<TestId>)>) {
         let mut renamed: foldhash::HashMap<_, _> = renamed.into_iter().collect();
         if renamed.is_empty() {
             return;
         }
         let old = std::mem::take(&mut self.names);
-        let ids = old.iter().enumerate().map(|(at, id)| renamed.remove(&at).unwrap_or(id.clone()));
-        let numbers: Vec<_> = ids.map(|id| self.names.insert_full(id).0).collect();
+        let ids =
+            old.iter().zip(0..).map(|(id, at)| renamed.remove(&at).unwrap_or(Some(id.clone())));
+        let numbers: Vec<_> = ids.map(|id| Some(self.names.insert_full(id?).0)).collect();
         let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
         for run in &mut self.runs {
             let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
-                Arc::new(roster.iter().map(|test| numbers[test]).collect())
+                Arc::new(roster.iter().filter_map(|test| numbers[test]).collect())
             });
             run.roster = Arc::clone(roster);
-            for (test, exception) in &mut run.exceptions {
-                *test = numbers[*test];
-                exception.test = self.names[*test].clone();
-            }
+            run.exceptions.retain_mut(|(test, exception)| {
+                let Some(number) = numbers[*test] else { return false };
+                (*test, exception.test) = (number, self.names[number].clone());
+                true
+            });
+            // Of two in one run, the one that proves nothing is kept.
             run.exceptions.sort_by_key(|(test, exception)| (*test, exception.is_proof()));
             run.exceptions.dedup_by_key(|(test, _)| *test);
         }
         for note in &mut self.notes {
-            if let Some(number) = old.get_index_of(&note.test) {
-                note.test = self.names[numbers[number]].clone();
+            if let Some(number) = old.get_index_of(&note.test).and_then(|at| numbers[at]) {
+                note.test = self.names[number].clone();
             }
         }
     }

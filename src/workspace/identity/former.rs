@@ -37,12 +37,13 @@ enum Today {
 }
 
 impl Identifier<'_> {
-    /// Gives the tests in `history` today's ids. An id that fits several tests is left to none.
+    /// Gives the tests in `history` today's ids. An id that fits several tests is left out, or it
+    /// would count as a test that no longer runs.
     pub fn adapt_history(&self, history: &mut History) {
         let today = self.today(&Vec::from_iter(&history.names)).into_iter();
-        history.rename(today.filter_map(|(number, today)| match today {
-            Today::One(test) => Some((number, test)),
-            Today::Several(_) => None,
+        history.rename(today.map(|(number, today)| match today {
+            Today::One(test) => (number, Some(test)),
+            Today::Several(_) => (number, None),
         }));
     }
 

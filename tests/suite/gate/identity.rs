@@ -233,6 +233,22 @@ fn history_under_an_old_id_applies_to_the_one_test_that_it_fits() {
 }
 
 #[test]
+fn an_old_id_that_fits_several_tests_is_not_missed_as_unrun() {
+    let project = with_files(&[("README", "")]);
+    let report = |child: &str| {
+        let other = "<testcase classname='test_b' name='test_other'>";
+        health("").replace("</testsuite>", &format!("{other}{child}</testcase></testsuite>"))
+    };
+    project.write("../old.xml", report(""));
+    project.flaky(&["gate", "../old.xml"]).exits(0);
+    [CART, SEARCH, "packages/cart/test_b.py"].iter().for_each(|file| project.write(file, SOURCE));
+    project.write("packages/cart/junit.xml", report(FAILURE));
+    project.write("../again.xml", report(""));
+    let rerun = "sh -c 'cat ../again.xml' {names}";
+    project.flaky(&["gate", "packages/cart/junit.xml", "--rerun", rerun]).exits(0);
+}
+
+#[test]
 fn an_import_names_tests_and_reads_pins_as_the_gate_does() {
     let project = with_files(&[(CART, SOURCE)]);
     pin(&project, "tests/test_api.py", "test_health");
