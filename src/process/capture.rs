@@ -245,8 +245,8 @@ impl<'a> Job<'a> {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
-            if let Some(guard) = guard.as_mut().filter(|_| self.foreground) {
-                guard.cover_children_of(&child);
+            if let Some(guard) = &mut guard {
+                guard.tend(&child, self.foreground);
             }
             if ending == Ending::Exited {
                 ending =

@@ -3,12 +3,12 @@
 //! While such a test runs, the kernel makes us the parent of every orphan below us. An orphan does
 //! not say which job it came from, so it is ended once all the jobs that it could belong to are over.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 use rustix::io::Errno;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::watchdog;
 
@@ -16,7 +16,8 @@ use super::watchdog;
 struct Jobs {
     /// How many have begun. That numbers them.
     begun: u64,
-    running: BTreeSet<u64>,
+    /// With the child of each, once that has started.
+    running: BTreeMap<u64, Option<Pid>>,
     /// How many of those want their daemons ended.
     adopting: usize,
     /// Our children, each with the newest job that had begun when we first saw it.
@@ -50,8 +51,27 @@ impl Ticket {
         jobs.adopting += usize::from(adopts);
         jobs.begun += 1;
         let number = jobs.begun;
-        jobs.running.insert(number);
+        jobs.running.insert(number, None);
         Self { number, adopts }
+    }
+
+    pub fn started(&self, child: Pid) {
+        jobs().running.insert(self.number, Some(child));
+    }
+
+    /// Reaps the orphans that have ended, as their usual foster parent would at once: a test that has
+    /// stopped its daemon may be waiting for the id to go.
+    pub fn reap_orphans(&self) {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        if !self.adopts || !matches!(process::waitid(WaitId::All, peek), Ok(Some(_))) {
+            return;
+        }
+        let jobs = jobs();
+        // While a job is starting its child, that cannot be told from an orphan.
+        let Some(ours) = jobs.running.values().copied().collect::<Option<Vec<_>>>() else { return };
+        for orphan in children_of_main_thread().into_iter().filter(|child| !ours.contains(child)) {
+            let _ = process::waitpid(Some(orphan), WaitOptions::NOHANG);
+        }
     }
 }
 
@@ -76,7 +96,7 @@ impl Jobs {
         let mut children = children_of_main_thread();
         children.retain(|child| Some(*child) != watchdog::id());
         self.seen.retain(|child, _| children.contains(child));
-        let oldest_running = self.running.first().copied().unwrap_or(u64::MAX);
+        let oldest_running = self.running.keys().next().copied().unwrap_or(u64::MAX);
         children.retain(|child| *self.seen.entry(*child).or_insert(self.begun) < oldest_running);
         children.retain(|orphan| process::kill_process(*orphan, Signal::KILL).is_ok());
         for orphan in &children {

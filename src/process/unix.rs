@@ -39,7 +39,7 @@ pub struct Guard {
     child: Option<Listed>,
     grandchildren: Vec<Listed>,
     looked: Instant,
-    _ticket: Ticket,
+    ticket: Ticket,
 }
 
 impl Guard {
@@ -48,16 +48,25 @@ impl Guard {
         let ticket = Ticket::new(ends_daemons);
         // Starting it only after the child would leave that unguarded for longer.
         watchdog::id();
-        Self { child: None, grandchildren: Vec::new(), looked: Instant::now(), _ticket: ticket }
+        Self { child: None, grandchildren: Vec::new(), looked: Instant::now(), ticket }
     }
 
     pub fn cover(&mut self, child: &Child, graceful: bool) {
         self.child = Listed::child(Pid::from_child(child), graceful);
+        self.ticket.started(Pid::from_child(child));
+    }
+
+    /// To be called often while the child runs.
+    pub fn tend(&mut self, child: &Child, shares_our_group: bool) {
+        self.ticket.reap_orphans();
+        if shares_our_group {
+            self.cover_children_of(child);
+        }
     }
 
     /// A child in our group is killed with us, and then nothing leads to the tests that it has put in
     /// groups of their own, as nextest does. So they are listed while it lives.
-    pub fn cover_children_of(&mut self, child: &Child) {
+    fn cover_children_of(&mut self, child: &Child) {
         if self.looked.elapsed() < LOOK_EVERY {
             return;
         }

@@ -22,7 +22,11 @@ const SCRIPT: &str = r#"
 trap '' HUP INT TERM
 end_tree() {
     kill -s STOP "$1"
-    for child in $(cat /proc/"$1"/task/*/children); do end_tree "$child"; done
+    for thread in /proc/"$1"/task/*; do
+        children=
+        read -r children < "$thread/children"
+        for child in $children; do end_tree "$child"; done
+    done
     kill -s KILL -- "-$1" "$1"
 }
 start_time() {
@@ -50,7 +54,11 @@ static WATCHDOG: LazyLock<Option<Watchdog>> = LazyLock::new(|| start().ok());
 fn start() -> std::io::Result<Watchdog> {
     let (list, (reader, lifeline)) = (tempfile::tempfile()?, std::io::pipe()?);
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", SCRIPT, "cargo-flaky-watchdog"]).process_group(0);
+    shell
+        .args(["-c", SCRIPT, "cargo-flaky-watchdog"])
+        .env_clear()
+        .current_dir("/")
+        .process_group(0);
     shell.stdin(reader).stdout(list.try_clone()?).stderr(Stdio::null());
     let id = Pid::from_child(&shell.spawn()?);
     Ok(Watchdog { id, list, taken: Mutex::default(), _lifeline: lifeline })

@@ -34,7 +34,7 @@ impl Guard {
 
     pub fn cover(&mut self, _child: &Child, _graceful: bool) {}
 
-    pub fn cover_children_of(&mut self, _child: &Child) {}
+    pub fn tend(&mut self, _child: &Child, _shares_our_group: bool) {}
 
     pub fn reap(self, child: &mut Child) -> std::io::Result<ExitStatus> {
         child.wait()

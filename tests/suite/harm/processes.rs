@@ -70,6 +70,20 @@ fn repeats_leave_only_the_daemon_of_the_first_run_and_that_of_a_setup_script() {
 }
 
 #[test]
+fn a_daemon_that_its_test_stops_is_gone_for_good() {
+    let project = Project::cargo(
+        r#"#[test] fn stops() {
+            let said = std::process::Command::new("sh").args(["-c", "sleep 0.05 >&- 2>&- & echo $!"]).output();
+            let folder = format!("/proc/{}", String::from_utf8(said.unwrap().stdout).unwrap().trim());
+            // The first run's daemon is left to the system, which in a container may reap nothing.
+            let is_ours = attempt("n") > 1;
+            while is_ours && std::fs::exists(&folder).unwrap() { std::thread::sleep(std::time::Duration::from_millis(5)); }
+        }"#,
+    );
+    project.flaky(&["repeat", "--runs=4", "--timeout=1m"]).exits(0);
+}
+
+#[test]
 fn a_hang_up_that_is_ignored_stays_ignored_for_us_and_the_test() {
     let project = Project::cargo(&format!(
         r#"{NOTE} #[test] fn waits() {{
