@@ -14,7 +14,7 @@ const LONGEST: usize = 240;
 
 /// What varies between runs of one failure, and what stands for it. Other numbers stay: an
 /// assertion that now finds 0 where it used to find 99 may be a new failure. No rule may tell
-/// the digits 1 to 9 apart, since [`Signature::of_stored`] counts on that.
+/// digits apart but for the 0 of `0x`, since [`Signature::of_stored`] counts on that.
 const VARYING: [(&str, &str); 12] = [
     (
         r"(?:(?:/private)?/var/folders|/var/tmp|/tmp|/dev/shm|(?i-u:[a-z]:\\+users\\+[a-z0-9_.~ -]+\\+appdata\\+local\\+temp))[/\\][^ \n'\x22:,)]*",
@@ -67,8 +67,7 @@ impl Signature {
     ) -> Self {
         // One failure mostly comes back with other ports or times. Where the rules take every
         // number out, they do so whatever its digits are.
-        let levelled = message.chars().map(|c| if matches!(c, '2'..='9') { '1' } else { c });
-        let mut steady = remembered(memo, levelled.collect());
+        let mut steady = remembered(memo, with_like_digits(message));
         if steady.contains('1') {
             steady = remembered(memo, message.to_owned());
         }
@@ -137,6 +136,17 @@ impl serde::Serialize for Signature {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
     }
+}
+
+/// `message` with a 1 for each digit, but for the 0 of `0x`.
+fn with_like_digits(message: &str) -> String {
+    let mut bytes = message.as_bytes().to_vec();
+    for at in 0..bytes.len() {
+        if bytes[at].is_ascii_digit() && !matches!(bytes[at..], [b'0', b'x' | b'X', ..]) {
+            bytes[at] = b'1';
+        }
+    }
+    String::from_utf8(bytes).expect("only ASCII has changed")
 }
 
 fn remembered(memo: &mut HashMap<String, String>, message: String) -> &str {
