@@ -113,6 +113,11 @@ impl Extra {
         self.harness.iter().any(|argument| argument.is(&RUN_IGNORED))
     }
 
+    /// The value of `--test-threads` after `--`.
+    pub fn test_threads(&self) -> Option<&str> {
+        self.harness.iter().rfind(|argument| argument.flag == TEST_THREADS)?.value.as_deref()
+    }
+
     pub(super) fn has(&self, flag: &str) -> bool {
         self.options.iter().any(|option| option.flag == flag)
     }

@@ -1,6 +1,7 @@
 //! Learning from a runner how it starts a test. It is made to start our own binary instead, which
 //! prints the command line, folder and environment that it was given, and starts nothing.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -34,10 +35,10 @@ pub fn answer(words: &[OsString]) -> Result<String> {
 
 /// The answers in a runner's output, each with only the variables that differ from ours.
 pub(super) fn answers(runner: &Finished) -> Result<Vec<Start>> {
-    let mut starts = Vec::new();
+    let (ours, mut starts) = (BTreeSet::from_iter(std::env::vars_os()), Vec::new());
     for answer in runner.stdout_text().lines().filter_map(|line| line.strip_prefix(ARGUMENT)) {
         let mut start: Start = serde_json::from_str(answer)?;
-        start.env.retain(|(name, value)| std::env::var_os(name).as_ref() != Some(value));
+        start.env.retain(|variable| !ours.contains(variable));
         starts.push(start);
     }
     Ok(starts)

@@ -19,7 +19,7 @@ type Key = (String, Option<String>);
 pub struct Launches {
     learned: BTreeMap<Key, OnceLock<Launch>>,
     harnesses: BTreeMap<String, bool>,
-    /// Those of the first answer. Tests find what they share by it, so it serves for all.
+    /// That of the first answer. Tests find what they share by it, so it serves for all.
     run_id: Mutex<Option<OsString>>,
 }
 

@@ -130,8 +130,8 @@ impl Nextest {
         prebuilt: Prebuilt,
     ) -> Result<Self> {
         // Those who come from `cargo test` put this after `--`, where nextest refuses it.
-        let threads = extra.harness.extract_if(.., |argument| argument.is(&[TEST_THREADS])).last();
-        selection.test_threads = threads.and_then(|it| it.value).or(selection.test_threads);
+        selection.test_threads = extra.test_threads().map(Into::into).or(selection.test_threads);
+        extra.harness.retain(|argument| argument.flag != TEST_THREADS);
         // It takes this only as two words.
         for skip in extra.harness.iter_mut().filter(|argument| argument.is(&["--skip"])) {
             *skip = Argument::option("--skip", skip.value.take());
