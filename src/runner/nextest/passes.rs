@@ -204,8 +204,12 @@ impl Runner for Nextest {
         }
         let filters = self.filters();
         let mut command = self.run_command(&config)?;
-        let rerun = self.extra.options.iter().filter(|option| option.is(&["-R", "--rerun"]));
-        command.arg(self.stop_flag()).args(words(rerun)).args(&filters);
+        let rerun = words(self.extra.options.iter().filter(|option| option.is(&["-R", "--rerun"])));
+        if !rerun.is_empty() {
+            // Only the report tells the tests that have passed before from those that never ran.
+            version::require(version::REPORTS_SKIPS, "rerunning a recording")?;
+        }
+        command.arg(self.stop_flag()).args(rerun).args(&filters);
         let list = || self.list(&config, &filters);
         let (passed, listed) = alongside(|| self.live(command, plan), || (!names_skips).then(list));
         if let Some((theirs, report)) =
