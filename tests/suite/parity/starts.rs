@@ -66,8 +66,7 @@ fn assert_same_again(project: &Project, call: Call, test: &str) -> Start {
     fail_once();
     let stress = ["stress", test, "--runs=3", "--lever=load", "--no-record", "--json"];
     let found = Ran::from(&mut call.ours(project, &stress)).exits(1).json();
-    let words: Vec<String> =
-        serde_json::from_value(found["tests"][0]["replay"].clone()).expect(&found.to_string());
+    let words: Vec<String> = serde_json::from_value(found["tests"][0]["replay"].clone()).unwrap();
     assert!(words.iter().any(|word| word == "--seed"), "{words:?}");
     let mut replay = project.command(&words[0]);
     replay.args(&words[1..]).envs(call.env.iter().copied());
