@@ -4,23 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use camino::{Utf8Path, Utf8PathBuf};
-use tempfile::TempDir;
 
+use super::checkout::{self, counterpart, manifest_in, selection_at};
 use super::experiment::{self, Terms};
 use super::{Common, Context, select, verify};
 use crate::git::Repo;
-use crate::git::worktree::Worktree;
 use crate::model::bisection::Commit;
 use crate::model::{History, PinMode, Problem, TestId, text};
 use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Checkout, Lab, parse_time};
 use crate::report::bisect::{self as report, Bisected};
 use crate::runner::Selection;
-use crate::workspace::{Cargo, current_dir, files};
 
 const TIME: Duration = Duration::from_secs(30 * 60);
-const MANIFEST: &str = "Cargo.toml";
-const LOCK: &str = "Cargo.lock";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo flaky bisect adds_item --good v1.4.0\n  \
@@ -107,50 +103,24 @@ fn ends(args: &Args, context: &Context, history: &History) -> Result<[String; 2]
 struct Site<'a> {
     args: &'a Args,
     context: &'a Context,
-    tree: Worktree,
-    /// The workspace's root and the folder that the user builds from, within the repository.
-    root: Utf8PathBuf,
-    start: Utf8PathBuf,
-    _folder: TempDir,
+    checkout: checkout::Checkout,
 }
 
 impl<'a> Site<'a> {
     fn new(args: &'a Args, context: &'a Context, repo: &Repo, commit: &str) -> Result<Self> {
-        interrupt::watch();
-        let folder = TempDir::with_prefix("cargo-flaky-bisect-")
-            .context("cannot make a temporary folder")?;
-        let path = files::canonical(folder.path().try_into()?)?;
+        let checkout = checkout::Checkout::new(repo, commit)?;
         // The variables outrank all of cargo's settings, and also reach a cargo that a test starts.
         for name in ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"] {
             // SAFETY: no other thread is at work yet, so nothing reads the environment.
-            unsafe { std::env::set_var(name, path.join("target")) };
+            unsafe { std::env::set_var(name, checkout.folder.join("target")) };
         }
-        let given = context.common.manifest_path.as_deref().and_then(Utf8Path::parent);
-        let start = files::canonical(&current_dir()?.join(given.unwrap_or(".".into())))?;
-        let inside = |dir: &Utf8Path| dir.strip_prefix(&repo.root).map(Utf8Path::to_owned);
-        let root = inside(&context.workspace.root)?;
-        Ok(Self {
-            args,
-            context,
-            tree: Worktree::new(repo, &path.join("tree"), commit)?,
-            start: inside(&start).unwrap_or_else(|_| root.clone()),
-            root,
-            _folder: folder,
-        })
+        Ok(Self { args, context, checkout })
     }
 
     /// Returns the manifest that cargo would find there, if there is one.
     fn check_out(&self, commit: &str) -> Result<Option<Utf8PathBuf>> {
-        self.tree.check_out(commit)?;
-        // Where git ignores the lock file, the user's gives the same versions with no network.
-        let (theirs, root) =
-            (self.context.workspace.root.join(LOCK), self.tree.root.join(&self.root));
-        if theirs.is_file() && root.is_dir() && root.join(LOCK).symlink_metadata().is_err() {
-            fs_err::write(root.join(LOCK), fs_err::read(theirs)?)?;
-        }
-        let mut manifests =
-            self.start.ancestors().map(|dir| self.tree.root.join(dir).join(MANIFEST));
-        Ok(manifests.find(|manifest| manifest.is_file()))
+        self.checkout.switch_to(self.context, commit)?;
+        manifest_in(self.context, &self.checkout.tree.root)
     }
 
     fn build(&self, manifest: &Utf8Path, selection: Selection) -> Result<Lab> {
@@ -174,10 +144,11 @@ impl<'a> Site<'a> {
 
     fn open(&self, commit: &Commit, test: &TestId, at_bad: &[TestId]) -> Result<Checkout> {
         let Some(manifest) = self.check_out(&commit.id)? else { return Ok(Checkout::Absent) };
-        let built = self.selection_at(&manifest).and_then(|chosen| self.build(&manifest, chosen));
+        let built = selection_at(&self.args.terms.selection, &manifest)
+            .and_then(|chosen| self.build(&manifest, chosen));
         interrupt::check()?;
         Ok(match built {
-            Ok(lab) => match counterpart(test, &lab, at_bad) {
+            Ok(lab) => match older(test, &lab, at_bad) {
                 Some(test) => Checkout::Built(Box::new(lab), test),
                 None => Checkout::Absent,
             },
@@ -187,32 +158,10 @@ impl<'a> Site<'a> {
             }
         })
     }
-
-    /// The user's selection, less the packages and targets that a commit does not have yet.
-    fn selection_at(&self, manifest: &Utf8Path) -> Result<Selection> {
-        let mut selection = self.args.terms.selection.clone();
-        let Selection { package, test, bin, example, bench, lib, .. } = &mut selection;
-        if *lib || [&package, &test, &bin, &example, &bench].iter().any(|names| !names.is_empty()) {
-            let cargo = Cargo::members(Some(manifest))?;
-            package.retain(|name| name.contains(['*', '@']) || cargo.member(name).is_some());
-            for names in [test, bin, example, bench] {
-                names.retain(|name| {
-                    name.contains('*') || cargo.targets().any(|(_, target)| target.name == *name)
-                });
-            }
-            *lib &= cargo.targets().any(|(_, target)| target.doctest || target.is_lib());
-        }
-        Ok(selection)
-    }
 }
 
-/// The test at an older commit, where it may be in another module, file or package.
-fn counterpart(test: &TestId, lab: &Lab, at_bad: &[TestId]) -> Option<TestId> {
-    if lab.direct.listed(test).is_some() {
-        return Some(test.clone());
-    }
-    let mut moved = lab.tests().filter(|other| {
-        other.function() == test.function() && at_bad.binary_search(other).is_err()
-    });
-    moved.next().filter(|_| moved.next().is_none()).cloned()
+/// The test at an older commit.
+fn older(test: &TestId, lab: &Lab, at_bad: &[TestId]) -> Option<TestId> {
+    let moved = || counterpart(test.function(), lab.tests(), |it| at_bad.binary_search(it).is_ok());
+    lab.direct.listed(test).map(|_| test.clone()).or_else(moved)
 }

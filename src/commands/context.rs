@@ -1,6 +1,5 @@
 //! What every command starts from: the workspace, its pins, and the history of this environment.
 
-use std::cell::LazyCell;
 use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
@@ -62,6 +61,7 @@ pub struct Context {
     pub store: Store,
     pub pins: Pins,
     pub ci: Option<Ci>,
+    pub default_branch: Option<String>,
 }
 
 impl Context {
@@ -74,11 +74,14 @@ impl Context {
             Some(dir) => camino::absolute_utf8(dir)?,
             None => workspace.history_dir()?,
         };
+        let ci = Ci::detect();
+        let named = ci.as_ref().and_then(|ci| ci.default_branch.clone());
         Ok(Self {
+            default_branch: named.or_else(|| workspace.repo.as_ref()?.default_branch()),
             common: common.clone(),
             store: Store::new(root, Environment::here(common.env.as_deref())),
             pins: Pins::on(Self::today(), workspace.settings.pins.iter().cloned()),
-            ci: Ci::detect(),
+            ci,
             workspace,
         })
     }
@@ -97,12 +100,27 @@ impl Context {
             history,
             pins: &self.pins,
             auto_quarantine: self.workspace.settings.auto_quarantine,
+            default_branch: self.default_branch.as_deref(),
         }
+    }
+
+    fn branch(&self) -> Option<String> {
+        let named = self.ci.as_ref().and_then(|ci| ci.branch.clone());
+        named.or_else(|| self.workspace.repo.as_ref()?.branch())
+    }
+
+    /// Whether this is known to be a pull request, a tag, or another branch than the default one.
+    pub fn is_off_default_branch(&self) -> bool {
+        self.ci.as_ref().is_some_and(|ci| ci.off_default_branch)
+            || self
+                .branch()
+                .zip(self.default_branch.as_ref())
+                .is_some_and(|(it, default)| it != *default)
     }
 
     /// Whether this invocation writes history.
     pub fn records(&self) -> bool {
-        let only_reads = self.ci.as_ref().is_some_and(|ci| ci.off_default_branch);
+        let only_reads = self.ci.is_some() && self.is_off_default_branch();
         self.common.record || !(self.common.no_record || only_reads)
     }
 
@@ -126,30 +144,24 @@ impl Context {
         }
     }
 
-    /// The source files as they are now, less `results` and what we write ourselves.
-    pub fn snapshot(&self, results: &[Utf8PathBuf]) -> Option<Snapshot> {
+    /// The canonical paths of `results` and of what we write ourselves.
+    pub fn written(&self, results: &[Utf8PathBuf]) -> Vec<Utf8PathBuf> {
         let streams = ["/dev/stdin", "/dev/stdout", "/dev/stderr"].map(Utf8PathBuf::from);
         let named =
             results.iter().chain(&streams).chain(&self.common.markdown).chain([&self.store.root]);
+        named.filter_map(|path| files::canonical(path).ok()).collect()
+    }
+
+    /// The source files as they are now, less `results` and what we write ourselves.
+    pub fn snapshot(&self, results: &[Utf8PathBuf]) -> Option<Snapshot> {
         let outputs = Outputs {
-            named: named.filter_map(|path| files::canonical(path).ok()).collect(),
+            named: self.written(results),
             is_result: |head| head.starts_with(b"{\"schema\":") || formats::detect(head).is_some(),
         };
         let unknown = |error: &anyhow::Error| {
             console::warn(format_args!("cannot tell which code is being tested: {error:#}"));
         };
         Snapshot::take(&self.workspace, &outputs).inspect_err(unknown).ok()
-    }
-
-    /// Gives, for a test, a file that it may read and that is no longer as in `before`. The files are
-    /// read again when it is first asked.
-    pub fn changes<'a>(
-        &'a self,
-        before: Option<&'a Snapshot>,
-        results: &'a [Utf8PathBuf],
-    ) -> impl Fn(&TestId) -> Option<String> {
-        let after = LazyCell::new(|| self.snapshot(results));
-        move |test| before?.change_for(after.as_ref()?, &self.workspace, test)
     }
 
     /// Describes a new run of `code`, which starts as green and complete.
@@ -161,9 +173,7 @@ impl Context {
             id: Fingerprint(RandomState::new().hash_one(time)),
             time,
             kind,
-            branch: ci
-                .and_then(|ci| ci.branch.clone())
-                .or_else(|| self.workspace.repo.as_ref()?.branch()),
+            branch: self.branch(),
             url: ci.and_then(|ci| ci.job_url.clone()),
             code,
             sources: Vec::new(),

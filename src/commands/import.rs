@@ -94,8 +94,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
             ok: true,
         };
         let judge = context.judge(&track.history);
-        let mut facts = Facts::default();
-        let results = gate::add_up(sources, judge, &mut facts);
+        let (results, cancelled) = gate::add_up(sources, judge);
+        let facts = Facts { cancelled, ..Facts::default() };
         let (mut judgement, run) = judge.judge(results, info, &facts);
         judgement.plain = Vec::new();
         runs.push(Replayed {

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
+use foldhash::HashMap;
 
 use super::{Context, publish};
-use crate::judge::retry::{Retries, Step};
-use crate::judge::{Doubt, Facts};
-use crate::model::{Deny, Judgement, Outcome, Results, TestId, TestResult, text};
+use crate::judge::retry::Retries;
+use crate::model::{Deny, Judgement, Outcome, Results, TestId, TestResult};
 use crate::process::console;
 use crate::report::{junit, style};
 use crate::runner::Rerun;
@@ -24,60 +24,35 @@ pub struct Options {
     pub junit: Option<Utf8PathBuf>,
 }
 
-/// Makes the retries that the judge asks for. Returns whether the run is red for certain.
-pub fn confirm(
-    mut retries: Retries,
-    runner: &dyn Rerun,
-    results: &mut Results,
-    facts: &mut Facts,
-) -> Result<bool> {
-    while let Some(step) = retries.next() {
+/// Makes the retries that the judge asks for.
+pub fn retry(retries: &mut Retries, runner: &dyn Rerun, results: &mut Results) -> Result<()> {
+    while let Some(tests) = retries.next() {
+        console::progress("Retrying", format_args!("{} alone", style::tests(&tests)));
         let started = Instant::now();
-        let (Step::Alone(tests) | Step::Shared(tests)) = &step;
-        let named = match &tests[..] {
-            [only] => style::test(only),
-            several => text::count(several.len(), "test"),
-        };
-        let again = match &step {
-            Step::Alone(_) => {
-                console::progress("Retrying", format_args!("{named} alone"));
-                runner.alone(tests, None)?
-            }
-            Step::Shared(_) => {
-                console::progress("Retrying", format_args!("{named} with the rest of the process"));
-                runner.together(&runner.company_of(&tests[0]))?
-            }
-        };
-        retries.learn(&step, again, started.elapsed(), results);
+        let again = runner.alone(&tests, None)?;
+        retries.learn(&tests, &again, started.elapsed(), results);
     }
-    let red = retries.is_red();
-    retries.conclude(results, facts);
-    Ok(red)
+    Ok(())
 }
 
-pub fn company_name(runner: &dyn Rerun, test: &TestId) -> Option<std::sync::Arc<str>> {
-    let company = runner.company_of(test);
-    (company.len() > 1).then(|| format!("{company:?}").into())
+pub fn failed_and_passed(results: &Results) -> impl Iterator<Item = &TestId> {
+    let both =
+        results.tests.iter().filter(|test| test.has(Outcome::Fail) && test.has(Outcome::Pass));
+    both.map(|test| &test.id)
 }
 
-pub fn failed_and_passed(results: &Results) -> impl Iterator<Item = &TestResult> {
-    results.tests.iter().filter(|test| test.has(Outcome::Fail) && test.has(Outcome::Pass))
-}
-
-/// Doubts each pass after a failure if a file that the test may read is no longer as in `before`.
-pub fn doubt_changes(
+/// For each of `tests`, a file that it may read and that is no longer as in `before`.
+pub fn changed_files<'a>(
     context: &Context,
     before: Option<&Snapshot>,
     outputs: &[Utf8PathBuf],
-    results: &Results,
-    facts: &mut Facts,
-) {
-    let change_for = context.changes(before, outputs);
-    for test in failed_and_passed(results) {
-        if let Some(file) = change_for(&test.id) {
-            facts.doubts.insert(test.id.clone(), Doubt::FileChanged(file));
-        }
-    }
+    tests: impl IntoIterator<Item = &'a TestId>,
+) -> HashMap<TestId, String> {
+    let after = std::cell::LazyCell::new(|| context.snapshot(outputs));
+    let change = |test: &TestId| {
+        Some((test.clone(), before?.change_for(after.as_ref()?, &context.workspace, test)?))
+    };
+    tests.into_iter().filter_map(change).collect()
 }
 
 /// Of pins that have expired, or that miss a failed test for want of its suite.

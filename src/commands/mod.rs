@@ -1,6 +1,8 @@
 //! One module for each command. Each wires the parts and returns a value to show.
 
 pub mod bisect;
+mod checkout;
+mod checks;
 mod context;
 pub mod diagnose;
 mod experiment;
@@ -19,6 +21,5 @@ pub mod select;
 pub mod status;
 pub mod stress;
 pub mod verify;
-mod vet;
 
 pub use context::{Common, Context};

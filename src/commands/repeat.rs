@@ -1,13 +1,15 @@
 //! `repeat`: runs tests many times, plainly, and counts how often each fails.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::experiment::{self, Terms};
-use super::{Common, Context, gate};
+use super::{Common, Context, gate, judging};
+use crate::judge;
 use crate::model::trial::Trial;
-use crate::model::{Exception, Outcome, PastAttempt, Problem, Run, RunKind, Verdict};
+use crate::model::{Problem, RunInfo, RunKind, Verdict};
 use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Case, Lab, Until, parse_time};
 use crate::report::style;
@@ -106,7 +108,6 @@ fn repeat_command(line: &str, args: &Args, common: &Common) -> Result<Trials> {
     Ok(trials)
 }
 
-/// All the runs go into history as one, so that they do not swamp the rate of ordinary runs.
 fn record(
     context: &Context,
     trials: &[Trial],
@@ -114,41 +115,26 @@ fn record(
     built: Option<(&Lab, &Selection)>,
     incomplete: bool,
 ) {
-    let ran: Vec<_> = trials.iter().filter(|trial| trial.verdict() != Verdict::Unrun).collect();
-    if ran.is_empty() || !context.records() {
+    if !context.records() {
         return;
     }
-    let mut exceptions: Vec<_> = ran.iter().filter_map(|trial| exception(trial)).collect();
-    let change_for = context.changes(before, &[]);
-    for exception in exceptions.iter_mut().filter(|exception| exception.is_proof()) {
-        if let Some(file) = change_for(&exception.test) {
-            let (test, file) = (style::test(&exception.test), style::inert(&file));
-            console::warn(format_args!(
-                "{file} changed between the runs, so they do not put {test} in quarantine"
-            ));
-            exception.verdict = Verdict::Failed;
-        }
+    let flaky = trials.iter().filter(|trial| judge::repeat::verdict(trial) == Verdict::Flaky);
+    let changed = judging::changed_files(context, before, &[], flaky.map(|trial| &trial.test));
+    for (test, file) in BTreeMap::from_iter(&changed) {
+        let (test, file) = (style::test(test), style::inert(file));
+        console::warn(format_args!(
+            "{file} changed between the runs, so they do not put {test} in quarantine"
+        ));
     }
     let build = built.and_then(|(lab, _)| lab.direct.fingerprint);
     let mut code = before.map(|files| files.code(&context.workspace, build)).unwrap_or_default();
     code.flags.extend(built.into_iter().flat_map(|(_, selection)| selection.code_flags()));
-    let mut info = context.run_info(RunKind::Repeat, code);
-    (info.ok, info.incomplete) = (exceptions.is_empty() && !incomplete, incomplete);
-    context.record(Run {
-        info,
-        tests: ran.iter().map(|trial| trial.test.clone()).collect(),
-        exceptions,
-    });
-}
-
-fn exception(trial: &Trial) -> Option<Exception> {
-    let failure = trial.failure.as_ref()?;
-    let outcomes = [Outcome::Fail, Outcome::Pass]
-        .into_iter()
-        .filter(|outcome| trial.outcomes.contains(outcome));
-    Some(Exception {
-        attempts: outcomes.map(|outcome| PastAttempt { outcome, duration: None }).collect(),
-        tally: Some(trial.tally()),
-        ..Exception::new(trial.test.clone(), trial.verdict(), failure, failure.signature())
-    })
+    let info = RunInfo { incomplete, ..context.run_info(RunKind::Repeat, code) };
+    // Only telling an outage from known flakes needs history.
+    let has_failure = trials.iter().any(|trial| trial.failure.is_some());
+    let history = if has_failure { context.history() } else { Default::default() };
+    let run = context.judge(&history).repeated(trials, info, &changed);
+    if !run.tests.is_empty() {
+        context.record(run);
+    }
 }

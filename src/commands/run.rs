@@ -3,11 +3,13 @@
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use foldhash::HashSet;
+use camino::Utf8Path;
+use foldhash::{HashMap, HashSet};
 
+use super::checks::{self, Checking, Origin, Recipe};
 use super::judging::{self, Options};
-use super::vet::{self, Vetting};
 use super::{Common, Context};
+use crate::judge::retry::Retried;
 use crate::judge::{Facts, Judge};
 use crate::model::{Code, PinMode, Results, RunInfo, RunKind, TestId, TestResult};
 use crate::process::{Stream, alongside, console, interrupt};
@@ -27,14 +29,29 @@ pub struct Args {
     /// Run the doctests too, as `cargo test` does
     #[arg(long)]
     doc: bool,
+    /// Build the tests, and run none
+    #[arg(long)]
+    no_run: bool,
+    /// What it means if no test runs [default: fail]
+    #[arg(long, value_name = "ACTION", env = "NEXTEST_NO_TESTS", hide_env = true)]
+    no_tests: Option<NoTests>,
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
-    vetting: vet::Options,
+    vetting: checks::Options,
     #[command(flatten)]
     selection: Selection,
     #[arg(last = true, hide = true)]
     runner_args: Vec<String>,
+}
+
+/// As nextest spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum NoTests {
+    Pass,
+    Warn,
+    #[value(alias = "auto")]
+    Fail,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
@@ -43,8 +60,14 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     if extra.runs_ignored() || args.selection.run_ignored.is_some() {
         flags.extend(["--run-ignored", "all"].map(String::from));
     }
-    let (workspace, setup) = Setup::new(&args.selection, extra, common.manifest_path.as_deref())?;
+    let (workspace, setup) =
+        Setup::new(&args.selection, extra.clone(), common.manifest_path.as_deref())?;
     let context = Context::of(workspace, common)?;
+    if args.no_run {
+        setup.build(&context.workspace)?;
+        return Ok(Summary { judgement: Default::default(), flags: None });
+    }
+    args.vetting.check_base(&context)?;
     let doctests =
         args.doc.then(|| Doctests::new(&setup, context.workspace.cargo.as_ref())).transpose()?;
     let outputs = args.options.junit.as_slice();
@@ -73,30 +96,50 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         skipped: skipped.map(|pin| pin.test.clone()).collect(),
         stdout: if common.json { Stream::Err } else { Stream::Out },
     };
-    let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
-    let (mut results, red) =
-        test(built.runner(), doctests.as_ref(), &plan, judge, &info, &mut facts)?;
+    let started = SystemTime::now();
+    let (mut results, retried) = test(built.runner(), doctests.as_ref(), &plan, judge, &info)?;
 
-    if results.unnamed_passes == 0 && !results.tests.iter().any(TestResult::ran) {
+    let allows_no_tests = matches!(args.no_tests, Some(NoTests::Pass | NoTests::Warn));
+    if results.count_ran() == 0 && !allows_no_tests {
         let advice = match args.selection.partition {
-            Some(_) => "a `hash:` shard of few tests can be empty, so use fewer shards",
+            Some(_) => "a `hash:` shard of few tests can be empty, which `--no-tests pass` allows",
             None => "check the filters, and add --workspace or --doc if the tests are there",
         };
         results.incomplete.get_or_insert(format!("no test ran; {advice}"));
+    } else if results.count_ran() == 0 && args.no_tests == Some(NoTests::Warn) {
+        console::warn("no test ran");
     }
     if !args.doc && args.selection.replaces_cargo_test() {
         console::progress("Skipping", "any doctests; `--doc` runs them, as `cargo test` does");
     }
 
-    judging::doubt_changes(&context, before.as_ref(), outputs, &results, &mut facts);
-    let flaky: Vec<_> = judging::failed_and_passed(&results).map(|test| test.id.clone()).collect();
-    facts.denied.extend(built.runner().denies(&flaky)?);
     judging::warn_of_idle_pins(&context, &results);
     warn_of_gone_pins(&context, &built, &results);
-    let vetting = Vetting { options: &args.vetting, context: &context, selection: &args.selection };
-    if vetting.is_on() && !red {
-        vetting.vet(vetting.candidates(judge, &results, &info), built, &mut results, &mut facts)?;
-    }
+
+    let flaky: Vec<_> = judging::failed_and_passed(&results).cloned().collect();
+    let facts = Facts {
+        deny: args.options.deny,
+        allows_no_tests,
+        denied: built.runner().denies(&flaky)?.into_iter().collect(),
+        changed_files: judging::changed_files(&context, before.as_ref(), outputs, &flaky),
+        retried,
+        ..Facts::default()
+    };
+    let binary = built.binaries().first().map(|binary| binary.path.clone());
+    let recipe = binary.as_deref().filter(|_| built.fingerprint.is_some());
+    let checking = Checking {
+        context: &context,
+        options: &args.vetting,
+        scope: args.vetting.scope(&context),
+        runner: &WithDoctests { runner: built.runner(), doctests: doctests.as_ref() },
+        origin: recipe.map_or(Origin::Fixed, |binary| {
+            Origin::Built(Recipe { selection: &args.selection, extra: &extra, binary })
+        }),
+        before: before.as_ref(),
+        started,
+        outputs,
+    };
+    let facts = Facts { checked: checking.check(judge, &results, &info, &facts)?, ..facts };
     interrupt::check()?;
 
     let (judgement, run) = judge.judge(results, info, &facts);
@@ -107,34 +150,33 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     Ok(Summary { judgement, flags: Some(flags) })
 }
 
-/// The main pass and its retries, and whether they leave the run red for certain.
+/// The main pass and its retries.
 fn test(
     runner: &mut dyn Runner,
     doctests: Option<&Doctests>,
     plan: &Plan,
     judge: Judge,
     info: &RunInfo,
-    facts: &mut Facts,
-) -> Result<(Results, bool)> {
+) -> Result<(Results, HashMap<TestId, Retried>)> {
     let started = Instant::now();
     let mut results = runner.run(plan)?;
     if let Some(doctests) = doctests {
         results.append(doctests.run(plan.stdout)?);
     }
-    let mut confirm = |runner: &dyn Runner, results: &mut Results| {
-        let both = WithDoctests { runner, doctests };
-        let retries = judge
-            .retries(results, info, started.elapsed(), |test| judging::company_name(runner, test));
-        judging::confirm(retries, &both, results, facts)
+    let retry = |runner: &dyn Runner, results: &mut Results| {
+        let mut retries = judge.retries(results, info, started.elapsed());
+        judging::retry(&mut retries, &WithDoctests { runner, doctests }, results).map(|()| retries)
     };
-    let mut red = confirm(runner, &mut results)?;
-    if !red && !results.unrun.is_empty() {
+    let retries = retry(runner, &mut results)?;
+    let resumes = !retries.is_red() && !results.unrun.is_empty();
+    let mut retried = retries.conclude();
+    if resumes {
         console::progress("Resuming", "the tests that a flaky failure cancelled");
         let mut rest = runner.resume(plan, std::mem::take(&mut results.unrun))?;
-        red = confirm(runner, &mut rest)?;
+        retried.extend(retry(runner, &mut rest)?.conclude());
         results.append(rest);
     }
-    Ok((results, red))
+    Ok((results, retried))
 }
 
 /// Sends each retry to the runner that can make it.
@@ -144,7 +186,7 @@ struct WithDoctests<'a> {
 }
 
 impl Rerun for WithDoctests<'_> {
-    fn alone(&self, tests: &[TestId], temp: Option<&camino::Utf8Path>) -> Result<Vec<TestResult>> {
+    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
         let (docs, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_doctest);
         let mut results =
             if others.is_empty() { Vec::new() } else { self.runner.alone(&others, temp)? };

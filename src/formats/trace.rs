@@ -72,6 +72,7 @@ pub fn join(first: &mut Failure, next: &Failure) {
             text::clip(&format!("{}\n{}", first.message, next.message), LONGEST).into_owned();
     }
     first.counterexample |= next.counterexample;
+    first.memory_fault |= next.memory_fault;
 }
 
 /// The lines before the stack trace or the quoted source.

@@ -3,6 +3,7 @@
 //! libgit2 is asked first because it needs no process. It cannot read a sparse or split index, or a
 //! repository of another user, so each operation falls back to the `git` program.
 
+mod branches;
 mod listing;
 pub mod remote;
 pub mod worktree;
@@ -22,10 +23,14 @@ const PLACE_VARIABLES: [&str; 5] =
 
 /// Runs a `git` command that is meant for a repository of our own.
 fn apart(mut command: Command) -> Result<String> {
+    forget_place(&mut command);
+    Job::new(command).text()
+}
+
+fn forget_place(command: &mut Command) {
     for name in PLACE_VARIABLES {
         command.env_remove(name);
     }
-    Job::new(command).text()
 }
 
 pub fn is_bare_repository(dir: &Utf8Path) -> bool {

@@ -17,7 +17,7 @@ use crate::process::interrupt;
 const UNSHALLOW: &str = "this clone is shallow; get the rest with `git fetch --unshallow`";
 
 impl Repo {
-    fn is_shallow(&self) -> bool {
+    pub fn is_shallow(&self) -> bool {
         self.common_dir.join("shallow").exists()
     }
 
@@ -91,6 +91,11 @@ impl Worktree {
             fs_err::copy(source.common_dir.join("shallow"), root.join(".git/shallow"))?;
         }
         Ok(tree)
+    }
+
+    /// It has the user's commits, and any that were fetched into it.
+    pub fn repo(&self) -> Repo {
+        Repo { root: self.root.clone(), common_dir: self.root.join(".git") }
     }
 
     /// Makes the files exactly those of `commit`, with the submodules that the user has.

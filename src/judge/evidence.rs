@@ -1,13 +1,11 @@
 //! Weighing a failure that cannot be retried.
 
 use super::verdict::{Case, Ruling};
-use super::{Judge, pinned_in};
+use super::{Judge, doubt, pinned_in, stats};
 use crate::model::{Failure, Record, Signature, Verdict};
 
 /// The failed run in a row that always blocks.
 pub const LONGEST_STREAK: u64 = 5;
-/// A streak less likely than this is no longer chance.
-const TOO_UNLIKELY: f64 = 0.001;
 
 impl Judge<'_> {
     pub(super) fn weigh(&self, case: &Case) -> Ruling {
@@ -25,8 +23,8 @@ impl Judge<'_> {
                 "it failed together with other tests, and history excuses no outage".into(),
             );
         }
-        if case.has_counterexample() {
-            return failed("a property test found an input that breaks it".into());
+        if let Some(doubt) = case.result.failures().find_map(doubt::of_failure) {
+            return failed(doubt.to_string());
         }
         if self.history.damaged {
             return failed("history is damaged, so it excuses nothing".into());
@@ -77,10 +75,8 @@ fn flaky_once() -> Ruling {
 }
 
 fn blocking_streak(record: &Record) -> u64 {
-    let rate = (record.flaky_runs + 1) as f64 / (record.runs() + 2) as f64;
-    (2..LONGEST_STREAK)
-        .find(|runs| rate.powi(*runs as i32) < TOO_UNLIKELY)
-        .unwrap_or(LONGEST_STREAK)
+    let rate = stats::expected_rate(record.flakiness());
+    stats::streak_below(rate, stats::SURE).clamp(2, LONGEST_STREAK)
 }
 
 /// Some formats tell nothing of an attempt that was retried; such an attempt is passed over.

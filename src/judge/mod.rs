@@ -1,23 +1,29 @@
 //! The rules, as pure functions: no clock, file or process.
 
+pub mod checks;
 mod combine;
+mod doubt;
 mod evidence;
+mod failing;
 mod flip;
 mod outage;
 mod record;
+pub mod repeat;
 pub mod retry;
+pub mod stats;
 mod unrun;
 mod verdict;
-pub mod vet;
 
 pub use combine::combine;
-pub use record::runs_to_show;
-pub use verdict::{Doubt, Facts};
+pub use stats::runs_to_show;
+pub use verdict::Facts;
 
 use std::collections::BTreeMap;
 
 use crate::model::finding::Finding;
-use crate::model::{Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};
+use crate::model::{
+    Failing, Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId,
+};
 
 /// What is known before a run is judged.
 #[derive(Clone, Copy)]
@@ -25,6 +31,7 @@ pub struct Judge<'a> {
     pub history: &'a History,
     pub pins: &'a Pins,
     pub auto_quarantine: bool,
+    pub default_branch: Option<&'a str>,
 }
 
 impl Judge<'_> {
@@ -44,10 +51,15 @@ impl Judge<'_> {
     fn standing_by(&self, test: &TestId, sightings: &[Sighting]) -> Standing {
         let record = self.record_of(test, sightings);
         let pin = self.pins.get(test).cloned();
+        let failing = self.failing(sightings, None);
+        let is_lasting =
+            |it: &Failing| it.runs > 1 || !sightings.last().is_some_and(Sighting::in_outage);
+        let failing = failing.filter(is_lasting);
         let state = [
             (record.flaky, State::Flaky),
             (pin.is_some(), State::Pinned),
             (record.suspected, State::Suspected),
+            (failing.is_some(), State::Failing),
         ];
         let learned = (record.flaky && self.auto_quarantine).then_some(PinMode::Retry);
         Standing {
@@ -56,6 +68,7 @@ impl Judge<'_> {
             quarantine: pin.as_ref().map(|pin| pin.mode).or(learned),
             pin,
             record,
+            failing,
         }
     }
 
@@ -70,10 +83,13 @@ impl Judge<'_> {
         all
     }
 
-    /// Every flaky, suspected or pinned test, worst first, and the groups among them.
+    /// Every failing, flaky, suspected or pinned test, worst first, and the groups among them.
     pub fn standings(&self) -> (Vec<Standing>, Vec<Group>) {
         let groups = outage::groups(self.history);
         let mut all = self.known();
+        for test in self.in_lasting_outage() {
+            all.entry(test).or_insert_with(|| self.standing(test));
+        }
         for test in groups.iter().flat_map(|group| &group.tests) {
             // The group is flaky, but its cause may be a dying service: that earns no quarantine.
             all.entry(test).or_insert_with(|| self.standing(test)).state = Some(State::Flaky);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::evidence::LONGEST_STREAK;
-use super::flip;
+use super::{flip, stats};
 use crate::model::{
     Code, Exception, Fingerprint, KnownFailure, Mark, Outcome, Record, RunKind, Sighting, Square,
     TestId, Verdict,
@@ -16,12 +16,6 @@ use crate::model::{
 const SUSPICION_RUNS: usize = 100;
 /// Breaking this often within them is more than bad luck.
 const SUSPICIOUS_BREAKS: usize = 3;
-
-/// How many runs in a row must pass before a failure at `rate` would have shown, with 95%
-/// confidence.
-pub fn runs_to_show(rate: f64) -> u64 {
-    (0.05f64.ln() / (-rate).ln_1p()).abs().ceil() as u64
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reading {
@@ -48,17 +42,15 @@ pub fn of(test: &TestId, sightings: &[Sighting], verified: Option<Timestamp>) ->
     record.released = !record.flaky && (record.released || verified.is_some());
     record.failures.sort_by_key(|failure| Reverse(failure.runs));
     record.failed_streak = sightings.iter().rev().take_while(|s| !s.passed()).count() as u64;
-    let ordinary = sightings.iter().rev().filter(|s| s.run.kind != RunKind::Repeat);
-    let first_failed = |s: &&Sighting| {
-        s.exception.and_then(|e| e.attempts.first()).is_some_and(|a| a.outcome == Outcome::Fail)
-    };
-    record.first_attempt_streak = ordinary.take_while(first_failed).count() as u64;
 
     let recent = sightings.len().saturating_sub(SUSPICION_RUNS).max(fixed_at);
-    let mut breaks =
-        usize::from(recent == 0 && record.squares.first().is_some_and(|s| s.mark == Mark::Failed));
+    let mut breaks = usize::from(
+        recent == 0
+            && record.squares.first().is_some_and(|s| s.mark == Mark::Failed)
+            && !sightings[0].teaches_nothing(),
+    );
     for (at, [earlier, later]) in sightings.array_windows().enumerate() {
-        if earlier.in_outage() || later.in_outage() {
+        if earlier.teaches_nothing() || later.teaches_nothing() {
             continue;
         }
         let flip = flip::between(test, earlier, later);
@@ -89,19 +81,20 @@ fn add(record: &mut Record, sighting: &Sighting, reading: Reading) {
     if mark != Mark::Flaky {
         record.failed_runs += 1;
     }
-    if mark == Mark::Outage {
+    if sighting.teaches_nothing() {
         return;
     }
     record.clean_streak = 0;
+    let is_ordinary = sighting.run.kind != RunKind::Repeat;
     // In quarantine, the first retry may have been made in place.
     let before_alone = 1 + usize::from(record.flaky);
     if mark == Mark::Flaky {
         record.flaky_runs += 1;
         record.flaky |= reading == Reading::Proven;
-        record.clean_needed = runs_to_show(record.rate()).clamp(20, 200);
-        record.red_runs += u64::from(exception.blocking && exception.tally.is_none());
+        record.clean_needed = stats::runs_to_show(record.rate()).clamp(20, 200);
+        record.red_runs += u64::from(exception.blocking && is_ordinary && !exception.blamed);
     }
-    if mark == Mark::Flaky && exception.tally.is_none() {
+    if mark == Mark::Flaky && is_ordinary {
         record.retry_time += exception.retry_time();
         for retry in exception.attempts.iter().skip(before_alone) {
             record.retries.passes += u64::from(retry.outcome == Outcome::Pass);
@@ -156,6 +149,11 @@ fn readings(sightings: &[Sighting]) -> Vec<Reading> {
     readings
 }
 
+/// It passed within its run too, and that proved nothing.
+fn was_doubted(sighting: &Sighting) -> bool {
+    sighting.exception.is_some_and(|it| it.attempts.iter().any(|it| it.outcome == Outcome::Pass))
+}
+
 /// A failure that the gate could not retry is proven flaky when the same code passes later.
 fn prove_by_later_passes(sightings: &[Sighting], readings: &mut [Reading]) {
     let mut unproven: HashMap<Fingerprint, Vec<(usize, &Code)>> = HashMap::default();
@@ -170,7 +168,10 @@ fn prove_by_later_passes(sightings: &[Sighting], readings: &mut [Reading]) {
             {
                 readings[failed] = Reading::Proven;
             }
-        } else if sighting.run.kind == RunKind::Gate && !sighting.in_outage() {
+        } else if sighting.run.kind == RunKind::Gate
+            && !sighting.teaches_nothing()
+            && !was_doubted(sighting)
+        {
             unproven.entry(files).or_default().push((at, code));
         }
     }

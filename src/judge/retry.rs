@@ -1,31 +1,28 @@
 //! Which failure to retry next. Retries go only where they can change the answer.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::verdict::{Doubt, Facts, doubt};
-use super::{Judge, known_flaky, pinned_in};
-use crate::model::{
-    Attempt, Outcome, PinMode, Record, Results, RunInfo, RunKind, Standing, TestId, TestResult,
-};
+use foldhash::HashMap;
+
+use super::{Judge, doubt, known_flaky, pinned_in, stats};
+use crate::model::{Outcome, PinMode, Record, Results, RunInfo, TestId, TestResult};
 
 const FEWEST: u32 = 2;
 const FULL: u32 = 5;
 const MOST: u32 = 10;
 /// Retries are cheap within this time, or a fifth of the main pass.
 const CHEAP: Duration = Duration::from_secs(10);
-/// The accepted chance that a quarantined test blocks for no reason.
-const FALSE_BLOCK: f64 = 0.001;
 /// How many more failures get one retry once the run is red.
 const REFINED: usize = 10;
-const SHARED_RUNS: u32 = 3;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    /// Run each of these once, with nothing beside it.
-    Alone(Vec<TestId>),
-    /// Run the whole process of these tests again.
-    Shared(Vec<TestId>),
+/// What became of the retries of one test.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retried {
+    pub made: u32,
+    /// Those of them that gave a result.
+    pub answered: u32,
+    /// It never passed, and got fewer than it was owed, since the run was red already.
+    pub cut_short: bool,
 }
 
 #[derive(Debug)]
@@ -44,14 +41,10 @@ struct Suspect {
     cost: Duration,
     /// It blocks if it never passes.
     can_block: bool,
-    /// Runs of its shared process that it still has to fail before its pass alone is doubted.
-    shared_left: u32,
-    process: Option<Arc<str>>,
-    /// What those runs gave; `None` before the first, and once one has passed.
-    shared_failures: Option<Vec<Attempt>>,
 }
 
-/// The retries of one run. Ask for the [`next`](Self::next) step, do it, and tell what came of it.
+/// The retries of one run. Ask for the [`next`](Self::next) tests, run each alone, and tell what
+/// came of it.
 #[derive(Debug)]
 pub struct Retries {
     /// The likeliest real break first.
@@ -61,21 +54,14 @@ pub struct Retries {
 }
 
 impl Judge<'_> {
-    /// `took` is the time of the main pass. `process_of` names the process that a test shared
-    /// with others.
-    pub fn retries(
-        &self,
-        results: &Results,
-        run: &RunInfo,
-        took: Duration,
-        process_of: impl Fn(&TestId) -> Option<Arc<str>>,
-    ) -> Retries {
+    /// `took` is the time of the main pass.
+    pub fn retries(&self, results: &Results, run: &RunInfo, took: Duration) -> Retries {
         let mut red_already = results.incomplete.is_some();
         let mut suspects = Vec::new();
         for (at, result) in results.tests.iter().enumerate().filter(|(_, test)| test.only_failed())
         {
             let standing = self.standing(&result.id);
-            let hopeless = doubt(result, &standing, RunKind::Run) == Some(Doubt::Counterexample);
+            let hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
             if result.ambiguous || (hopeless && !pinned_in(&standing)) {
                 red_already = true;
                 continue;
@@ -89,14 +75,13 @@ impl Judge<'_> {
                 Some(PinMode::Mute | PinMode::Skip) => {
                     [u32::from(result.attempts.len() == 1); 2].into()
                 }
-                _ if self.is_confirmed(result, &standing, run) => (FEWEST, FEWEST),
+                _ if self.is_confirmed(result) => (FEWEST, FEWEST),
                 Some(PinMode::Retry) => {
                     let owed = against_false_block(&standing.record).max(usual);
                     (owed, owed.max(FULL))
                 }
                 Some(PinMode::Never) | None => (usual, FULL),
             };
-            let process = process_of(&result.id).filter(|_| standing.quarantine.is_none());
             let suspect = Suspect {
                 at,
                 id: result.id.clone(),
@@ -107,9 +92,6 @@ impl Judge<'_> {
                 passed: false,
                 cost: result.attempts.last().and_then(|last| last.duration).unwrap_or_default(),
                 can_block: !matches!(standing.quarantine, Some(PinMode::Mute | PinMode::Skip)),
-                shared_left: if process.is_some() { SHARED_RUNS } else { 0 },
-                process,
-                shared_failures: None,
             };
             suspects.push(((known_flaky(&standing), flips), suspect));
         }
@@ -118,40 +100,27 @@ impl Judge<'_> {
         Retries { suspects, red_already, budget: CHEAP.max(took / 5) }
     }
 
-    /// Whether this is the break that the test's last run confirmed. No retry has ever passed it, so
-    /// many more would not. A pin, or running the same code again, is a person's word against that.
-    fn is_confirmed(&self, result: &TestResult, standing: &Standing, run: &RunInfo) -> bool {
-        let last = self.history.last_sighting(&result.id);
-        let last = last.filter(|last| !pinned_in(standing) && !last.run.code.is_same(&run.code));
-        last.and_then(|last| last.exception).is_some_and(|last| {
-            let mut known = standing.record.failures.iter();
-            last.attempts.len() > FEWEST as usize
+    /// Whether this is the break that the test's last run confirmed.
+    fn is_confirmed(&self, result: &TestResult) -> bool {
+        self.history.last_sighting(&result.id).and_then(|last| last.exception).is_some_and(|last| {
+            !last.cut_short
+                && last.attempts.len() > FEWEST as usize
                 && last.attempts.iter().all(|attempt| attempt.outcome == Outcome::Fail)
                 && result.failures().all(|failure| failure.signature() == last.signature)
-                && !known.any(|known| known.signature == last.signature && known.flaky_runs > 0)
         })
     }
 }
 
 /// The retries that a test with this record all fails less than once in a thousand times.
 fn against_false_block(record: &Record) -> u32 {
-    let smoothed = |failures: u64, runs: u64| (failures + 1) as f64 / (runs + 2) as f64;
-    let chance = smoothed(record.flaky_runs, record.runs())
-        .max(smoothed(record.retries.failures, record.retries.runs()));
-    (FEWEST..MOST).find(|retries| chance.powi(*retries as i32) < FALSE_BLOCK).unwrap_or(MOST)
+    let chance = stats::expected_rate(record.flakiness()).max(stats::expected_rate(record.retries));
+    stats::streak_below(chance, stats::SURE).clamp(FEWEST.into(), MOST.into()) as u32
 }
 
 impl Retries {
-    pub fn next(&self) -> Option<Step> {
-        let alone = self.next_alone();
-        if !alone.is_empty() {
-            return Some(Step::Alone(
-                alone.into_iter().map(|suspect| suspect.id.clone()).collect(),
-            ));
-        }
-        let mut unsure = self.suspects.iter().filter(|s| s.passed && s.shared_left > 0).peekable();
-        let process = &unsure.peek().copied()?.process;
-        Some(Step::Shared(unsure.filter(|s| s.process == *process).map(|s| s.id.clone()).collect()))
+    pub fn next(&self) -> Option<Vec<TestId>> {
+        let tests = Vec::from_iter(self.next_alone().into_iter().map(|suspect| suspect.id.clone()));
+        (!tests.is_empty()).then_some(tests)
     }
 
     /// Failures are tried in batches: the likeliest break, and the ten likeliest flakes. Those that
@@ -180,51 +149,35 @@ impl Retries {
             || self.suspects.iter().any(|s| s.can_block && !s.passed && !self.may_retry(s))
     }
 
-    /// Takes what `step` gave. A test of the step that `again` lacks gets no more retries.
+    /// Takes what a run of `tests` gave. One that `again` lacks gets no more retries.
     pub fn learn(
         &mut self,
-        step: &Step,
-        again: Vec<TestResult>,
+        tests: &[TestId],
+        again: &[TestResult],
         took: Duration,
         results: &mut Results,
     ) {
         self.budget = self.budget.saturating_sub(took);
-        let (Step::Alone(tests) | Step::Shared(tests)) = step;
         for suspect in self.suspects.iter_mut().filter(|suspect| tests.contains(&suspect.id)) {
             let found =
                 again.iter().find(|test| test.id == suspect.id && test.ran() && !test.ambiguous);
-            let passed = found.is_some_and(|test| test.has(Outcome::Pass));
-            let attempts = found.into_iter().flat_map(|test| test.attempts.iter().cloned());
-            match step {
-                Step::Alone(_) => {
-                    (suspect.made, suspect.passed) = (suspect.made + 1, passed);
-                    suspect.cost = took / tests.len() as u32;
-                    suspect.answered += u32::from(found.is_some());
-                    if found.is_none() {
-                        (suspect.owed, suspect.allowed) = (0, 0);
-                    }
-                    results.tests[suspect.at].attempts.extend(attempts);
+            suspect.made += 1;
+            suspect.cost = took / tests.len() as u32;
+            match found {
+                Some(found) => {
+                    suspect.answered += 1;
+                    suspect.passed = found.has(Outcome::Pass);
+                    results.tests[suspect.at].attempts.extend(found.attempts.iter().cloned());
                 }
-                Step::Shared(_) if passed => {
-                    (suspect.shared_left, suspect.shared_failures) = (0, None)
-                }
-                Step::Shared(_) => {
-                    suspect.shared_left -= 1;
-                    suspect.shared_failures.get_or_insert_default().extend(attempts);
-                }
+                None => (suspect.owed, suspect.allowed) = (0, 0),
             }
         }
     }
 
-    pub fn conclude(self, results: &mut Results, facts: &mut Facts) {
-        for suspect in self.suspects {
-            if let Some(failures) = suspect.shared_failures {
-                facts.doubts.insert(suspect.id.clone(), Doubt::SharedProcess);
-                results.tests[suspect.at].attempts.extend(failures);
-            }
-            if suspect.made > 0 {
-                facts.retries.insert(suspect.id, suspect.answered);
-            }
-        }
+    pub fn conclude(self) -> HashMap<TestId, Retried> {
+        let retried = |Suspect { id, made, answered, passed, owed, .. }| {
+            (id, Retried { made, answered, cut_short: !passed && made < owed })
+        };
+        self.suspects.into_iter().map(retried).collect()
     }
 }

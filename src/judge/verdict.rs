@@ -1,62 +1,36 @@
 //! From a run's results to a verdict on each test, and to what history keeps of the run.
 
-use std::fmt;
-
 use foldhash::{HashMap, HashSet};
 
+use super::checks::Checked;
+use super::doubt::{self, Doubt, Streak};
+use super::retry::Retried;
 use super::{Judge, flip, known_flaky, outage, pinned_in};
 use crate::model::{
-    Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode, Results, Run,
-    RunInfo, RunKind, Sighting, Signature, Standing, TestId, TestResult, Verdict, text,
+    Attempt, Counts, Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode,
+    Results, Run, RunInfo, RunKind, Sighting, Signature, Standing, Tally, TestId, TestResult,
+    Verdict, text,
 };
 
-/// A first attempt that fails in this many runs in a row does not fail by chance.
-const FIRST_ATTEMPT_STREAK: u64 = 10;
-
-/// Why a pass after a failure proves nothing.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Doubt {
-    FileChanged(String),
-    Counterexample,
-    SharedProcess,
-    AlwaysFirst(u64),
-}
-
-impl fmt::Display for Doubt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::FileChanged(file) => write!(
-                f,
-                "{file} changed between the attempts, so the pass proves nothing \
-                 (if it is only output, have git ignore it)"
-            ),
-            Self::Counterexample => f.write_str("a property test found an input that breaks it"),
-            Self::SharedProcess => f.write_str(
-                "it passes alone, but not in three more runs with the other tests of its process",
-            ),
-            Self::AlwaysFirst(runs) => write!(
-                f,
-                "its first attempt has failed in {runs} runs in a row: it depends on order or leftover state"
-            ),
-        }
-    }
-}
-
-/// What is known of a run beyond its results.
+/// What is known of a run beyond its results. Each field has one source, and none depends on
+/// another.
 #[derive(Debug, Default)]
 pub struct Facts {
     pub deny: Option<Deny>,
+    /// A run without tests is green.
+    pub allows_no_tests: bool,
     /// Tests for which the runner's own settings say that a flaky result fails.
     pub denied: HashSet<TestId>,
     /// Tests that a failure seems to have cancelled.
     pub cancelled: Vec<TestId>,
     /// Failures that an earlier rerun of the same results could not pass.
     pub confirmed: HashSet<TestId>,
-    pub doubts: HashMap<TestId, Doubt>,
-    /// Tests that vetting showed this change to have made flaky, with the evidence.
-    pub brought: HashMap<TestId, String>,
-    /// For each failure that was retried alone, how many of the retries gave a result.
-    pub retries: HashMap<TestId, u32>,
+    /// For a test that failed and passed: a file that it may read, and that changed in between.
+    pub changed_files: HashMap<TestId, String>,
+    /// From [`Retries`](super::retry::Retries).
+    pub retried: HashMap<TestId, Retried>,
+    /// From [`Checks`](super::checks::Checks).
+    pub checked: HashMap<TestId, Checked>,
 }
 
 /// One test that failed at least once, with all that bears on its verdict.
@@ -70,14 +44,20 @@ pub(super) struct Case<'a> {
 }
 
 impl Case<'_> {
-    pub fn has_counterexample(&self) -> bool {
-        self.result.failures().any(|failure| failure.counterexample)
+    /// Why a pass of this test in this run would prove nothing.
+    pub fn doubt(&self, facts: &Facts) -> Option<Doubt> {
+        let Self { result, sightings, .. } = self;
+        let failed_first = result.attempts.first().is_some_and(|it| it.outcome == Outcome::Fail);
+        (facts.changed_files.get(&result.id).cloned().map(Doubt::FileChanged))
+            .or_else(|| result.failures().find_map(doubt::of_failure))
+            .or_else(|| facts.checked.get(&result.id)?.doubt.clone())
+            .or_else(|| failed_first.then(|| Streak::ending_in(result, sightings).doubt())?)
     }
 }
 
 pub(super) struct Ruling {
     verdict: Verdict,
-    blocking: bool,
+    pub blocking: bool,
     why: String,
 }
 
@@ -89,11 +69,22 @@ impl Ruling {
     fn but(self, blocking: bool, reason: &str) -> Self {
         Self { blocking, why: format!("{}, but {reason}", self.why), ..self }
     }
+
+    fn and(self, more: &str) -> Self {
+        Self { why: format!("{}; {more}", self.why), ..self }
+    }
 }
 
 impl Judge<'_> {
-    pub fn judge(&self, results: Results, mut info: RunInfo, facts: &Facts) -> (Judgement, Run) {
-        let mut judgement = Judgement { incomplete: incomplete(&results), ..Judgement::default() };
+    pub fn judge(
+        &self,
+        mut results: Results,
+        mut info: RunInfo,
+        facts: &Facts,
+    ) -> (Judgement, Run) {
+        add_failures_of_vetting(&mut results, facts);
+        let mut judgement =
+            Judgement { incomplete: incomplete(&results, facts), ..Judgement::default() };
         judgement.counts.passed = results.unnamed_passes;
         judgement.counts.skipped = results.unnamed_skips;
         let ran: Vec<_> = results.tests.iter().filter(|t| t.ran()).map(|t| t.id.clone()).collect();
@@ -102,10 +93,16 @@ impl Judge<'_> {
         let failed = plain.extract_if(.., |test| test.has(Outcome::Fail)).collect();
         let mut exceptions = Vec::new();
         for case in self.cases(failed, &info, ran.len() + results.unnamed_passes as usize) {
-            let ruling = self.rule(&case, facts);
-            let exception = exception(&case, &ruling);
+            let (ruling, failing_since) = self.with_origin(self.rule(&case, facts), &case);
+            let exception = exception(&case, &ruling, facts);
             let now = Sighting { run: &info, exception: Some(&exception) };
-            judgement.tests.push(self.judged(case.result, case.sightings, now, ruling));
+            let vetted = facts.checked.get(&case.result.id).and_then(|it| it.vetted.as_ref());
+            judgement.tests.push(Judged {
+                new: ruling.verdict == Verdict::Flaky && case.standing.record.flaky_runs == 0,
+                failing_since,
+                comparison: vetted.and_then(|vetted| vetted.comparison.clone()),
+                ..self.judged(case.result, case.sightings, now, ruling)
+            });
             exceptions.push(exception);
         }
         // Namesakes share one place in history.
@@ -127,12 +124,19 @@ impl Judge<'_> {
         for test in &plain {
             judgement.counts.add(if test.ran() { Verdict::Passed } else { Verdict::Skipped });
         }
+        let only_skips = Counts { skipped: judgement.counts.skipped.max(1), ..Counts::default() };
+        judgement.only_skips = judgement.counts == only_skips && !facts.allows_no_tests;
         judgement.plain = plain;
         (info.ok, info.incomplete) = (judgement.ok(), judgement.incomplete.is_some());
         (judgement, Run { info, tests: ran, exceptions })
     }
 
-    fn cases<'a>(&'a self, failed: Vec<TestResult>, run: &'a RunInfo, ran: usize) -> Vec<Case<'a>> {
+    pub(super) fn cases<'a>(
+        &'a self,
+        failed: Vec<TestResult>,
+        run: &'a RunInfo,
+        ran: usize,
+    ) -> Vec<Case<'a>> {
         let case = |result: TestResult| {
             let sightings = self.history.sightings(&result.id);
             Case {
@@ -153,7 +157,7 @@ impl Judge<'_> {
     }
 
     /// What the evidence says, and then what pins and `--deny` make of that.
-    fn rule(&self, case: &Case, facts: &Facts) -> Ruling {
+    pub(super) fn rule(&self, case: &Case, facts: &Facts) -> Ruling {
         let test = &case.result.id;
         let ruling = if case.result.has(Outcome::Pass) {
             passed_too(case, facts)
@@ -173,7 +177,7 @@ impl Judge<'_> {
             Some(Deny::NewFlaky) if !known_flaky(&case.standing) => {
                 Some("it is newly flaky and --deny new-flaky is set")
             }
-            _ => facts.brought.get(test).map(String::as_str),
+            _ => None,
         };
         match (self.pins.mode(test), ruling.verdict, denied) {
             (
@@ -191,9 +195,29 @@ impl Judge<'_> {
             (Some(PinMode::Never), ..) => {
                 Ruling::new(Verdict::Failed, "it is pinned as `never`, so any failure blocks")
             }
-            (None, _, Some(reason)) => ruling.but(true, reason),
+            (None, _, Some(reason)) if !ruling.blocking => ruling.but(true, reason),
             _ => ruling,
         }
+    }
+
+    /// Adds to a blocking failure whether the default branch has it too, and returns since when.
+    fn with_origin(&self, ruling: Ruling, case: &Case) -> (Ruling, Option<String>) {
+        if !ruling.blocking || case.result.ambiguous {
+            return (ruling, None);
+        }
+        let branch = self.default_branch.unwrap_or("the default branch");
+        let since = self.failing(&case.sightings, Some(&case.signature)).and_then(|it| it.since);
+        let passed = self.passing_at(&case.sightings).filter(|_| !case.result.has(Outcome::Pass));
+        let origin = match (&since, &passed) {
+            (Some(since), _) => {
+                format!("{branch} has failed this way since {}", text::short_commit(since))
+            }
+            (_, Some(passed)) => {
+                format!("{branch} last passed it at {}", text::short_commit(passed))
+            }
+            _ => return (ruling, None),
+        };
+        (ruling.and(&origin), since)
     }
 
     fn judged<'a>(
@@ -203,11 +227,23 @@ impl Judge<'_> {
         now: Sighting<'a>,
         Ruling { verdict, blocking, why }: Ruling,
     ) -> Judged {
-        let last = sightings.last().filter(|_| !result.ambiguous);
+        let is_cut_short = |it: &Sighting| it.exception.is_some_and(|it| it.cut_short);
+        let last = sightings.last().filter(|last| !result.ambiguous && !is_cut_short(last));
         let flip = last.and_then(|last| flip::between(&result.id, last, &now));
         sightings.push(now);
         let record = self.record_of(&result.id, &sightings);
-        Judged { result, verdict, blocking, outage: now.in_outage(), why, flip, record }
+        Judged {
+            result,
+            verdict,
+            blocking,
+            outage: now.in_outage(),
+            why,
+            flip,
+            record,
+            new: false,
+            failing_since: None,
+            comparison: None,
+        }
     }
 
     /// Takes from `plain` the passes that are flips.
@@ -216,6 +252,7 @@ impl Judge<'_> {
         let flips = |test: &&TestId| {
             self.history
                 .last_sighting(test)
+                .filter(|last| !last.exception.is_some_and(|it| it.cut_short))
                 .is_some_and(|last| flip::between(test, &last, &now).is_some())
         };
         let flipping: HashSet<_> = self.history.troubled().into_iter().filter(flips).collect();
@@ -229,66 +266,75 @@ impl Judge<'_> {
     }
 }
 
-/// Why a pass of this test, after a failure in the same run, would prove nothing. Only a pin
-/// overrules that.
-pub(super) fn doubt(result: &TestResult, standing: &Standing, kind: RunKind) -> Option<Doubt> {
-    let streak = standing.record.first_attempt_streak + 1;
-    let first_failed = result.attempts.first().is_some_and(|a| a.outcome == Outcome::Fail);
-    if result.failures().any(|failure| failure.counterexample) {
-        Some(Doubt::Counterexample)
-    } else if kind == RunKind::Run && first_failed && streak >= FIRST_ATTEMPT_STREAK {
-        Some(Doubt::AlwaysFirst(streak))
-    } else {
-        None
+/// A test that passed at once, and that vetting blocks, gets the failure as one more attempt.
+fn add_failures_of_vetting(results: &mut Results, facts: &Facts) {
+    for test in results.tests.iter_mut().filter(|test| !test.has(Outcome::Fail)) {
+        let blocking = facts.checked.get(&test.id).filter(|checked| checked.blocks());
+        let failure = blocking.and_then(|checked| checked.failure.clone());
+        test.attempts.extend(failure.map(|failure| Attempt::fail(failure, None)));
     }
 }
 
 fn passed_too(case: &Case, facts: &Facts) -> Ruling {
-    let seen = facts.doubts.get(&case.result.id).cloned();
-    match seen.or_else(|| doubt(&case.result, &case.standing, case.run.kind)) {
+    let flaky = match case.doubt(facts) {
         Some(doubt) if pinned_in(&case.standing) => {
-            Ruling::new(Verdict::Flaky, doubt.to_string()).but(false, "it is pinned in quarantine")
+            let doubted = Ruling::new(Verdict::Flaky, doubt.to_string());
+            return doubted.but(false, "it is pinned in quarantine");
         }
-        Some(doubt) => Ruling::new(Verdict::Failed, doubt.to_string()),
+        Some(doubt) => return Ruling::new(Verdict::Failed, doubt.to_string()),
         None if case.outage => Ruling::new(
             Verdict::Flaky,
             "it failed together with other tests and then passed; an outage quarantines nobody",
         ),
         None => Ruling::new(Verdict::Flaky, "it failed and passed on the same code"),
+    };
+    match facts.checked.get(&case.result.id).and_then(|checked| checked.vetted.as_ref()) {
+        Some(vetted) if vetted.blamed => {
+            Ruling { blocking: true, why: vetted.why.clone(), ..flaky }
+        }
+        Some(vetted) => flaky.and(&vetted.why),
+        None => flaky,
     }
 }
 
 fn never_passed(case: &Case, facts: &Facts) -> String {
-    let retries = facts.retries.get(&case.result.id).copied();
-    if case.has_counterexample() {
-        Doubt::Counterexample.to_string()
-    } else if retries.is_none() {
+    let retried = facts.retried.get(&case.result.id).copied().unwrap_or_default();
+    if let Some(doubt) = case.result.failures().find_map(doubt::of_failure) {
+        doubt.to_string()
+    } else if retried.made == 0 {
         "not retried, since the run is red already".into()
-    } else if retries == Some(0) {
+    } else if retried.answered == 0 {
         "its retry gave no result".into()
     } else if case.standing.quarantine == Some(PinMode::Retry) {
         let attempts = text::count(case.result.attempts.len(), "attempt");
         format!("it failed all of {attempts}; quarantine buys retries, not immunity")
     } else {
-        format!("it failed again in {} on its own", text::count(retries.unwrap_or(0), "run"))
+        format!("it failed again in {} on its own", text::count(retried.answered, "run"))
     }
 }
 
-fn exception(case: &Case, ruling: &Ruling) -> Exception {
+fn exception(case: &Case, ruling: &Ruling, facts: &Facts) -> Exception {
+    let test = &case.result.id;
     let ran = case.result.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Skip);
     let failure = case.result.failure().expect("a case has failed");
+    let checked = facts.checked.get(test);
+    let first: Tally = ran.clone().take(1).map(|attempt| attempt.outcome).collect();
     Exception {
         blocking: ruling.blocking,
         outage: case.outage,
+        cut_short: facts.retried.get(test).is_some_and(|retried| retried.cut_short),
+        blamed: checked.and_then(|it| it.vetted.as_ref()).is_some_and(|vetted| vetted.blamed),
         attempts: ran.map(|a| PastAttempt { outcome: a.outcome, duration: a.duration }).collect(),
-        ..Exception::new(case.result.id.clone(), ruling.verdict, failure, case.signature.clone())
+        tally: checked.and_then(|checked| checked.repeats).map(|repeats| first + repeats),
+        ..Exception::new(test.clone(), ruling.verdict, failure, case.signature.clone())
     }
 }
 
-fn incomplete(results: &Results) -> Option<String> {
+fn incomplete(results: &Results, facts: &Facts) -> Option<String> {
     let unnamed = results.unnamed_passes + results.unnamed_skips;
+    let is_empty = results.tests.is_empty() && unnamed == 0 && !facts.allows_no_tests;
     results.incomplete.clone().or_else(|| match results.unrun.len() {
-        0 => (results.tests.is_empty() && unnamed == 0).then(|| "there are no tests in it".into()),
+        0 => is_empty.then(|| "there are no tests in it".into()),
         unrun => Some(format!("{} never ran", text::count(unrun, "selected test"))),
     })
 }
@@ -301,6 +347,9 @@ fn unrun(id: TestId) -> Judged {
         outage: false,
         why: "the run ended before it finished".into(),
         flip: None,
+        new: false,
+        failing_since: None,
+        comparison: None,
         record: Default::default(),
     }
 }

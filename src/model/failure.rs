@@ -20,6 +20,16 @@ const COUNTEREXAMPLE_MARKS: [&str; 5] = [
     "proptest: Saving this and future failures",
 ];
 
+/// What sanitizers, race detectors, Miri and Rust's own checks of unsafe code report.
+const MEMORY_REPORTS: &str = "(?:ERROR|WARNING|SUMMARY): [A-Za-z]+Sanitizer|WARNING: DATA RACE|\
+    race detected during execution|error: Undefined Behavior|error: memory leaked|\
+    unsafe precondition\\(s\\) violated|null pointer dereference occurred|\
+    misaligned pointer dereference|Fatal Python error: (?:Segmentation|Bus|Illegal)|\
+    \\[signal SIG(?:SEGV|BUS)|double free or corruption|(?:free|malloc|realloc)\\(\\): [a-z]";
+/// How runners tell that a process died of a memory fault. A test may print these for other reasons.
+const MEMORY_SIGNALS: &str = "(?i-u)\\bSIG(?:SEGV|BUS|ILL)\\b|segmentation fault|segfault|\
+    access[ _]violation|0xc0000005|0xc000001d|0xc0000374";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub file: String,
@@ -54,6 +64,8 @@ pub struct Failure {
     pub output: String,
     /// A property test found an input that breaks it. A pass with other inputs proves nothing.
     pub counterexample: bool,
+    /// It corrupted memory or raced on it, by its signal or by a tool's report.
+    pub memory_fault: bool,
 }
 
 impl Failure {
@@ -72,6 +84,7 @@ impl Failure {
             location: location.map(|at| Location { file: clean(&at.file, MESSAGE_BYTES), ..at }),
             output: clean(output, OUTPUT_BYTES),
             counterexample,
+            memory_fault: is_memory_fault(kind, message, output),
         }
     }
 
@@ -93,16 +106,41 @@ impl Failure {
         });
         let panic = panics.reduce(|earlier, later| if relays(&later.0) { earlier } else { later });
         let returned = plain.lines().rfind(|line| line.starts_with("Error: "));
-        match (kind, panic, returned) {
-            (FailureKind::Timeout, ..) | (_, None, None) => Self::new(kind, fallback, None, &plain),
+        let mut failure = match (kind, panic, returned) {
+            (FailureKind::Timeout, ..) | (_, None, None) => {
+                return Self::new(kind, fallback, None, &plain);
+            }
             (_, Some((message, location)), _) => Self::new(kind, &message, Some(location), &plain),
             (_, None, Some(error)) => Self::new(kind, error, None, &plain),
-        }
+        };
+        // A panic that was caught must not hide how the process ended.
+        failure.memory_fault |= kind == FailureKind::Crash && is_memory_fault(kind, fallback, "");
+        failure
     }
 
     pub fn signature(&self) -> Signature {
         Signature::of(self.location.as_ref(), &self.message)
     }
+
+    /// Whether the two may be one fault: they have one place, or one message but for its numbers.
+    /// That is looser than having one signature, since a race gives other values each time.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let words = |failure: &Self| {
+            Signature::of(None, &failure.message).as_str().replace(|c: char| c.is_ascii_digit(), "")
+        };
+        (self.location.is_some() && self.location == other.location) || words(self) == words(other)
+    }
+}
+
+fn is_memory_fault(kind: FailureKind, message: &str, output: &str) -> bool {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [MEMORY_REPORTS, MEMORY_SIGNALS].map(|it| Regex::new(it).expect("the pattern is valid"))
+    });
+    let [reports, signals] = &*PATTERNS;
+    reports.is_match(message)
+        || reports.is_match(output)
+        || signals.is_match(message)
+        || (kind == FailureKind::Crash && signals.is_match(output))
 }
 
 fn panic_message(after_header: &str) -> String {
@@ -152,6 +190,30 @@ mod tests {
              thread 'a' panicked at b.rs:2:1:\ncalled `Result::unwrap()` on an `Err` value: Any { .. }\n",
         );
         assert_eq!(failure.message, "lost update");
+    }
+
+    #[test]
+    fn a_memory_fault_is_told_by_its_signal_or_by_a_report() {
+        let caught = "thread 'a' panicked at a.rs:1:1:\nexpected\n";
+        for (kind, output, ending, is_fault) in [
+            (FailureKind::Crash, "", "process aborted with signal 11 (SIGSEGV)", true),
+            (FailureKind::Crash, caught, "the process ended with signal SIGBUS", true),
+            (FailureKind::Crash, "", "exit code: 0xc0000005", true),
+            (FailureKind::Crash, "", "the process ended with signal SIGKILL", false),
+            (FailureKind::Assertion, "==7==ERROR: AddressSanitizer: heap-use-after-free", "", true),
+            (FailureKind::Assertion, "WARNING: ThreadSanitizer: data race (pid=7)", "", true),
+            (
+                FailureKind::Assertion,
+                "testing.go:1: race detected during execution of test",
+                "",
+                true,
+            ),
+            (FailureKind::Assertion, "error: Undefined Behavior: Data race detected", "", true),
+            (FailureKind::Assertion, &format!("handling SIGSEGV\n{caught}"), "", false),
+        ] {
+            let failure = Failure::from_rust_output(kind, output, ending);
+            assert_eq!(failure.memory_fault, is_fault, "{output}{ending}");
+        }
     }
 
     #[test]

@@ -92,6 +92,15 @@ impl Sighting<'_> {
     pub fn in_outage(&self) -> bool {
         self.exception.is_some_and(|exception| exception.outage)
     }
+
+    /// It failed in an outage, or got too few retries to tell what the failure was.
+    pub fn teaches_nothing(&self) -> bool {
+        self.exception.is_some_and(|exception| exception.outage || exception.cut_short)
+    }
+
+    pub fn blamed(&self) -> bool {
+        self.exception.is_some_and(|exception| exception.blamed)
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,7 @@
 //! Every type that more than one folder shares. Nothing here touches a clock, file or process.
 
 pub mod bisection;
+mod edit;
 mod environment;
 mod error;
 mod exit;
@@ -20,6 +21,7 @@ pub mod trial;
 mod verdict;
 pub mod verification;
 
+pub use edit::Edit;
 pub use environment::Environment;
 pub use error::Problem;
 pub use exit::Exit;
@@ -27,10 +29,12 @@ pub use failure::{Failure, FailureKind, Location};
 pub use fingerprint::{Code, Fingerprint};
 pub use history::{History, Names, PastRun, Roster, Sighting};
 pub use pin::{Pin, PinMode, Pins};
-pub use record::{Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State};
+pub use record::{
+    Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State,
+};
 pub use results::{BinaryHint, Results};
 pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
 pub use secrets::Secrets;
 pub use signature::Signature;
 pub use test::{Attempt, Outcome, TestId, TestResult};
-pub use verdict::{Counts, Deny, Judged, Judgement, Verdict};
+pub use verdict::{Comparison, Counts, Deny, Judged, Judgement, Verdict};

@@ -11,6 +11,8 @@ use super::{Location, Pin, PinMode, Signature, Tally, TestId, text};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
+    /// The latest run of the default branch failed it, and nothing else is known against it.
+    Failing,
     /// It failed and passed on the same code, and has not yet earned its release.
     Flaky,
     /// It flips or keeps breaking, without proof.
@@ -97,8 +99,6 @@ pub struct Record {
     pub clean_needed: u64,
     /// The latest runs in a row in which it never passed.
     pub failed_streak: u64,
-    /// The latest runs in a row in which its first attempt failed.
-    pub first_attempt_streak: u64,
     /// The most frequent first.
     pub failures: Vec<KnownFailure>,
     pub flips: Vec<Flip>,
@@ -133,9 +133,14 @@ impl Record {
         }
     }
 
+    /// Its flaky runs as failures, and all others as passes.
+    pub fn flakiness(&self) -> Tally {
+        Tally { failures: self.flaky_runs, passes: self.runs() - self.flaky_runs }
+    }
+
     /// The share of its runs that were flaky.
     pub fn rate(&self) -> f64 {
-        self.flaky_runs as f64 / self.runs().max(1) as f64
+        self.flakiness().rate()
     }
 }
 
@@ -164,6 +169,14 @@ pub struct Group {
     pub runs: u64,
 }
 
+/// The latest runs of the default branch have all failed a test in one way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failing {
+    /// The commit of the first of them.
+    pub since: Option<String>,
+    pub runs: u64,
+}
+
 /// Where a test stands today, by its record, its pin and the settings.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Standing {
@@ -173,4 +186,5 @@ pub struct Standing {
     pub quarantine: Option<PinMode>,
     pub pin: Option<Pin>,
     pub record: Record,
+    pub failing: Option<Failing>,
 }

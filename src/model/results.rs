@@ -32,6 +32,10 @@ pub struct Results {
 }
 
 impl Results {
+    pub fn count_ran(&self) -> usize {
+        self.tests.iter().filter(|test| test.ran()).count() + self.unnamed_passes as usize
+    }
+
     /// A test that was killed from outside, by one of these signals, did not fail: it never
     /// finished.
     pub fn set_aside_killed(&mut self, signals: &[&str]) {

@@ -57,8 +57,9 @@ pub struct Exception {
     pub cut_short: bool,
     /// Vetting showed that a change made it fail, or fail more often.
     pub blamed: bool,
-    /// For `repeat`: the first failure and the first pass; `tally` counts them all.
+    /// For `repeat`: the first failure and the first pass.
     pub attempts: Vec<PastAttempt>,
+    /// All its runs, where `repeat` or vetting made more than `attempts` has.
     pub tally: Option<Tally>,
     pub signature: Signature,
     /// Short, and free of secrets.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{Failure, Location};
 
 /// A suite (nextest binary id, Go package, file or class) and a name. Cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TestId {
     /// Empty where the format names no suite.
     pub suite: Arc<str>,

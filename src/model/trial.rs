@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::finding::{Lever, Reproduction};
-use super::{Failure, Outcome, Tally, TestId, Verdict};
+use super::{Failure, Outcome, Tally, TestId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
@@ -71,15 +71,6 @@ impl Trial {
         self.outcomes.iter().copied().collect()
     }
 
-    pub fn verdict(&self) -> Verdict {
-        match self.tally() {
-            Tally { passes: 0, failures: 0 } => Verdict::Unrun,
-            Tally { failures: 0, .. } => Verdict::Passed,
-            Tally { passes: 1.., .. } if !self.counterexample => Verdict::Flaky,
-            Tally { .. } => Verdict::Failed,
-        }
-    }
-
     pub fn reproduction(&self) -> Option<&Reproduction> {
         self.provoked.as_ref()?.reproduction.as_ref()
     }
@@ -121,6 +112,14 @@ impl Tally {
     pub fn failed(self) -> String {
         let [failures, runs] = [self.failures, self.runs()].map(indicatif::HumanCount);
         format!("{failures} of {runs}")
+    }
+}
+
+impl std::ops::Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { passes: self.passes + other.passes, failures: self.failures + other.failures }
     }
 }
 

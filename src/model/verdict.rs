@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Flip, Record, TestResult};
+use super::{Flip, Record, Tally, TestResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -71,6 +71,15 @@ impl std::fmt::Display for Counts {
     }
 }
 
+/// How a test fared when it was run in turns with the change and at the base.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    /// The base.
+    pub commit: String,
+    pub change: Tally,
+    pub base: Tally,
+}
+
 /// A test that needs a word: anything but a plain pass or skip.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judged {
@@ -82,6 +91,11 @@ pub struct Judged {
     /// Why it does or does not block.
     pub why: String,
     pub flip: Option<Flip>,
+    /// It flaked, and history had not seen it do so.
+    pub new: bool,
+    /// The default branch has failed this way since that commit.
+    pub failing_since: Option<String>,
+    pub comparison: Option<Comparison>,
     /// Its record, this run included.
     pub record: Record,
 }
@@ -95,14 +109,14 @@ pub struct Judgement {
     pub counts: Counts,
     /// Why not every selected test ran.
     pub incomplete: Option<String>,
+    /// Every test was skipped, and that is not allowed.
+    pub only_skips: bool,
 }
 
 impl Judgement {
     /// Why the run as a whole cannot be green, whatever its tests did.
     pub fn shortfall(&self) -> Option<&str> {
-        let only_skips =
-            self.counts == Counts { skipped: self.counts.skipped.max(1), ..Counts::default() };
-        self.incomplete.as_deref().or(only_skips.then_some("every test was skipped"))
+        self.incomplete.as_deref().or(self.only_skips.then_some("every test was skipped"))
     }
 
     pub fn ok(&self) -> bool {

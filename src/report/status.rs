@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::Show;
 use super::style::{self, BAD, COMMAND, FAINT, UNSURE, paint};
 use crate::model::finding::{Finding, Note, Reproduction};
-use crate::model::{Environment, Group, Mark, Pin, PinMode, Severity, Standing, State, text};
+use crate::model::{
+    Environment, Failing, Group, Mark, Pin, PinMode, Severity, Standing, State, text,
+};
 
 const SQUARES_IN_LIST: usize = 20;
 const SQUARES_IN_STORY: usize = 60;
@@ -123,6 +125,7 @@ impl Status {
                 standing.record,
                 self.treatment(standing)
             );
+            page.extend(failing(standing).map(|since| format!("{:12} {since}\n", "")));
         }
         page
     }
@@ -156,6 +159,7 @@ impl Status {
             ));
             lines.push(style::field("", format_args!("{}; the newest is last", legend.join("  "))));
         }
+        lines.extend(failing(standing).map(|since| style::field("now", since)));
         lines.extend(record.flaky.then(|| style::field("severity", record.severity())));
         lines.push(style::field("treatment", self.treatment(standing)));
         for failure in record.failures.iter().take(SHOWN) {
@@ -228,6 +232,7 @@ impl Status {
             "runs": record.runs(),
             "flaky_runs": record.flaky_runs,
             "failed_runs": record.failed_runs,
+            "failing_since": standing.failing.as_ref().and_then(|failing| failing.since.as_ref()),
             "pin": standing.pin.as_ref().map(|pin| json!({ "reason": pin.reason, "since": pin.since, "until": pin.until })),
         });
         if self.story {
@@ -250,6 +255,13 @@ impl Status {
     }
 }
 
+fn failing(standing: &Standing) -> Option<String> {
+    let Failing { since, runs } = standing.failing.as_ref()?;
+    let since = since.as_deref().map(|commit| format!(" since {}", text::short_commit(commit)));
+    let runs = text::count(*runs, "run");
+    Some(format!("failing on the default branch{} ({runs})", since.unwrap_or_default()))
+}
+
 fn title(standing: &Standing) -> String {
     let severity = standing.record.severity();
     let colour = if severity >= Severity::High { BAD } else { UNSURE };
@@ -259,6 +271,7 @@ fn title(standing: &Standing) -> String {
             let severity = paint(FAINT, format_args!("({severity})"));
             style::heading(colour, state, format_args!("{test} {severity}"))
         }
+        Some(state @ State::Failing) => style::heading(BAD, state, test),
         Some(state) => style::heading(UNSURE, state, test),
         None => style::field("test", test),
     }

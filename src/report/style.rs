@@ -23,6 +23,14 @@ pub fn test(id: &TestId) -> String {
     paint(STRONG, inert(&id.to_string()))
 }
 
+/// The only test by its id, and several by their number.
+pub fn tests(ids: &[TestId]) -> String {
+    match ids {
+        [only] => test(only),
+        several => text::count(several.len(), "test"),
+    }
+}
+
 /// A word in the margin, then what it applies to.
 pub fn heading(style: Style, word: impl Display, rest: impl Display) -> String {
     format!("{} {rest}", paint(style, format_args!("{word:>12}")))

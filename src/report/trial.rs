@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Show;
 use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, field, inert, paint};
+use crate::judge::repeat;
 use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Exit, Failure, Mark, Outcome, Verdict, text};
@@ -33,7 +34,7 @@ impl Trials {
         let rank = |trial: &Trial| {
             [Verdict::Flaky, Verdict::Failed, Verdict::Unrun]
                 .iter()
-                .position(|v| *v == trial.verdict())
+                .position(|v| *v == repeat::verdict(trial))
                 .unwrap_or(3)
         };
         trials.sort_by_cached_key(|trial| (rank(trial), trial.test.clone()));
@@ -41,7 +42,8 @@ impl Trials {
     }
 
     fn ok(&self) -> bool {
-        self.broken.is_none() && self.trials.iter().all(|trial| trial.verdict() == Verdict::Passed)
+        self.broken.is_none()
+            && self.trials.iter().all(|trial| repeat::verdict(trial) == Verdict::Passed)
     }
 
     fn summary(&self) -> String {
@@ -53,7 +55,8 @@ impl Trials {
             (Verdict::Passed, if provoked { "not reproduced" } else { "passed every time" }),
         ];
         let counts = kinds.into_iter().filter_map(|(verdict, word)| {
-            let count = self.trials.iter().filter(|trial| trial.verdict() == verdict).count();
+            let count =
+                self.trials.iter().filter(|trial| repeat::verdict(trial) == verdict).count();
             (count > 0).then(|| format!("{count} {word}"))
         });
         let runs: usize = self.trials.iter().map(|trial| trial.outcomes.len()).sum();
@@ -74,7 +77,8 @@ impl Trials {
 
 impl Show for Trials {
     fn terminal(&self) -> String {
-        let is_quiet = |trial: &Trial| trial.verdict() == Verdict::Passed && trial.set_aside == 0;
+        let is_quiet =
+            |trial: &Trial| repeat::verdict(trial) == Verdict::Passed && trial.set_aside == 0;
         let many = self.trials.iter().filter(|trial| is_quiet(trial)).count() > LISTED_PASSES;
         let shown = self.trials.iter().filter(|trial| !(many && is_quiet(trial)));
         let mut blocks: Vec<_> = shown.map(|trial| block(trial, &self.flags).join("\n")).collect();
@@ -112,7 +116,7 @@ fn entry(trial: &Trial) -> Value {
     json!({
         "suite": trial.test.suite,
         "name": trial.test.name,
-        "verdict": trial.verdict(),
+        "verdict": repeat::verdict(trial),
         "passes": tally.passes,
         "failures": tally.failures,
         "lever": found.map(|found| found.lever),
@@ -134,7 +138,7 @@ fn entry(trial: &Trial) -> Value {
 }
 
 fn block(trial: &Trial, flags: &[String]) -> Vec<String> {
-    let (colour, word) = match trial.verdict() {
+    let (colour, word) = match repeat::verdict(trial) {
         Verdict::Flaky => (UNSURE, "FLAKY"),
         Verdict::Passed => (GOOD, "PASSED"),
         Verdict::Unrun => (FAINT, "NOT RUN"),
@@ -182,7 +186,7 @@ fn block(trial: &Trial, flags: &[String]) -> Vec<String> {
             Some(found) => lines.extend(reproduction(found)),
             None => lines.extend(output(failure)),
         }
-        if trial.verdict() == Verdict::Flaky && trial.reproduction().is_some() {
+        if repeat::verdict(trial) == Verdict::Flaky && trial.reproduction().is_some() {
             lines.push(field(
                 "next",
                 paint(COMMAND, style::command_with("diagnose", flags, &trial.test)),

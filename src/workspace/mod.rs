@@ -2,8 +2,11 @@
 
 mod cargo;
 pub mod ci;
+pub mod dependencies;
+pub mod edits;
 pub mod files;
 mod identity;
+pub mod leftovers;
 mod locator;
 pub mod markers;
 mod outputs;
@@ -92,6 +95,17 @@ impl Workspace {
             }
             None => Fingerprint::of([self.root.as_str()]),
         }
+    }
+
+    /// The top of the repository, or else the root.
+    pub fn top(&self) -> &Utf8Path {
+        self.repo.as_ref().map_or(&self.root, |repo| &repo.root)
+    }
+
+    /// Where cargo keeps what is not a final product, such as test binaries.
+    pub fn build_dir(&self) -> Utf8PathBuf {
+        let own = self.cargo.as_ref().and_then(|cargo| cargo.metadata.build_directory.clone());
+        own.unwrap_or_else(|| self.target_dir())
     }
 
     pub fn target_dir(&self) -> Utf8PathBuf {

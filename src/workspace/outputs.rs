@@ -33,6 +33,11 @@ const OUTPUT_ENDINGS: [&str; 11] = [
     ".tmp",
     ".DS_Store",
 ];
+const REPORT_ENDINGS: [&str; 6] =
+    [".coverage", ".pending-snap", ".profraw", ".pyc", ".snap.new", "junit.xml"];
+const LOG_EXTENSIONS: [&str; 3] = ["err", "log", "out"];
+const TEXT_EXTENSIONS: [&str; 5] = ["gz", "json", "jsonl", "ndjson", "txt"];
+const LOG_WORDS: [&str; 4] = ["log", "logs", "stderr", "stdout"];
 /// A path with one of these in it is a test's expectation, whatever else it looks like.
 const EXPECTED_MARKS: [&str; 4] = ["expected", "fixtures", "testdata", "baseline"];
 /// So is one with one of these, and a test may write it when it is missing.
@@ -57,9 +62,32 @@ pub(super) fn is_output(path: &Path, base: &Utf8Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     OUTPUT_FOLDERS.contains(&&*name)
         || OUTPUT_ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || (name.ends_with(".log") && !is_expected(&name) && !is_recorded(&inside))
+        || is_log(&inside)
         || path.join("CACHEDIR.TAG").exists()
         || (name == "target" && path.with_file_name("Cargo.toml").exists())
+}
+
+/// `server.log`, a rotated `server.log.1`, `nohup.out`, `stderr.txt`, `logs/today.jsonl`.
+fn is_log(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    let (rest, extension) = path.rsplit_once('.').unwrap_or_default();
+    let is_text = TEXT_EXTENSIONS.contains(&extension) || extension.parse::<u32>().is_ok();
+    let is_marked = || rest.split(['.', '_', '-', '/', '\\']).any(|word| LOG_WORDS.contains(&word));
+    (LOG_EXTENSIONS.contains(&extension) || (is_text && is_marked())) && !is_expected(&path)
+}
+
+/// Of a file that git tracks, only the plainest name says so: a test may keep its expected output
+/// as `case.out`.
+pub(super) fn is_tracked_log(path: &str) -> bool {
+    is_log(path)
+        && (path.ends_with("nohup.out") || (path.ends_with(".log") && !path.contains("test")))
+}
+
+/// What tools write for people to read, and no test reads again.
+pub(super) fn is_log_or_report(name: &str) -> bool {
+    name == "nohup.out"
+        || (is_log(name) && !name.ends_with(".out"))
+        || REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 pub(super) fn is_scratch(path: &str) -> bool {

@@ -8,6 +8,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::outputs::{
     Outputs, holds_results, is_expected, is_output, is_program, is_recorded, is_scratch,
+    is_tracked_log,
 };
 use super::{Cargo, NEXTEST_FILE, QUARANTINE_PROFILE, SETTINGS_FILE, Workspace, files};
 use crate::git::{self, Listing, Repo};
@@ -43,7 +44,7 @@ pub struct Snapshot {
     scratch: BTreeSet<String>,
     /// Those that git tracks and that differ from the commit, and those that it does not track.
     edited: Vec<String>,
-    loose: Vec<String>,
+    loose: BTreeSet<String>,
     hashed_bytes: u64,
 }
 
@@ -94,6 +95,28 @@ impl Snapshot {
         self.files.contains_key("")
     }
 
+    /// Whether someone is at work on the files. An untracked file that is no program shows nothing.
+    pub fn has_edits(&self) -> bool {
+        let counts =
+            |path: &&String| self.files.contains_key(*path) && !path.ends_with("Cargo.lock");
+        self.edited.iter().any(|path| counts(&path) || !self.base.join(path).exists())
+            || self.loose.iter().any(|path| is_program(path))
+    }
+
+    pub fn tracks(&self, file: &Utf8Path) -> bool {
+        let Some(key) = self.key(file) else { return false };
+        let at_or_under = self.files.range(key.clone()..).map(|(path, _)| path);
+        let mut under = at_or_under.take_while(|path| path.starts_with(&key));
+        under.any(|path| Utf8Path::new(path).starts_with(&key) && !self.loose.contains(path))
+    }
+
+    /// The source files of programs that are not as in `commit`, added and deleted ones too.
+    pub fn programs_differing_from(&self, commit: Listing) -> BTreeSet<String> {
+        let then: BTreeMap<_, _> = commit.tracked.into_iter().collect();
+        let paths = self.files.keys().chain(then.keys()).filter(|path| is_program(path));
+        paths.filter(|path| self.files.get(*path) != then.get(*path)).cloned().collect()
+    }
+
     /// When each file was last written.
     pub fn write_times(&self) -> Vec<(&str, SystemTime)> {
         self.files.keys().filter_map(|path| Some((path.as_str(), self.written(path)?))).collect()
@@ -116,8 +139,7 @@ impl Snapshot {
     }
 
     fn empty(workspace: &Workspace, commit: Option<String>) -> Self {
-        let base = workspace.repo.as_ref().map_or(&workspace.root, |repo| &repo.root).clone();
-        Self { commit, base, ..Self::default() }
+        Self { commit, base: workspace.top().to_owned(), ..Self::default() }
     }
 
     fn key(&self, path: &Utf8Path) -> Option<String> {
@@ -244,8 +266,9 @@ impl Snapshot {
 
     /// A file that differs in `later` and that `test` may read: any but those of unrelated packages.
     pub fn change_for(&self, later: &Self, workspace: &Workspace, test: &TestId) -> Option<String> {
-        let is_scratch =
-            |path: &String| self.scratch.contains(path) || later.scratch.contains(path);
+        let is_scratch = |path: &String| {
+            self.scratch.contains(path) || later.scratch.contains(path) || is_tracked_log(path)
+        };
         let differs =
             |path: &&String| self.files.get(*path) != later.files.get(*path) && !is_scratch(path);
         let unrelated = |path: &str| -> Option<bool> {

@@ -29,5 +29,4 @@ mod run;
 mod status;
 mod stress;
 mod verify;
-mod vet;
 mod workspace;

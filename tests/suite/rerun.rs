@@ -105,19 +105,18 @@ fn a_test_that_another_always_breaks_in_their_process_blocks() {
         #[test] fn victim() { assert!(!SPOILED.load(SeqCst)) }",
     );
     let run = gate_cargo_test(&project, 1);
-    assert_eq!(entry(&run, "victim")["attempts"], json!(["fail", "pass", "fail", "fail", "fail"]));
+    assert_eq!(entry(&run, "victim")["attempts"], json!(["fail", "pass"]));
+    assert!(entry(&run, "victim")["why"].to_string().contains("6 of 6 runs together"));
 }
 
 #[test]
-fn a_test_that_passes_in_its_process_again_is_flaky_and_from_then_on_rerun_alone() {
+fn a_test_that_passes_in_its_process_again_is_flaky() {
     let project = Project::cargo(
         r#"#[test] fn other() { attempt("other"); }
         #[test] fn wobbly() { assert!(attempt("wobbly") % 3 != 1) }"#,
     );
     assert_eq!(entry(&gate_cargo_test(&project, 0), "wobbly")["verdict"], "flaky");
     assert_eq!(project.attempts("other"), 2);
-    gate_cargo_test(&project, 0);
-    assert_eq!(project.attempts("other"), 3);
 }
 
 #[test]

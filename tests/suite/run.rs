@@ -4,12 +4,13 @@ use serde_json::json;
 
 use crate::support::{Project, Ran, entry, is_running, signal, wait_until};
 
-/// `wobbly` fails on odd attempts, or always while `broken` is on.
+/// `wobbly` fails its first attempt of each run, or always while `broken` is on.
 pub const WOBBLY: &str = r#"
 #[test] fn sound() { attempt("sound"); }
 #[test] #[ignore] fn ignored() {}
 #[test] fn wobbly() {
-    assert!(attempt("wobbly") % 2 == 0 && !switch("broken"), "the reply was late");
+    attempt("wobbly");
+    assert!(in_run("wobbly") > 1 && !switch("broken"), "the reply was late");
 }
 "#;
 
@@ -24,7 +25,7 @@ fn a_flaky_test_is_retried_alone_then_quarantined_and_does_not_block() {
     let wobbly = entry(&first, "wobbly");
     assert_eq!((&wobbly["suite"], &wobbly["blocking"]), (&json!("shop"), &json!(false)));
     assert_eq!(wobbly["attempts"], json!(["fail", "pass"]));
-    assert_eq!(project.attempts("sound"), 1);
+    assert_eq!(wobbly["new"], true);
     assert_eq!(entry(&project.json(&["status"], 0), "wobbly")["quarantine"], "retry");
 
     // Now it is retried in place, by nextest itself.
@@ -71,7 +72,7 @@ fn once_one_break_is_confirmed_ten_more_get_one_retry_and_the_rest_none() {
 #[test]
 fn an_outage_that_passes_on_retry_is_green_and_quarantines_nobody() {
     let tests = ["a", "b", "c"].map(|name| {
-        format!("#[test] fn {name}() {{ assert!(attempt(\"{name}\") % 2 == 0, \"refused\") }}\n")
+        format!("#[test] fn {name}() {{ assert!(in_run(\"{name}\") > 1, \"refused\") }}\n")
     });
     let project = Project::cargo(&tests.concat());
     assert_eq!(project.json(&["run"], 0)["counts"]["flaky"], 3);
@@ -111,7 +112,7 @@ fn a_pass_after_the_test_rewrote_its_expected_file_proves_nothing() {
 #[test]
 fn logs_and_scratch_files_are_no_change_between_attempts() {
     let project = Project::cargo(
-        r#"#[test] fn logs() { let n = attempt("n"); for file in ["debug.log", "out.db", "counter"] { std::fs::write(file, n.to_string()).unwrap() } assert!(n > 1) }"#,
+        r#"#[test] fn logs() { let n = attempt("n"); for file in ["debug.log", "nohup.out", "server.log.1", "out.db", "counter"] { std::fs::write(file, n.to_string()).unwrap() } assert!(n > 1) }"#,
     );
     project.flaky(&["run"]).exits(0);
 }
@@ -167,7 +168,7 @@ fn deny_makes_flaky_tests_block() {
 #[test]
 fn a_flaky_failure_does_not_leave_the_rest_cancelled() {
     let project = Project::cargo(
-        r#"#[test] fn a() { assert!(attempt("a") % 2 == 0 && !switch("broken")) } #[test] fn b() {} #[test] fn c() {}"#,
+        r#"#[test] fn a() { assert!(in_run("a") > 1 && !switch("broken")) } #[test] fn b() {} #[test] fn c() {}"#,
     );
     let run = project.json(&["run", "--fail-fast", "-j", "1", "--no-record"], 0);
     assert_eq!((&run["counts"]["passed"], &run["counts"]["unrun"]), (&json!(2), &json!(0)));
@@ -264,7 +265,7 @@ fn ctrl_c_ends_the_tests_and_records_nothing() {
 
 #[test]
 fn a_flaky_doctest_keeps_its_identity_when_its_line_moves() {
-    let source = "/// ```\n/// assert!(shop::next() % 2 == 0);\n/// ```\npub fn next() -> u64 { attempt(\"doc\") }";
+    let source = "/// ```\n/// assert!(shop::next() > 1);\n/// ```\npub fn next() -> u64 { in_run(\"doc\") }";
     let project = Project::cargo(source);
     assert_eq!(project.json(&["run", "--doc"], 0)["counts"]["flaky"], 1);
     project.source("src/lib.rs", &format!("\n\n{source}"));
@@ -358,30 +359,34 @@ fn the_command_offered_for_a_failure_fails_too() {
 }
 
 #[test]
-fn a_break_that_the_last_run_confirmed_gets_two_retries_unless_it_has_ever_been_flaky() {
+fn a_break_that_the_last_run_confirmed_gets_two_retries() {
     let project = Project::cargo(
         r#"#[test] fn t() {
-            attempt("all");
             assert!(!switch("new"), "the total is wrong");
             assert!(attempt("t") > 1 && !switch("old"), "the reply was late");
         }"#,
     );
     project.flaky(&["run"]).exits(0);
     let attempts = || entry(&project.json(&["run"], 1), "t")["attempts"].as_array().unwrap().len();
-    let after_edit = || {
-        project.write("notes.md", project.attempts("all").to_string());
-        attempts()
-    };
     project.switch("old", true);
-    assert!(after_edit() > 7 && after_edit() > 7);
+    // The first, one in place, and then ten alone, or two.
+    assert_eq!([attempts(), attempts()], [12, 4]);
     project.switch("new", true);
-    assert!(after_edit() > 7);
-    // The first, one in place, and two alone.
-    assert_eq!([after_edit(), after_edit()], [4, 4]);
-    // A person who runs the same code again, or pins the test, thinks that it may be flaky.
     assert!(attempts() > 7);
-    project.flaky(&["pin", "t"]).exits(0);
-    assert!(after_edit() > 7);
+}
+
+#[test]
+fn no_tests_and_no_run_mean_what_they_do_to_the_runner() {
+    let project = Project::cargo(WOBBLY);
+    for runner in ["--runner=nextest", "--runner=libtest"] {
+        project.flaky(&["run", runner, "--no-run"]).exits(0);
+        project.flaky(&["run", runner, "absent"]).exits(1).says("no test ran");
+        project.flaky(&["run", runner, "--no-tests=pass", "absent"]).exits(0);
+        project.flaky(&["run", runner, "--no-tests", "warn", "ignored"]).exits(0).says("warning");
+    }
+    assert_eq!((project.attempts("sound"), &project.json(&["status"], 0)["runs"]), (0, &json!(0)));
+    project.write("src/lib.rs", "not rust");
+    project.flaky(&["run", "--no-run"]).exits(3);
 }
 
 #[test]

@@ -10,9 +10,10 @@ use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cargo-flaky");
 
-/// Test code can call `attempt("name")`, which counts from 1 across processes and runs, and
-/// `switch("name")`, which tells whether [`Project::switch`] turned it on. Both keep their state
-/// outside the work tree, so neither changes the code.
+/// Test code can call `attempt("name")`, which counts from 1 across processes and runs;
+/// `in_run("name")`, which starts again with each command; and `switch("name")`, which tells whether
+/// [`Project::switch`] turned it on. All keep their state outside the work tree, so none changes the
+/// code.
 pub const PRELUDE: &str = r#"
 #[allow(dead_code)]
 fn state(name: &str) -> std::path::PathBuf {
@@ -24,6 +25,10 @@ fn attempt(name: &str) -> u64 {
     let mut file = std::fs::File::options().create(true).append(true).open(state(name)).unwrap();
     file.write_all(b".").unwrap();
     file.stream_position().unwrap()
+}
+#[allow(dead_code)]
+fn in_run(name: &str) -> u64 {
+    attempt(&format!("{name}-{}", std::env::var("RUN_ID").unwrap()))
 }
 #[allow(dead_code)]
 fn switch(name: &str) -> bool {
@@ -155,6 +160,7 @@ impl Project {
                     .unwrap(),
             )
             .env("STATE_DIR", self.outside("state"))
+            .env("RUN_ID", fastrand::u64(..).to_string())
             .env("XDG_CACHE_HOME", self.home.path().join("cache"))
             .env("XDG_CONFIG_HOME", self.home.path().join("config"))
             .env("GIT_CONFIG_GLOBAL", self.home.path().join("gitconfig"))

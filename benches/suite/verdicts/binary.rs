@@ -1,105 +1,100 @@
-//! The real binary, in a real repository, with nextest and a test binary that follows the draws.
+//! The real binary or real nextest, in a real repository, with a test binary that follows the world.
 
 use std::fmt::Write;
 
 use super::world::{Day, Trouble};
-use super::{Contender, Mode, Said};
-use crate::support::{Project, junit};
+use super::{Contender, Said};
+use crate::support::{Project, Ran};
 
-pub struct Binary {
-    mode: Mode,
-    project: Project,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Judge {
+    Ours,
+    Nextest,
 }
 
+pub struct Binary {
+    judge: Judge,
+    project: Project,
+    commit: u64,
+}
+
+const QUIET: [&str; 3] = ["--status-level=none", "--failure-output=never", "--test-threads=2"];
+
 impl Binary {
-    pub fn new(mode: Mode) -> Self {
+    pub fn new(judge: Judge) -> Self {
         let project = Project::fixture("world");
         project.write(".gitignore", "target\n");
         project.write("tests.txt", "");
-        crate::support::Ran::from(project.command("cargo").args(["test", "--no-run"])).exits(0);
-        Self { mode, project }
+        Ran::from(project.command("cargo").args(["test", "--no-run"])).exits(0);
+        Self { judge, project, commit: 0 }
     }
 
-    /// Commits the day's code, and leaves its draws for the tests.
-    fn prepare(&self, day: &Day) {
+    /// Commits the day's code, and leaves its draws for the tests. The files are described in the
+    /// fixture.
+    fn prepare(&mut self, day: &Day) {
         let project = &self.project;
-        if day.new_commit {
-            project.write(
-                "tests.txt",
-                day.tests.iter().map(|test| format!("{}\n", test.name)).collect::<String>(),
-            );
+        if std::mem::replace(&mut self.commit, day.commit) != day.commit {
+            let tests = day
+                .tests
+                .iter()
+                .map(|it| format!("{} {} {:?} {}\n", it.name, it.rate, it.fault, it.message));
+            project.write("tests.txt", tests.collect::<String>());
             project.write("code.txt", day.code.to_string());
             project.commit();
         }
-        let crash = day.trouble == Some(Trouble::Crash);
-        let mut draws = String::new();
-        for draw in &day.failing {
-            writeln!(
-                draws,
-                "{} {} {} {}",
-                day.tests[draw.test].name, draw.in_place, draw.alone, draw.message
-            )
-            .unwrap();
-        }
+        // Each run has a fresh checkout.
+        let _ = std::fs::remove_file(project.root.join("target/app.db"));
         std::fs::remove_dir_all(project.outside("state")).unwrap();
+        let (mut draws, mut conditions) = (String::new(), String::new());
+        for draw in &day.failing {
+            writeln!(draws, "{} {} {}", draw.test, draw.in_place, draw.message).unwrap();
+        }
+        for it in day.conditions.iter().rev() {
+            writeln!(conditions, "{} {} {}", it.test, it.rate, it.message.as_deref().unwrap_or(""))
+                .unwrap();
+        }
         project.write("../state/draws", draws);
-        if crash {
+        project.write("../state/conditions", conditions);
+        project.write("../state/seed", day.seed.to_string());
+        if day.trouble == Some(Trouble::Crash) {
             project.write("../state/crash", &day.tests[day.tests.len() / 2].name);
         }
-
-        let failure =
-            |test| day.failing.iter().find(|draw| draw.test == test).map(|draw| &*draw.message);
-        let first: Vec<_> =
-            day.tests.iter().enumerate().map(|(n, test)| (&*test.name, failure(n))).collect();
-        let report = junit(&first);
-        project
-            .write("../junit.xml", &report[..if crash { report.len() / 2 } else { report.len() }]);
     }
 
-    fn ask(&self, args: &[&str]) -> Said {
-        let ran = self.project.flaky(args);
-        assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.text());
-        let document = ran.json();
-        let attempts = document["tests"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|test| test["attempts"].as_array().unwrap().len());
-        Said {
+    fn ask(&mut self, day: &Day, args: &[&str]) -> Said {
+        self.prepare(day);
+        let ran = Ran::from(self.project.command("cargo").args(args).args(QUIET));
+        let executions = (0..day.tests.len()).map(|test| self.project.attempts(&test.to_string()));
+        let mut said = Said {
             green: ran.code == Some(0),
-            extra: attempts.map(|made| made.saturating_sub(1) as u64).sum(),
+            built: ran.stderr.contains("Building"),
+            extra: executions.map(|made| made.saturating_sub(1)).sum(),
+            ..Said::default()
+        };
+        if self.judge == Judge::Ours {
+            assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.text());
+            said.blamed = ran.json()["tests"].as_array().unwrap().iter().any(|test| {
+                let has_passed = test["attempts"].as_array().unwrap().contains(&"pass".into());
+                let is_streak = test["why"].as_str().unwrap().contains("runs in a row");
+                test["blocking"] == true && has_passed && !is_streak
+            });
         }
+        said
     }
 }
 
-const RUN: [&str; 4] = ["run", "--json", "--status-level=none", "--failure-output=never"];
-
 impl Contender for Binary {
-    /// Vetting every commit would take hours.
-    fn vet(&mut self, day: &Day) -> Option<Said> {
-        (self.mode == Mode::Run && day.brings_flake).then(|| {
-            self.prepare(day);
-            let new = day.tests.len() - 1;
-            let passes = day.repeats(new).take_while(|fails| !fails).count();
-            self.project
-                .write(format!("../state/{}.passes", day.tests[new].name), passes.to_string());
-            self.ask(&[&RUN[..], &["--vet", "--no-record"]].concat())
-        })
+    /// Any other commit would be judged as it is on the default branch.
+    fn judge_as_pull_request(&mut self, day: &Day) -> Option<Said> {
+        (self.judge == Judge::Ours && day.brings_flake)
+            .then(|| self.ask(day, &["flaky", "run", "--json", "--vet", "--no-record"]))
     }
 
     fn judge(&mut self, day: &Day) -> Said {
-        self.prepare(day);
-        self.ask(match self.mode {
-            Mode::Run => &RUN,
-            Mode::Gate => &["gate", "--json", "../junit.xml"],
-            Mode::Rerun => &[
-                "gate",
-                "--json",
-                "../junit.xml",
-                "--rerun",
-                "cargo run -q --example rerun -- {names}",
-            ],
-        })
+        match self.judge {
+            Judge::Ours => self.ask(day, &["flaky", "run", "--json"]),
+            Judge::Nextest => self.ask(day, &["nextest", "run", "--retries=2", "--no-fail-fast"]),
+        }
     }
 
     fn quarantined(&self) -> Vec<String> {

@@ -11,10 +11,12 @@ use foldhash::HashMap;
 
 use self::inputs::Source;
 use self::repeats::Repeats;
+use super::checks::{Checking, Origin};
 use super::judging::{self, Options};
 use super::{Common, Context};
 use crate::formats::{self, Format};
-use crate::judge::{self, Doubt, Facts, Judge};
+use crate::judge::checks::Scope;
+use crate::judge::{self, Facts, Judge};
 use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
 use crate::process::{alongside, console, interrupt};
 use crate::report::summary::Summary;
@@ -23,6 +25,8 @@ use crate::workspace::{Identifier, Snapshot, Workspace, holds_results};
 
 /// A run may have begun this much earlier than the durations of its tests show.
 const STARTUP: Duration = Duration::from_secs(60);
+/// It is likely to have begun no more than this much earlier.
+const QUICK_STARTUP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -89,50 +93,62 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let mut repeats = Repeats::find(&sources, by_name, &mut info, &mut history);
 
     let judge = context.judge(&history);
-    let mut facts = Facts { deny: args.options.deny, ..Facts::default() };
-    facts.confirmed = std::mem::take(&mut repeats.confirmed);
-    if let Some(here) = here.as_ref().filter(|_| committed.is_none()) {
-        facts.doubts.extend(edits_between(&sources, here));
-    }
+    let edited = here.as_ref().filter(|_| committed.is_none());
+    let mut changed_files = edited.map(|here| edits_between(&sources, here)).unwrap_or_default();
     let ended = sources.iter().filter_map(|source| source.written).min();
-    let mut results = add_up(sources, judge, &mut facts);
+    let (mut results, cancelled) = add_up(sources, judge);
     if let Some(path) = &repeats.stale {
         results.incomplete = Some(format!(
             "{path} is stale: it was judged before, and the code has changed since. Run the tests again, or delete it"
         ));
     }
-    if let Some(template) = template {
+    let confirmed = std::mem::take(&mut repeats.confirmed);
+    let known = Facts { deny: args.options.deny, confirmed, cancelled, ..Facts::default() };
+    let facts = if let Some(template) = template {
         let took: Duration =
             results.tests.iter().flat_map(|t| &t.attempts).filter_map(|a| a.duration).sum();
         let ended = ended.unwrap_or_else(SystemTime::now);
-        let started = ended.checked_sub(took.saturating_add(STARTUP)).unwrap_or(UNIX_EPOCH);
-        let changed = here.as_ref().and_then(|here| here.change_since(started, ended));
+        let before = |margin| ended.checked_sub(took.saturating_add(margin)).unwrap_or(UNIX_EPOCH);
+        let changed = here.as_ref().and_then(|here| here.change_since(before(STARTUP), ended));
         let rerun = Rerunner::new(template, &results, &identifier);
-        let retries =
-            judge.retries(&results, &info, took, |test| judging::company_name(&rerun, test));
-        judging::confirm(retries, &rerun, &mut results, &mut facts)?;
+        let mut retries = judge.retries(&results, &info, took);
+        judging::retry(&mut retries, &rerun, &mut results)?;
+        let retried = retries.conclude();
         if let Some(file) = changed {
-            let doubt = |test: &TestId| (test.clone(), Doubt::FileChanged(file.clone()));
-            facts.doubts.extend(facts.retries.keys().map(doubt));
+            changed_files.extend(retried.keys().map(|test| (test.clone(), file.clone())));
         }
         // The rerun tests the work tree, which may not be the commit that the results are of.
         let elsewhere = committed.as_ref().filter(|given| {
             !by_name && here.as_ref().is_some_and(|here| here.commit != given.commit)
         });
-        judging::doubt_changes(
+        let flaky = judging::failed_and_passed(&results);
+        changed_files.extend(judging::changed_files(
             &context,
             elsewhere.or(here.as_ref()),
             &outputs,
-            &results,
-            &mut facts,
-        );
-    }
+            flaky,
+        ));
+        let facts = Facts { changed_files, retried, ..known };
+        let checking = Checking {
+            context: &context,
+            options: &Default::default(),
+            scope: Scope::Suspicious,
+            runner: &rerun,
+            origin: Origin::Command,
+            before: here.as_ref(),
+            started: before(QUICK_STARTUP),
+            outputs: &outputs,
+        };
+        Facts { checked: checking.check(judge, &results, &info, &facts)?, ..facts }
+    } else {
+        Facts { changed_files, ..known }
+    };
 
     interrupt::check()?;
     judging::warn_of_idle_pins(&context, &results);
     let (judgement, mut run) = judge.judge(results, info, &facts);
     let any_ran = !run.tests.is_empty();
-    repeats.trim(&mut run, |test| facts.retries.contains_key(test));
+    repeats.trim(&mut run, |test| facts.retried.get(test).is_some_and(|it| it.made > 0));
     if !run.tests.is_empty() {
         context.record(run);
     } else if any_ran {
@@ -148,7 +164,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 }
 
 /// A failure in one file and a pass in another prove nothing if the code was edited in between.
-fn edits_between(sources: &[Source], here: &Snapshot) -> Vec<(TestId, Doubt)> {
+fn edits_between(sources: &[Source], here: &Snapshot) -> HashMap<TestId, String> {
     let mut failures: HashMap<&TestId, SystemTime> = HashMap::default();
     let written =
         || sources.iter().filter_map(|source| Some((source.written?, &source.results.tests)));
@@ -163,7 +179,7 @@ fn edits_between(sources: &[Source], here: &Snapshot) -> Vec<(TestId, Doubt)> {
         let between = |(_, edited): &&(&str, SystemTime)| {
             failed.min(passed) < *edited && *edited < failed.max(passed)
         };
-        Some((test.id.clone(), Doubt::FileChanged(edits.iter().find(between)?.0.to_owned())))
+        Some((test.id.clone(), edits.iter().find(between)?.0.to_owned()))
     };
     passes.filter_map(doubt).collect()
 }
@@ -173,8 +189,9 @@ pub(super) fn identify(results: &mut Results, workspace: &Workspace) {
     Identifier::new(workspace).identify(results, None);
 }
 
-/// The one run that `sources` make up, with the tests that history shows it to lack.
-pub(super) fn add_up(sources: Vec<Source>, judge: Judge, facts: &mut Facts) -> Results {
+/// The one run that `sources` make up, with the tests that history shows it to lack, and
+/// those that a failure may have cancelled.
+pub(super) fn add_up(sources: Vec<Source>, judge: Judge) -> (Results, Vec<TestId>) {
     let several = sources.len() > 1;
     let mut all =
         judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
@@ -184,6 +201,6 @@ pub(super) fn add_up(sources: Vec<Source>, judge: Judge, facts: &mut Facts) -> R
             results
         }));
     all.unrun.extend(judge.lost_to_crash(&all));
-    facts.cancelled = judge.lost_to_fail_fast(&all);
-    all
+    let cancelled = judge.lost_to_fail_fast(&all);
+    (all, cancelled)
 }

@@ -112,6 +112,9 @@ impl Entry {
                 record.clean_streak
             );
         }
+        if self.state == State::Failing {
+            story += " It is failing on the default branch.";
+        }
         if self.state == State::Suspected {
             story += " Nothing proves it flaky, so it is not in quarantine.";
         }

@@ -106,7 +106,11 @@ impl Report {
     /// "3 flaky tests, 1 suspected, 2 pinned".
     pub fn headline(&self) -> String {
         let pinned = self.pins.iter().filter(|pin| !self.has_expired(pin)).count();
-        let others = [(self.count(State::Suspected), "suspected"), (pinned, "pinned")];
+        let others = [
+            (self.count(State::Failing), "failing"),
+            (self.count(State::Suspected), "suspected"),
+            (pinned, "pinned"),
+        ];
         let others = others.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!(", {n} {word}"));
         text::count(self.count(State::Flaky), "flaky test") + &others.collect::<String>()
     }

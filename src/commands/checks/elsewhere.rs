@@ -1,0 +1,98 @@
+//! The same tests in another folder: at the base, or in a stand-in for the user's own.
+
+use anyhow::{Context as _, Result};
+use camino::{Utf8Path, Utf8PathBuf};
+use tempfile::TempDir;
+
+use crate::commands::Context;
+use crate::commands::checkout::{manifest_in, selection_at};
+use crate::model::TestId;
+use crate::runner::{Built, Extra, Rerun, Selection, Setup};
+use crate::workspace::{current_dir, dependencies, files};
+
+/// What the user's tests were built from.
+#[derive(Clone, Copy)]
+pub struct Recipe<'a> {
+    pub selection: &'a Selection,
+    pub extra: &'a Extra,
+    /// One of the binaries, which leads to the built dependencies.
+    pub binary: &'a Utf8Path,
+}
+
+/// Tests that were built in another folder. The build is removed with this value.
+pub struct Elsewhere {
+    built: Built,
+    /// What stands for the user's current folder there.
+    folder: Utf8PathBuf,
+    pub build_dir: Utf8PathBuf,
+    _cleanup: TempDir,
+}
+
+/// What stands for the current folder in `top`, a copy of the repository or workspace.
+pub fn folder_in(context: &Context, top: &Utf8Path) -> Result<Utf8PathBuf> {
+    let here = files::canonical(&current_dir()?)?;
+    let inside = here.strip_prefix(context.workspace.top()).map(|inside| top.join(inside));
+    // From outside the project, the user's relative paths hold only in their own folder.
+    Ok(inside
+        .ok()
+        .and_then(|dir| Some(dir.ancestors().find(|it| it.is_dir())?.to_owned()))
+        .unwrap_or(here))
+}
+
+/// Does `work` in `folder`. Cargo finds its settings from the current folder, and the change may
+/// be to those.
+pub fn within<T>(folder: &Utf8Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let back = current_dir()?;
+    std::env::set_current_dir(folder).with_context(|| format!("cannot enter {folder}"))?;
+    let done = work();
+    std::env::set_current_dir(&back).with_context(|| format!("cannot return to {back}"))?;
+    done
+}
+
+impl Elsewhere {
+    /// Builds in `top`, a copy of the repository, with the user's dependencies.
+    pub fn build(context: &Context, recipe: Recipe, top: &Utf8Path) -> Result<Self> {
+        let workspace = &context.workspace;
+        let manifest = manifest_in(context, top)?.context("it does not have this workspace")?;
+        // Beside the user's build, hard links can stand for copies.
+        let ours = workspace.target_dir().join("cargo-flaky");
+        let cleanup = std::fs::create_dir_all(&ours)
+            .and_then(|()| TempDir::with_prefix_in("build-", ours))
+            .or_else(|_| TempDir::with_prefix("cargo-flaky-"))?;
+        let build_dir = files::canonical(cleanup.path().try_into()?)?;
+        dependencies::lend(workspace, recipe.binary, &build_dir)?;
+        // Tests expect this folder, and some write into it.
+        fs_err::create_dir_all(
+            top.join(workspace.root.strip_prefix(workspace.top())?).join("target"),
+        )?;
+
+        let folder = folder_in(context, top)?;
+        let built = within(&folder, || {
+            let mut selection = selection_at(recipe.selection, &manifest)?;
+            selection.target_dir = Some(build_dir.to_string());
+            if workspace.build_dir() != workspace.target_dir() {
+                selection
+                    .config
+                    .push(format!("build.build-dir={}", toml::Value::from(build_dir.as_str())));
+            }
+            selection.cargo_quiet = !selection.cargo_verbose;
+            let (workspace, setup) = Setup::new(&selection, recipe.extra.clone(), Some(&manifest))?;
+            setup.build(&workspace)
+        })?;
+        Ok(Self { built, folder, build_dir, _cleanup: cleanup })
+    }
+
+    /// Every test that was built, sorted.
+    pub fn tests(&self) -> Result<Vec<TestId>> {
+        let listed = within(&self.folder, || self.built.tests())?;
+        Ok(listed.into_iter().map(|test| test.id).collect())
+    }
+
+    pub fn has_suite(&self, suite: &str) -> bool {
+        self.built.binaries().iter().any(|binary| *binary.suite == *suite)
+    }
+
+    pub fn run<T>(&mut self, work: impl FnOnce(&dyn Rerun) -> Result<T>) -> Result<T> {
+        within(&self.folder, || work(self.built.runner()))
+    }
+}

@@ -1,0 +1,155 @@
+//! Making the runs that the judge asks for after the retries. Nothing is provoked: each is one that
+//! the user's own runner could have made.
+
+mod base;
+mod elsewhere;
+mod fresh;
+
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+use foldhash::HashMap;
+
+pub use self::elsewhere::Recipe;
+
+use self::base::Bases;
+use self::fresh::FreshStart;
+use super::Context;
+use crate::judge::checks::{Answer, Checked, Scope, Step, Terms};
+use crate::judge::{Facts, Judge};
+use crate::model::{Problem, Results, RunInfo, TestId, TestResult, text};
+use crate::process::{console, interrupt};
+use crate::provoke::parse_time;
+use crate::report::style;
+use crate::runner::Rerun;
+use crate::workspace::Snapshot;
+
+const VET_TIME: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default, clap::Args)]
+#[group(id = "vetting")]
+pub struct Options {
+    /// Also repeat new tests and edited flaky ones, as in a pull request
+    #[arg(long, overrides_with = "no_vet")]
+    vet: bool,
+    /// Do not ask whether this change made a flaky test worse
+    #[arg(long, overrides_with = "vet")]
+    no_vet: bool,
+    /// The most time for repeats; comparing with the base may take four times as long [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    vet_time: Option<Duration>,
+    /// The commit to compare the change with [default: where it parts from the default branch]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+}
+
+impl Options {
+    pub fn scope(&self, context: &Context) -> Scope {
+        let pull_request = context.ci.as_ref().is_some_and(|ci| ci.pull_request);
+        match (self.no_vet, self.vet || pull_request) {
+            (true, _) => Scope::None,
+            (_, true) => Scope::PullRequest,
+            _ => Scope::Flaked,
+        }
+    }
+
+    /// A mistyped base must show before the one run that needs it. A shallow clone may fetch it.
+    pub fn check_base(&self, context: &Context) -> Result<(), Problem> {
+        match (&self.base, &context.workspace.repo) {
+            (Some(_), None) => Err(Problem::usage("--base needs a git repository")),
+            (Some(base), Some(repo)) if !repo.is_shallow() => repo.require(base).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Where the tests come from, and so how they can be run in another folder.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// We built them, and can do so again.
+    Built(Recipe<'a>),
+    /// A command that finds them from the folder in which it is started.
+    Command,
+    /// Binaries that were built elsewhere, which stay tied to one folder.
+    Fixed,
+}
+
+/// What the checks of one run need.
+pub struct Checking<'a> {
+    pub context: &'a Context,
+    pub options: &'a Options,
+    pub scope: Scope,
+    pub runner: &'a dyn Rerun,
+    pub origin: Origin<'a>,
+    /// The files as they were before the main pass, and when that began.
+    pub before: Option<&'a Snapshot>,
+    pub started: SystemTime,
+    /// The result files of this run.
+    pub outputs: &'a [Utf8PathBuf],
+}
+
+impl Checking<'_> {
+    pub fn check(
+        &self,
+        judge: Judge,
+        results: &Results,
+        info: &RunInfo,
+        facts: &Facts,
+    ) -> Result<HashMap<TestId, Checked>> {
+        let bases = Bases::new(self);
+        let company_of = |test: &TestId| self.runner.company_of(test);
+        let terms =
+            Terms { scope: self.scope, time: self.time(), change: &bases, company_of: &company_of };
+        let mut checks = judge.checks(results, info, facts, &terms);
+        let Some(mut step) = checks.next_step() else { return Ok(checks.conclude()) };
+        let mut fresh = FreshStart::new(self);
+        match &checks.vetting()[..] {
+            [] => {
+                console::progress("Checking", "that no retry had it easier than the first attempt")
+            }
+            tests => console::progress(
+                "Vetting",
+                format_args!("{}, which this change may have made flaky", style::tests(tests)),
+            ),
+        }
+        let (begun, mut runs) = (Instant::now(), 0);
+        loop {
+            let started = Instant::now();
+            let building = bases.building() + fresh.building();
+            let answer =
+                match &step {
+                    Step::Alone(tests) => Answer::Ran(self.runner.alone(tests, None)?),
+                    Step::Together(company) => Answer::Ran(self.runner.together(company)?),
+                    Step::Fresh { test, company, may_build } => {
+                        Answer::Fresh(fresh.run(test, company, *may_build)?)
+                    }
+                    Step::Turn { test, company, base_first, sound_at } => Answer::Turn(
+                        bases.turn(test, company, *base_first, sound_at.as_deref(), results)?,
+                    ),
+                };
+            interrupt::check()?;
+            let built = bases.building() + fresh.building() - building;
+            runs += answer.runs();
+            checks.learn(&step, answer, started.elapsed().saturating_sub(built));
+            let Some(next) = checks.next_step() else { break };
+            step = next;
+        }
+        let (runs, took) = (text::count(runs, "more run"), text::duration(begun.elapsed()));
+        console::progress("Checked", format_args!("with {runs} in {took}"));
+        Ok(checks.conclude())
+    }
+
+    fn time(&self) -> Duration {
+        self.options.vet_time.unwrap_or(VET_TIME)
+    }
+}
+
+/// One run of `company`, which may be a single test.
+fn run_once(
+    runner: &dyn Rerun,
+    company: &[TestId],
+    temp: Option<&Utf8Path>,
+) -> Result<Vec<TestResult>> {
+    if company.len() > 1 { runner.together(company) } else { runner.alone(company, temp) }
+}

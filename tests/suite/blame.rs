@@ -1,1 +1,0 @@
-//! Whether the change is to blame for a failure.
