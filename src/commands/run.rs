@@ -137,6 +137,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         }),
         before: before.as_ref(),
         started,
+        took: started.elapsed().unwrap_or_default(),
         outputs,
     };
     let facts = Facts { checked: checking.check(judge, &results, &info, &facts)?, ..facts };

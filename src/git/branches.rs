@@ -1,11 +1,11 @@
 //! The default branch, and the commits that a change may be compared with.
 
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Repo;
+use super::remote::without_prompts;
 use super::worktree::Worktree;
 use crate::process::Job;
 
@@ -104,9 +104,4 @@ impl Repo {
             .context("it cannot be fetched")?;
         Ok(())
     }
-}
-
-fn without_prompts(mut command: Command) -> Command {
-    command.env("GIT_TERMINAL_PROMPT", "0");
-    command
 }

@@ -36,7 +36,7 @@ impl Judge<'_> {
         }
         let names = &self.history.names;
         let present = results.tests.iter().map(|test| &test.id).chain(&results.unrun);
-        let numbers: Vec<_> = present.filter_map(|test| names.get_index_of(test)).collect();
+        let numbers: Vec<_> = present.filter_map(|test| self.history.number_of(test)).collect();
         let whole = |run: &&PastRun| {
             !run.info.incomplete && run.info.kind != RunKind::Repeat && is_whole(run)
         };

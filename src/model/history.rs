@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::finding::{Finding, Note};
-use super::{Exception, Run, RunInfo, TestId};
+use super::{Exception, Run, RunInfo, Secrets, TestId};
 
 /// Every test that a history knows. A test's place here is its number in each [`Roster`].
 pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
@@ -165,13 +165,21 @@ impl History {
         }
     }
 
+    /// The place of `test` among the names. One whose name holds a secret is stored with that masked.
+    pub fn number_of(&self, test: &TestId) -> Option<usize> {
+        self.names.get_index_of(test).or_else(|| {
+            let masked = Secrets::of_process().mask_name(&test.name);
+            self.names.get_index_of(&TestId::new(test.suite.clone(), masked))
+        })
+    }
+
     pub fn total_runs(&self) -> u64 {
         self.older_runs + self.runs.len() as u64
     }
 
     /// Every run in which `test` had an outcome, oldest first.
     pub fn sightings(&self, test: &TestId) -> Vec<Sighting<'_>> {
-        let Some(number) = self.names.get_index_of(test) else { return Vec::new() };
+        let Some(number) = self.number_of(test) else { return Vec::new() };
         self.runs.iter().filter_map(|run| run.sighting(number)).collect()
     }
 
@@ -209,7 +217,7 @@ impl History {
         test: &TestId,
         wanted: impl Fn(&RunInfo) -> bool,
     ) -> Option<Sighting<'_>> {
-        let number = self.names.get_index_of(test)?;
+        let number = self.number_of(test)?;
         self.runs.iter().rev().filter(|run| wanted(&run.info)).find_map(|run| run.sighting(number))
     }
 

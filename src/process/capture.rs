@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{interrupt, platform};
+use super::{Limits, interrupt, platform};
 use crate::model::Problem;
 
 /// How often a quiet child is checked for a timeout or Ctrl-C.
@@ -104,8 +104,8 @@ impl<'a> Job<'a> {
             err: Route::Capture,
             foreground: false,
             graceful: false,
-            ends_daemons: false,
-            timeout: None,
+            ends_daemons: Limits::current().ends_daemons,
+            timeout: Limits::current().timeout,
             output_limit: usize::MAX,
             interrupts: 1,
             cancel: None,
@@ -159,7 +159,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn timeout(mut self, limit: Option<Duration>) -> Self {
-        self.timeout = limit;
+        self.timeout = limit.or(self.timeout);
         self
     }
 
@@ -255,6 +255,9 @@ impl<'a> Job<'a> {
             if ending != Ending::Exited && exited.is_none() {
                 self.stop(&mut child, &mut asked);
             }
+        }
+        if ending == Ending::TimedOut {
+            Limits::note_timeout();
         }
         let status = child.wait()?;
         let duration = exited.unwrap_or_else(Instant::now) - started;

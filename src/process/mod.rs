@@ -7,6 +7,7 @@ pub mod console;
 #[cfg(unix)]
 mod daemons;
 pub mod interrupt;
+mod limits;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
@@ -14,7 +15,8 @@ mod platform;
 mod watchdog;
 
 pub use capture::{Ending, Finished, Job, Stream};
-pub use platform::{ARGUMENT_BYTES, LIBRARY_PATH_VARIABLE, describe, signal_of};
+pub use limits::Limits;
+pub use platform::{ARGUMENT_BYTES, LIBRARY_PATH_VARIABLE, describe, link, signal_of};
 
 use std::path::PathBuf;
 

@@ -167,3 +167,8 @@ pub fn describe(status: ExitStatus) -> String {
         None => format!("exit code {}", status.code().unwrap_or_default()),
     }
 }
+
+/// Makes `link` a symbolic link to `target`.
+pub fn link(target: &std::path::Path, link: &camino::Utf8Path) -> std::io::Result<()> {
+    fs_err::os::unix::fs::symlink(target, link)
+}

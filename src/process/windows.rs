@@ -84,3 +84,11 @@ pub fn signal_of(status: ExitStatus) -> Option<c_int> {
 pub fn describe(status: ExitStatus) -> String {
     status.to_string()
 }
+
+/// Makes `link` a symbolic link to `target`, which takes developer mode or a privilege.
+pub fn link(target: &std::path::Path, link: &camino::Utf8Path) -> std::io::Result<()> {
+    match target.is_dir() {
+        true => fs_err::os::windows::fs::symlink_dir(target, link),
+        false => fs_err::os::windows::fs::symlink_file(target, link),
+    }
+}

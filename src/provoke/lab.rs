@@ -58,11 +58,6 @@ impl Lab {
         Ok((workspace, lab))
     }
 
-    /// The same for tests that are built already.
-    pub fn of(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
-        Self::new(workspace, selection, built, None, Library::start(workspace.target_dir()))
-    }
-
     fn new(
         workspace: &Workspace,
         selection: &Selection,

@@ -66,7 +66,7 @@ fn copy(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
     let found = from.symlink_metadata()?;
     fs_err::create_dir_all(to.parent().unwrap_or(to))?;
     if found.is_symlink() {
-        files::link(&from.read_link()?, to)?;
+        crate::process::link(&from.read_link()?, to)?;
     } else if found.is_dir() {
         fs_err::create_dir_all(to)?;
         for entry in from.read_dir_utf8()? {

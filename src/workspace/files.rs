@@ -77,14 +77,3 @@ pub fn canonical(path: &Utf8Path) -> Result<Utf8PathBuf> {
     let resolved = dunce::canonicalize(path).with_context(|| format!("cannot find {path}"))?;
     Ok(resolved.try_into()?)
 }
-
-/// Makes `link` a symbolic link to `target`. Windows has two kinds.
-pub fn link(target: &std::path::Path, link: &Utf8Path) -> std::io::Result<()> {
-    #[cfg(unix)]
-    return fs_err::os::unix::fs::symlink(target, link);
-    #[cfg(windows)]
-    match target.is_dir() {
-        true => fs_err::os::windows::fs::symlink_dir(target, link),
-        false => fs_err::os::windows::fs::symlink_file(target, link),
-    }
-}

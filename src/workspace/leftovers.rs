@@ -9,15 +9,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::files;
 use super::outputs::is_log_or_report;
 
 /// File times come from a coarser clock than ours.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The search ends after this many files and folders.
 const MOST_ENTRIES: usize = 200_000;
-/// Our own temporary folders, and names that no later attempt could guess.
-const PASSED_OVER: [&str; 2] = ["cargo-flaky", ".tmp"];
+/// Names that start so are ours or cargo's, or are random, so that no later attempt could guess them.
+const PASSED_OVER: [&str; 5] = ["cargo-flaky", ".rustc_info", "CACHEDIR.TAG", "Cargo.lock", ".tmp"];
 /// No test's state is in these.
 const TOOL_FOLDERS: [&str; 7] =
     [".git", ".pytest_cache", ".venv", "__pycache__", "nextest", "node_modules", "venv"];
@@ -48,7 +47,9 @@ impl Leftovers {
                     continue;
                 };
                 let made = file.created().or_else(|_| file.modified());
-                if made.is_ok_and(|made| made + CLOCK_TICK > since) && !is_known(path) {
+                // nextest makes `target` if cargo builds elsewhere.
+                let is_new = made.is_ok_and(|made| made + CLOCK_TICK > since) && name != "target";
+                if is_new && !is_known(path) {
                     found.extend((!is_log_or_report(name)).then(|| path.to_owned()));
                 } else if file.is_dir() && depth > 0 && !path.join(".cargo-lock").exists() {
                     pending.push((path.to_owned(), depth - 1));
@@ -80,7 +81,7 @@ impl Leftovers {
                 let path = entry.path();
                 if !self.found.contains(path) && !real.contains(path) && !stand_in.starts_with(path)
                 {
-                    files::link(
+                    crate::process::link(
                         path.as_ref(),
                         stand_in.join(inside).join(entry.file_name()).as_path(),
                     )?;

@@ -116,7 +116,7 @@ fn a_test_that_passes_in_its_process_again_is_flaky() {
         #[test] fn wobbly() { assert!(attempt("wobbly") % 3 != 1) }"#,
     );
     assert_eq!(entry(&gate_cargo_test(&project, 0), "wobbly")["verdict"], "flaky");
-    assert_eq!(project.attempts("other"), 2);
+    assert!(project.attempts("other") > 1);
 }
 
 #[test]

@@ -134,7 +134,10 @@ impl Project {
         for (name, _) in std::env::vars_os() {
             let theirs = [
                 "CI",
+                "BUILD",
                 "GITHUB_",
+                "JENKINS_",
+                "TF_BUILD",
                 "GITLAB_",
                 "GIT_",
                 "NEXTEST",

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, ensure};
 
 use super::elsewhere::Elsewhere;
-use super::{Checking, Origin, Recipe, run_once};
+use super::{Checking, Origin, Recipe};
 use crate::commands::checkout::{Checkout, counterpart};
 use crate::git::Repo;
 use crate::judge::checks::{Change, Scope, Turn};
@@ -161,7 +161,7 @@ impl<'a> Bases<'a> {
         );
         let checkout = Checkout::new(&base.repo, &base.commit)?;
         checkout.switch_to(context, &base.commit)?;
-        let elsewhere = Elsewhere::build(context, recipe, &checkout.tree.root)
+        let elsewhere = Elsewhere::build(self.checking, recipe, &checkout.tree.root)
             .with_context(|| format!("{short} cannot be built"))?;
         Ok(BuiltBase { tests: elsewhere.tests()?, elsewhere, _checkout: checkout })
     }
@@ -197,8 +197,9 @@ impl<'a> Bases<'a> {
         let Some(former) = self.at_base(test, built, now) else { return Ok(Turn::NotAtBase) };
         let theirs = company.iter().filter_map(|other| self.at_base(other, built, now));
         let theirs: Vec<_> = theirs.collect();
-        let mut at_base = || built.elsewhere.run(|runner| run_once(runner, &theirs, None));
-        let with_change = || run_once(self.checking.runner, company, None);
+        let mut at_base =
+            || built.elsewhere.run(|runner| self.checking.run_once(runner, &theirs, None));
+        let with_change = || self.checking.run_once(self.checking.runner, company, None);
         let (base, change) = match base_first {
             true => (at_base(), with_change()?),
             false => with_change().map(|change| (at_base(), change))?,

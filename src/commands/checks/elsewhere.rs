@@ -1,12 +1,14 @@
 //! The same tests in another folder: at the base, or in a stand-in for the user's own.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
+use super::{BUILD_TIME, Checking};
 use crate::commands::Context;
 use crate::commands::checkout::{manifest_in, selection_at};
-use crate::model::TestId;
+use crate::model::{TestId, text};
+use crate::process::Limits;
 use crate::runner::{Built, Extra, Rerun, Selection, Setup};
 use crate::workspace::{current_dir, dependencies, files};
 
@@ -51,7 +53,16 @@ pub fn within<T>(folder: &Utf8Path, work: impl FnOnce() -> Result<T>) -> Result<
 
 impl Elsewhere {
     /// Builds in `top`, a copy of the repository, with the user's dependencies.
-    pub fn build(context: &Context, recipe: Recipe, top: &Utf8Path) -> Result<Self> {
+    pub fn build(checking: &Checking, recipe: Recipe, top: &Utf8Path) -> Result<Self> {
+        let limit = checking.time().saturating_mul(BUILD_TIME);
+        let limits = Limits { timeout: Some(limit), ends_daemons: false };
+        let (built, timed_out) =
+            limits.apply(|| Self::build_unbounded(checking.context, recipe, top));
+        ensure!(!timed_out, "the build took over {}", text::duration(limit));
+        built
+    }
+
+    fn build_unbounded(context: &Context, recipe: Recipe, top: &Utf8Path) -> Result<Self> {
         let workspace = &context.workspace;
         let manifest = manifest_in(context, top)?.context("it does not have this workspace")?;
         // Beside the user's build, hard links can stand for copies.

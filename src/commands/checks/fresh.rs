@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
 use super::elsewhere::{Elsewhere, folder_in, within};
-use super::{Checking, Origin, run_once};
+use super::{Checking, Origin};
 use crate::judge::checks::Fresh;
 use crate::model::{Outcome, TestId};
 use crate::process::{console, interrupt};
@@ -93,17 +93,21 @@ impl<'a> FreshStart<'a> {
         moves: bool,
         left_behind: String,
     ) -> Result<Fresh> {
-        let Checking { context, runner, origin, .. } = self.checking;
+        let checking @ Checking { context, runner, origin, .. } = self.checking;
         let scratch =
             self.scratch.take().map_or_else(|| TempDir::with_prefix("cargo-flaky-"), Ok)?;
         let dir = files::canonical(self.scratch.insert(scratch).path().try_into()?)?;
         let (temp, top) = (dir.join("tmp"), dir.join("project"));
         self.in_temp.fill(&temp, &[])?;
         let twice = |runner: &dyn Rerun| {
-            let first = run_once(runner, company, Some(&temp))?;
+            let first = checking.run_once(runner, company, Some(&temp))?;
             let has_failed = first.iter().any(|it| it.id == *test && it.has(Outcome::Fail));
             let tests = std::slice::from_ref(test);
-            let second = if has_failed { runner.alone(tests, Some(&temp))? } else { Vec::new() };
+            let second = if has_failed {
+                checking.run_once(runner, tests, Some(&temp))?
+            } else {
+                Vec::new()
+            };
             Ok(Fresh { first, second, left_behind })
         };
         if !moves {
@@ -127,7 +131,7 @@ impl<'a> FreshStart<'a> {
                     "the tests again, to run them without what this run left behind",
                 );
                 let started = Instant::now();
-                let built = Elsewhere::build(context, *recipe, &top);
+                let built = Elsewhere::build(checking, *recipe, &top);
                 self.building += started.elapsed();
                 unbuilt.insert(built?)
             }

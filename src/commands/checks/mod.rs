@@ -18,14 +18,20 @@ use self::fresh::FreshStart;
 use super::Context;
 use crate::judge::checks::{Answer, Checked, Scope, Step, Terms};
 use crate::judge::{Facts, Judge};
-use crate::model::{Problem, Results, RunInfo, TestId, TestResult, text};
-use crate::process::{console, interrupt};
+use crate::model::{
+    Attempt, Failure, FailureKind, Problem, Results, RunInfo, TestId, TestResult, text,
+};
+use crate::process::{Limits, console, interrupt};
 use crate::provoke::parse_time;
 use crate::report::style;
 use crate::runner::Rerun;
 use crate::workspace::Snapshot;
 
 const VET_TIME: Duration = Duration::from_secs(30);
+/// A run has hung when it has taken the time for repeats, and this many times that of the main pass.
+const HUNG: u32 = 3;
+/// A build elsewhere may take this many times the time for repeats.
+const BUILD_TIME: u32 = 10;
 
 #[derive(Debug, Default, clap::Args)]
 #[group(id = "vetting")]
@@ -85,6 +91,8 @@ pub struct Checking<'a> {
     /// The files as they were before the main pass, and when that began.
     pub before: Option<&'a Snapshot>,
     pub started: SystemTime,
+    /// How long the main pass and its retries took.
+    pub took: Duration,
     /// The result files of this run.
     pub outputs: &'a [Utf8PathBuf],
 }
@@ -119,8 +127,12 @@ impl Checking<'_> {
             let building = bases.building() + fresh.building();
             let answer =
                 match &step {
-                    Step::Alone(tests) => Answer::Ran(self.runner.alone(tests, None)?),
-                    Step::Together(company) => Answer::Ran(self.runner.together(company)?),
+                    Step::Alone(tests) => {
+                        Answer::Ran(self.bounded(tests, || self.runner.alone(tests, None))?)
+                    }
+                    Step::Together(company) => {
+                        Answer::Ran(self.run_once(self.runner, company, None)?)
+                    }
                     Step::Fresh { test, company, may_build } => {
                         Answer::Fresh(fresh.run(test, company, *may_build)?)
                     }
@@ -143,13 +155,35 @@ impl Checking<'_> {
     fn time(&self) -> Duration {
         self.options.vet_time.unwrap_or(VET_TIME)
     }
-}
 
-/// One run of `company`, which may be a single test.
-fn run_once(
-    runner: &dyn Rerun,
-    company: &[TestId],
-    temp: Option<&Utf8Path>,
-) -> Result<Vec<TestResult>> {
-    if company.len() > 1 { runner.together(company) } else { runner.alone(company, temp) }
+    /// One run of `company`, which may be a single test.
+    fn run_once(
+        &self,
+        runner: &dyn Rerun,
+        company: &[TestId],
+        temp: Option<&Utf8Path>,
+    ) -> Result<Vec<TestResult>> {
+        self.bounded(company, || match company.len() {
+            1 => runner.alone(company, temp),
+            _ => runner.together(company),
+        })
+    }
+
+    /// Stops a run of `tests` that hangs. The first of them without a result has then failed.
+    fn bounded(
+        &self,
+        tests: &[TestId],
+        run: impl FnOnce() -> Result<Vec<TestResult>>,
+    ) -> Result<Vec<TestResult>> {
+        let limit = self.time().max(VET_TIME).saturating_add(self.took.saturating_mul(HUNG));
+        let (results, timed_out) = Limits { timeout: Some(limit), ends_daemons: true }.apply(run);
+        let mut results = if timed_out { results.unwrap_or_default() } else { results? };
+        let is_missing = |test: &&TestId| !results.iter().any(|it| it.id == **test && it.ran());
+        if let Some(hung) = tests.iter().filter(|_| timed_out).find(is_missing) {
+            let message = format!("it hung, and was stopped after {}", text::duration(limit));
+            let failure = Failure::new(FailureKind::Timeout, &message, None, "");
+            results.push(TestResult::new(hung.clone(), Attempt::fail(failure, Some(limit))));
+        }
+        Ok(results)
+    }
 }

@@ -137,6 +137,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
             origin: Origin::Command,
             before: here.as_ref(),
             started: before(QUICK_STARTUP),
+            took,
             outputs: &outputs,
         };
         Facts { checked: checking.check(judge, &results, &info, &facts)?, ..facts }

@@ -163,7 +163,7 @@ impl fmt::Display for Remote {
 #[error("git had no answer within {}", text::duration(*.0))]
 struct NoAnswer(Duration);
 
-fn without_prompts(mut command: Command) -> Command {
+pub(super) fn without_prompts(mut command: Command) -> Command {
     command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
     // ssh opens the terminal by itself, unless it is made to ask a program instead.
     command.env("SSH_ASKPASS_REQUIRE", "force");

@@ -118,7 +118,7 @@ impl<'a> Chooser<'a> {
         if is_troubled && self.judge.history.sightings(test).iter().any(blamed_this_code) {
             return Some(self.candidate(test, None));
         }
-        if !pull_request || (!is_troubled && self.judge.history.names.contains(test)) {
+        if !pull_request || (!is_troubled && self.judge.history.number_of(test).is_some()) {
             return None;
         }
         let edit = self.change.edit(test);
@@ -155,7 +155,7 @@ impl<'a> Chooser<'a> {
         former.and_then(|former| self.recorded(former, failure)).unwrap_or_else(|| {
             let is_unlisted = || {
                 self.has_whole_run
-                    && !self.judge.history.names.contains(test)
+                    && self.judge.history.number_of(test).is_none()
                     && !self.change.would_show(test)
             };
             let past = match edit {
