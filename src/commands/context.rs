@@ -14,7 +14,7 @@ use crate::model::{Code, Environment, Fingerprint, History, Pins, Run, RunInfo, 
 use crate::process::console;
 use crate::runner::Selection;
 use crate::workspace::ci::Ci;
-use crate::workspace::{Outputs, Snapshot, Workspace, files};
+use crate::workspace::{Identifier, Outputs, Snapshot, Workspace, files};
 
 /// The options that every command takes.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -80,7 +80,7 @@ impl Context {
             default_branch: named.or_else(|| workspace.repo.as_ref()?.default_branch()),
             common: common.clone(),
             store: Store::new(root, Environment::here(common.env.as_deref())),
-            pins: Pins::on(Self::today(), workspace.settings.pins.iter().cloned()),
+            pins: Self::pins_of(&workspace),
             ci,
             workspace,
         })
@@ -91,8 +91,25 @@ impl Context {
         jiff::tz::Offset::UTC.to_datetime(Timestamp::now()).date()
     }
 
+    /// The pins that apply today, under today's ids. Warns of any that fits several tests.
+    pub fn pins_of(workspace: &Workspace) -> Pins {
+        let mut pins = Pins::on(Self::today(), workspace.settings.pins.iter().cloned());
+        Identifier::new(workspace).adapt_pins(&mut pins).iter().for_each(console::warn);
+        pins
+    }
+
+    /// The recent runs of this environment. Warns of any file that cannot be read.
     pub fn history(&self) -> History {
-        load(&self.store)
+        let (history, damage) = self.load(&self.store);
+        damage.iter().for_each(console::warn);
+        history
+    }
+
+    /// The recent runs in `store` under today's ids, and a note on each file that cannot be read.
+    pub fn load(&self, store: &Store) -> (History, Vec<String>) {
+        let (mut history, damage) = store.load();
+        Identifier::new(&self.workspace).adapt_history(&mut history);
+        (history, damage)
     }
 
     pub fn judge<'a>(&'a self, history: &'a History) -> Judge<'a> {
@@ -181,11 +198,4 @@ impl Context {
             ok: true,
         }
     }
-}
-
-/// Loads the recent runs, and warns of any file that cannot be read.
-pub fn load(store: &Store) -> History {
-    let (history, damage) = store.load();
-    damage.iter().for_each(console::warn);
-    history
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::gate::{self, inputs};
-use super::{Common, Context, context};
+use super::{Common, Context};
 use crate::history::Store;
 use crate::judge::Facts;
 use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
@@ -68,9 +68,8 @@ struct Track {
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
-    let mut context = Context::open(common)?;
+    let context = Context::open(common)?;
     let identifier = Identifier::new(&context.workspace);
-    identifier.adapt_pins(&mut context.pins, []).iter().for_each(console::warn);
     let mut tracks: BTreeMap<Environment, Track> = BTreeMap::new();
     let mut runs = Vec::new();
     for past in list(&args.file, common)? {
@@ -78,7 +77,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
         sources.iter_mut().for_each(|source| source.identify(&identifier));
         let track = tracks
             .entry(past.environment.clone())
-            .or_insert_with(|| Track::before(&past, &context, &identifier));
+            .or_insert_with(|| Track::before(&past, &context));
         let contents = sources.iter().map(|source| source.contents.to_string());
         let files =
             past.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
@@ -112,11 +111,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
 
 impl Track {
     /// A run is judged by what came before it, so importing twice says the same.
-    fn before(first: &Past, context: &Context, identifier: &Identifier) -> Self {
+    fn before(first: &Past, context: &Context) -> Self {
         let store = Store::new(context.store.root.clone(), first.environment.clone());
-        let mut history = context::load(&store);
+        let (mut history, damage) = context.load(&store);
+        damage.iter().for_each(console::warn);
         history.runs.retain(|run| run.info.time < first.time);
-        identifier.adapt_history(&mut history);
         Self { store, history, unsaved: Vec::new() }
     }
 

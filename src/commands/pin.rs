@@ -5,7 +5,7 @@ use jiff::civil::Date;
 use serde_json::json;
 
 use super::{Common, Context, profile, select};
-use crate::model::{History, Pin, PinMode, Pins, Problem, TestId};
+use crate::model::{History, Pin, PinMode, Problem, TestId};
 use crate::process::console;
 use crate::report::{Message, style};
 use crate::runner::Selection;
@@ -60,7 +60,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
         [(args.skip, PinMode::Skip), (args.mute, PinMode::Mute), (args.never, PinMode::Never)];
     let mode =
         modes.into_iter().find_map(|(given, mode)| given.then_some(mode)).unwrap_or_default();
-    let old = context.workspace.settings.pins.iter().find(|pin| pin.test == test);
+    let written = context.pins.as_written(&test);
+    let old = context.workspace.settings.pins.iter().find(|pin| pin.test == *written);
     let pin = Pin {
         test: test.clone(),
         mode,
@@ -86,7 +87,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
 pub fn unpin(args: &UnpinArgs, common: &Common) -> Result<Message> {
     let mut context = Context::open(common)?;
     let pinned = context.workspace.settings.pins.iter().map(|pin| &pin.test);
-    let test = select::among(&args.test, pinned)?.ok_or_else(|| {
+    let today = context.pins.active().into_iter().map(|pin| &pin.test);
+    let found = match select::among(&args.test, pinned)? {
+        None => select::among(&args.test, today)?,
+        written => written,
+    };
+    let test = found.ok_or_else(|| {
         Problem::usage(format!("no pinned test matches `{}`", args.test))
             .help("`cargo flaky status` lists the pins; a test that history quarantined leaves by `verify` or `pin --never`")
     })?;
@@ -105,8 +111,8 @@ fn change(
 ) -> Result<Message> {
     let workspace = &mut context.workspace;
     let _lock = files::lock(&workspace.root);
-    workspace.settings.set_pin(&workspace.root, test, pin)?;
-    context.pins = Pins::on(Context::today(), workspace.settings.pins.iter().cloned());
+    workspace.settings.set_pin(&workspace.root, context.pins.as_written(test), pin)?;
+    context.pins = Context::pins_of(workspace);
     if workspace.is_binary_test(test) {
         match profile::refresh(&profile::Args::default(), context, history, selection) {
             Ok(refreshed) => told = format!("{told}\n{}", refreshed.text),

@@ -52,7 +52,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Written> {
     let (stores, unusable) = super::history::chosen(&context, &context.store.root);
     let mut damage = BTreeSet::from_iter(unusable);
     for store in stores {
-        let (history, unusable) = store.load();
+        let (history, unusable) = context.load(&store);
         damage.extend(unusable);
         let judge = context.judge(&history);
         let (standings, groups) = judge.standings();

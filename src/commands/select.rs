@@ -93,7 +93,8 @@ fn known<'a>(
     context: &'a Context,
     history: &'a History,
 ) -> impl Iterator<Item = &'a TestId> + Clone {
-    history.names.iter().chain(context.workspace.settings.pins.iter().map(|pin| &pin.test))
+    let pins = context.pins.active().into_iter().chain(context.pins.expired());
+    history.names.iter().chain(pins.map(|pin| &pin.test))
 }
 
 /// Every Rust test of the selected packages, or else of the workspace, which takes a build. Empty

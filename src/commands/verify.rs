@@ -87,7 +87,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
         // Read back, since this invocation may only read history, or fail to write it.
         released: fixed
             && standing.record.flaky
-            && !context.judge(&context.store.load().0).record(&test).flaky,
+            && !context.judge(&context.load(&context.store).0).record(&test).flaky,
         unchanged: fixed && is_unchanged(&context, &lab, &history, &test),
         standing,
         found,

@@ -162,7 +162,10 @@ impl Judge<'_> {
         let ruling = if case.result.has(Outcome::Pass) {
             passed_too(case, facts)
         } else if case.result.ambiguous {
-            let why = "another test has the same name, so neither history nor a pin can excuse it";
+            let why = match self.pins.get(test) {
+                Some(_) => "its pin fits several tests with this name, so it applies to none",
+                None => "another test has the same name, so nothing can excuse it",
+            };
             return Ruling::new(Verdict::Failed, why);
         } else if case.run.kind == RunKind::Gate && facts.confirmed.contains(test) {
             Ruling::new(Verdict::Failed, "an earlier rerun of these results did not clear it")

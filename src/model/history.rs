@@ -238,6 +238,10 @@ impl History {
 
     /// The notes on `test`, oldest first.
     pub fn notes_on<'a>(&'a self, test: &'a TestId) -> impl DoubleEndedIterator<Item = &'a Note> {
-        self.notes.iter().filter(move |note| note.test == *test)
+        let masked = (!self.notes.is_empty()).then(|| Secrets::of_process().mask_name(&test.name));
+        self.notes.iter().filter(move |Note { test: noted, .. }| {
+            noted.suite == test.suite
+                && (noted.name == test.name || Some(&*noted.name) == masked.as_deref())
+        })
     }
 }

@@ -48,13 +48,16 @@ pub struct Pin {
 pub struct Pins {
     active: HashMap<TestId, Pin>,
     expired: Vec<Pin>,
+    /// For a pin that was written for an older id of its test: that id.
+    former_ids: HashMap<TestId, TestId>,
 }
 
 impl Pins {
     pub fn on(today: Date, pins: impl IntoIterator<Item = Pin>) -> Self {
         let (expired, active): (Vec<_>, Vec<_>) =
             pins.into_iter().partition(|pin| pin.until.is_some_and(|last| last < today));
-        Self { active: active.into_iter().map(|pin| (pin.test.clone(), pin)).collect(), expired }
+        let active = active.into_iter().map(|pin| (pin.test.clone(), pin)).collect();
+        Self { active, expired, former_ids: HashMap::default() }
     }
 
     pub fn get(&self, test: &TestId) -> Option<&Pin> {
@@ -65,9 +68,17 @@ impl Pins {
         self.active.remove(test);
     }
 
-    /// Does nothing if its test has a pin already.
-    pub fn add_if_new(&mut self, pin: Pin) {
-        self.active.entry(pin.test.clone()).or_insert(pin);
+    /// Applies `pin` to `test`, which is today's id of its own, unless that has a pin already.
+    pub fn carry_over(&mut self, pin: &Pin, test: TestId) {
+        if !self.active.contains_key(&test) {
+            self.former_ids.insert(test.clone(), pin.test.clone());
+            self.active.insert(test.clone(), Pin { test, ..pin.clone() });
+        }
+    }
+
+    /// The id under which the settings file has the pin of `test`.
+    pub fn as_written<'a>(&'a self, test: &'a TestId) -> &'a TestId {
+        self.former_ids.get(test).unwrap_or(test)
     }
 
     pub fn mode(&self, test: &TestId) -> Option<PinMode> {

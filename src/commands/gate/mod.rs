@@ -76,12 +76,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     };
     let read = || interrupt::abruptly(|| inputs::read(&inputs, args.format));
     let (sources, around) = alongside(read, look_around);
-    let (mut sources, (mut context, here, mut history)) = (sources?, around?);
+    let (mut sources, (context, here, mut history)) = (sources?, around?);
     let identifier = Identifier::new(&context.workspace);
     sources.iter_mut().for_each(|source| source.identify(&identifier));
-    identifier.adapt_history(&mut history);
-    let tests = sources.iter().flat_map(|source| &source.results.tests);
-    identifier.adapt_pins(&mut context.pins, tests).iter().for_each(console::warn);
 
     let committed =
         args.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));

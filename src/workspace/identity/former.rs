@@ -4,28 +4,24 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use foldhash::HashSet;
-
 use super::Identifier;
-use crate::model::{History, Pin, PinMode, Pins, TestId, TestResult, text};
+use crate::model::{History, Pin, PinMode, Pins, TestId, text};
 use crate::workspace::SETTINGS_FILE;
 
 /// A pin that applies to no test, because it fits several.
 #[derive(Debug)]
 pub struct UnclearPin {
     pub test: TestId,
-    /// The files that have a test of its name. Empty if the tests are rows in one suite.
+    /// The files that have a test of its name.
     pub files: Vec<String>,
 }
 
 impl fmt::Display for UnclearPin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let test = text::inert(&self.test.to_string());
+        let files = text::inert(&self.files.join(", "));
         write!(f, "the pin on `{test}` fits several tests, so it applies to none")?;
-        match text::inert(&self.files.join(", ")) {
-            files if files.is_empty() => write!(f, "; give each of them a name of its own"),
-            files => write!(f, "; in {SETTINGS_FILE}, set its `suite` to one of {files}"),
-        }
+        write!(f, "; in {SETTINGS_FILE}, set its `suite` to one of {files}")
     }
 }
 
@@ -47,37 +43,21 @@ impl Identifier<'_> {
         }));
     }
 
-    /// Gives `pins` today's ids, and takes out those that fit several tests: in the repository, or
-    /// among the `tests` at hand.
-    pub fn adapt_pins<'t>(
-        &self,
-        pins: &mut Pins,
-        tests: impl IntoIterator<Item = &'t TestResult>,
-    ) -> Vec<UnclearPin> {
+    /// Gives `pins` today's ids, and takes out those that fit tests in several files.
+    pub fn adapt_pins(&self, pins: &mut Pins) -> Vec<UnclearPin> {
         let active: Vec<Pin> = pins.active().into_iter().cloned().collect();
-        let today = self.today(&Vec::from_iter(active.iter().map(|pin| &pin.test)));
-        if today.is_empty() {
-            return Vec::new();
-        }
-        let shared: HashSet<_> =
-            tests.into_iter().filter(|it| it.ambiguous).map(|it| &it.id).collect();
         let (mut moved, mut unclear) = (Vec::new(), Vec::new());
-        for (at, today) in today {
+        for (at, today) in self.today(&Vec::from_iter(active.iter().map(|pin| &pin.test))) {
             let pin = &active[at];
             pins.remove(&pin.test);
             match today {
-                Today::One(test) if test.name == pin.test.name || !shared.contains(&test) => {
-                    moved.push(Pin { test, ..pin.clone() })
-                }
-                Today::One(_) => {
-                    unclear.push(UnclearPin { test: pin.test.clone(), files: Vec::new() })
-                }
+                Today::One(test) => moved.push((pin, test)),
                 Today::Several(files) => unclear.push(UnclearPin { test: pin.test.clone(), files }),
             }
         }
         // A pin that was written for today's id holds, and else the strictest.
-        moved.sort_by_key(|pin| (pin.mode != PinMode::Never, pin.mode != PinMode::Retry));
-        moved.into_iter().for_each(|pin| pins.add_if_new(pin));
+        moved.sort_by_key(|(pin, _)| (pin.mode != PinMode::Never, pin.mode != PinMode::Retry));
+        moved.into_iter().for_each(|(pin, test)| pins.carry_over(pin, test));
         unclear
     }
 

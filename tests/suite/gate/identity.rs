@@ -233,6 +233,34 @@ fn history_under_an_old_id_applies_to_the_one_test_that_it_fits() {
 }
 
 #[test]
+fn every_command_reads_old_history_and_pins_under_today_s_ids() {
+    let project = with_files(&[("README", "")]);
+    project.write("../old.xml", health(FLAKE));
+    project.flaky(&["gate", "../old.xml"]).exits(0);
+    project.write(CART, SOURCE);
+    pin(&project, "tests/test_api.py", "test_health");
+    let status = project.json(&["status", "test_health"], 0);
+    let test = entry(&status, "test_health");
+    assert_eq!((suites(&status), &test["flaky_runs"]), (vec![CART], &json!(1)));
+    assert_eq!(test["quarantine"], "mute");
+    project.flaky(&["report", "--markdown", "-"]).exits(0).says(CART);
+
+    project.flaky(&["pin", "test_health", "--never"]).exits(0);
+    assert_eq!(project.read(".config/flaky.toml").matches("[[pin]]").count(), 1);
+    for name in ["test_health".to_owned(), format!("{CART} test_health")] {
+        pin(&project, "tests/test_api.py", "test_health");
+        project.flaky(&["unpin", &name]).exits(0);
+        assert_eq!(project.read(".config/flaky.toml").trim(), "");
+    }
+
+    pin(&project, "tests/test_api.py", "test_health");
+    project.write(SEARCH, SOURCE);
+    let status = project.flaky(&["status", "--json"]).exits(0).says("fits several tests").json();
+    assert_eq!(status["tests"], json!([]));
+    project.flaky(&["unpin", "test_health"]).exits(0);
+}
+
+#[test]
 fn an_old_id_that_fits_several_tests_is_not_missed_as_unrun() {
     let project = with_files(&[("README", "")]);
     let report = |child: &str| {
