@@ -47,7 +47,7 @@ const REFUSED: [(Runner, &str, &str); 10] = [
     (Runner::Libtest, "-- --format json", "--json"),
 ];
 
-/// What the tests after the first, and those in `starts`, have.
+/// The options that have tests of their own, here or in other files.
 const ELSEWHERE: &str = "--help --doc --quiet --release --no-run --rerun --tool-config-file \
     --archive-file --archive-format --extract-to --extract-overwrite --workspace-remap \
     --cargo-metadata --binaries-metadata --target-dir-remap --build-dir-remap \
@@ -111,6 +111,26 @@ fn options_that_change_only_what_is_printed_or_built_are_taken() {
         count(Runner::Nextest, "--message-format libtest-json --message-format-version 0.1"),
         1
     );
+}
+
+#[test]
+fn a_run_without_tests_ends_as_the_runner_s_does() {
+    let project = workspace("");
+    for runner in [Runner::Nextest, Runner::Libtest] {
+        assert!(assert_same_main_pass(&project, Call::new(runner, "tool", "--no-run")).is_empty());
+    }
+    for args in ["absent --no-tests pass", "absent --no-tests=warn"] {
+        assert!(
+            assert_same_main_pass(&project, Call::new(Runner::Nextest, "tool", args)).is_empty()
+        );
+    }
+    let none = Call::new(Runner::Nextest, "tool", "absent");
+    assert_same_main_pass(&project, Call { env: &[("NEXTEST_NO_TESTS", "pass")], ..none });
+    starts(&project, none.plain(&project), 4);
+    starts(&project, none.ours(&project, &["run"]), 1);
+
+    project.write("tool/src/lib.rs", "does not compile");
+    starts(&project, none.ours(&project, &["run", "--no-run"]), 3);
 }
 
 #[test]

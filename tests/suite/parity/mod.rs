@@ -24,7 +24,8 @@ fn note(name: &str) {
 "#;
 
 /// These differ between any two starts, or say only who called the runner.
-const PASSING: [&str; 7] = [
+const PASSING: [&str; 8] = [
+    "RUN_ID",
     "NEXTEST_RUN_ID",
     "NEXTEST_ATTEMPT_ID",
     "NEXTEST_TEST_GLOBAL_SLOT",

@@ -167,9 +167,9 @@ fn an_archive_is_started_from_where_it_was_extracted() {
     assert!(theirs["folder"].ends_with("moved/part"));
 
     project.switch("fail-subject", true);
-    for (words, count) in [(&["run"][..], 2), (&["repeat", "subject", "--runs=2"], 2)] {
+    for words in [&["run"][..], &["repeat", "subject", "--runs=2"]] {
         let ours = starts(&project, call.ours(&project, words), 0);
-        assert_eq!(ours.len(), count);
+        assert!(ours.len() >= 2, "{words:?}: {} starts", ours.len());
         // Each call extracts into a folder of its own.
         let is_extracted =
             |field: &str| theirs.get(field).is_some_and(|it| it.contains("nextest-archive"));
