@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 
 use super::checkout::{self, counterpart, manifest_in, selection_at};
 use super::experiment::{self, Terms};
-use super::{Common, Context, select, verify};
+use super::{Common, Context, select};
 use crate::git::Repo;
 use crate::model::bisection::Commit;
 use crate::model::{History, PinMode, Problem, TestId, text};
@@ -70,7 +70,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
     let found = provoke::bisect(
         &range,
         (lab, test.clone()),
-        &verify::reproductions(&history, &test),
+        &context.judge(&history).reproductions(&test),
         Budget::new(args.time.or(Some(TIME)), None),
         &|commit| site.open(commit, &test, &at_bad),
         &|commit, seen| console::print(format_args!("{}\n", report::step(commit, seen))),

@@ -7,6 +7,7 @@ use anyhow::Result;
 use camino::Utf8Path;
 
 use super::{Common, Context, select};
+use crate::judge;
 use crate::model::trial::Trial;
 use crate::model::{Exception, History, PinMode, Problem, TestId, text};
 use crate::provoke::{Lab, parse_time};
@@ -46,13 +47,9 @@ impl Terms {
 pub fn compare(trial: &mut Trial, history: &History) {
     let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
     let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
-    let (sightings, signature) = (history.sightings(&trial.test), failure.signature());
+    let sightings = history.sightings(&trial.test);
     let natural: Vec<_> = sightings.iter().filter_map(|sighting| sighting.exception).collect();
-    // One assertion fails with different values from run to run.
-    let same_place = |seen: &Option<_>| seen.is_some() && *seen == failure.location;
-    let alike =
-        natural.iter().any(|seen| seen.signature == signature || same_place(&seen.location));
-    found.matches_history = (!natural.is_empty()).then_some(alike);
+    found.matches_history = judge::stress::is_among(failure, &natural);
     found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();
 }
 

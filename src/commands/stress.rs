@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::experiment::{Terms, compare, named, none_selected, unskipped};
 use super::{Common, Context};
+use crate::judge::stress::{REPLAY_RUNS, replayed};
 use crate::model::finding::{Finding, Lever};
-use crate::model::trial::Trial;
-use crate::model::{History, Outcome, PinMode, Problem, TestId};
+use crate::model::{History, PinMode, Problem, TestId};
 use crate::process::{console, interrupt};
-use crate::provoke::{self, Budget, Lab, Options, REPLAY_RUNS, Until, parse_time};
+use crate::provoke::{self, Budget, Lab, Options, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
 use crate::workspace::markers::Functions;
@@ -77,7 +77,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
             let budget =
                 Budget::new(args.time, args.runs.or(args.time.is_none().then_some(REPLAY_RUNS)));
             let replay =
-                |test| provoke::replay(&lab, test, seed, budget, Until::Failure).map(with_control);
+                |test| provoke::replay(&lab, test, seed, budget, Until::Failure).map(replayed);
             tests.iter().map(replay).collect::<Result<_>>()?
         }
         None => {
@@ -100,15 +100,6 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     trials.flags = common.hint_flags(&args.terms.selection);
     trials.total = Some(lab.started.elapsed());
     Ok(trials)
-}
-
-/// A test that passed plainly just before its case failed is flaky, not broken.
-fn with_control(mut trial: Trial) -> Trial {
-    let provoked =
-        trial.provoked.as_ref().filter(|provoked| provoked.runs() > 0 && trial.failure.is_some());
-    let passes = provoked.map_or(0, |provoked| provoked.control.passes);
-    trial.outcomes.splice(..0, (0..passes).map(|_| Outcome::Pass));
-    trial
 }
 
 fn quarantined(context: &Context, history: &History, lab: &Lab) -> Vec<TestId> {

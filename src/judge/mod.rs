@@ -11,11 +11,12 @@ mod record;
 pub mod repeat;
 pub mod retry;
 pub mod stats;
+pub mod stress;
 mod unrun;
 mod verdict;
+pub mod verify;
 
 pub use combine::combine;
-pub use stats::runs_to_show;
 pub use verdict::Facts;
 
 use std::collections::BTreeMap;

@@ -9,6 +9,15 @@ use crate::model::Tally;
 pub const LIKELY: f64 = 0.05;
 /// The same where a mistake would block a change that is not to blame.
 pub const SURE: f64 = 0.001;
+/// The same where one of many guesses is put to the test: a lever, or a commit.
+pub const PROVEN: f64 = 0.005;
+/// The same where a cause is stated plainly, though the test also fails without it.
+pub const BEYOND_DOUBT: f64 = 0.0001;
+/// The same where the time has run out, and a guess that says so is better than none.
+pub const PLAUSIBLE: f64 = 0.1;
+
+/// A test that would pass less often than this is broken, for all that we can tell.
+const RAREST_PASS: f64 = 0.03;
 
 /// The failure rate to expect after `tally`, by Laplace's rule: never 0, and never 1.
 pub fn expected_rate(tally: Tally) -> f64 {
@@ -23,6 +32,16 @@ pub fn streak_below(each: f64, level: f64) -> u64 {
 /// How many runs in a row must pass before a failure at `rate` would likely have shown.
 pub fn runs_to_show(rate: f64) -> u64 {
     streak_below(1.0 - rate, LIKELY)
+}
+
+/// How many failures in a row, with no pass, show that a test is broken.
+pub fn runs_to_show_broken() -> u64 {
+    runs_to_show(RAREST_PASS)
+}
+
+/// The chance that all these runs pass at `rate`.
+pub fn chance_of_none(passes: u64, rate: f64) -> f64 {
+    (1.0 - rate).powf(passes as f64)
 }
 
 /// The lowest failure rate that would likely have shown in this many runs, all of which passed.
@@ -77,6 +96,7 @@ mod tests {
         near(times_the_odds(0.2, 4.0), 0.5);
         near(rate_ruled_out(299), 0.009_969);
         assert_eq!([runs_to_show(0.01), runs_to_show(0.5)], [299, 5]);
-        assert_eq!(streak_below(0.2, SURE), 5);
+        near(chance_of_none(3, 0.5), 0.125);
+        assert_eq!([streak_below(0.2, SURE), runs_to_show_broken()], [5, 99]);
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use statrs::stats_tests::{Alternative, fishers_exact};
 
 use super::{Code, Failure, Fingerprint, Location, Outcome, Signature, TestId, Verdict, text};
 
@@ -116,12 +115,5 @@ pub struct Tally {
 impl Tally {
     pub fn runs(self) -> u64 {
         self.passes + self.failures
-    }
-
-    /// The chance of so many failures here and so few in `control`, if both had one rate: Fisher's
-    /// exact test, one-sided.
-    pub fn by_chance(self, control: Self) -> f64 {
-        let table = [self.failures, self.passes, control.failures, control.passes];
-        fishers_exact(&table, Alternative::Greater).unwrap_or(1.0)
     }
 }

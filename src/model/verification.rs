@@ -1,4 +1,4 @@
-//! What `verify` tried on a test, and what that comes to.
+//! What `verify` tried on a test.
 
 use std::time::Duration;
 
@@ -55,32 +55,23 @@ pub struct Margin {
     pub survived: Option<Duration>,
 }
 
+/// Why passing would prove nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The test has only failed in builds with these flags as well.
+    OtherFlags(Vec<String>),
+    NotBuilt,
+    /// An ordinary run leaves it out.
+    NotRun,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verification {
+    pub obstacle: Option<Obstacle>,
     pub checks: Vec<Check>,
     /// The runs of the last check, if the test failed in it.
     pub failing: Option<Trial>,
     pub margin: Option<Margin>,
     /// The levers that could not work, and why.
     pub lacking: Option<String>,
-}
-
-impl Verification {
-    pub fn conclusion(&self) -> Conclusion {
-        let holds = |check: &Check| !check.is_short() && check.doubt.is_none();
-        match self.failing {
-            Some(_) => Conclusion::Failing,
-            None if self.ruled_out().is_some() && self.checks.iter().all(holds) => {
-                Conclusion::Fixed
-            }
-            None => Conclusion::Inconclusive,
-        }
-    }
-
-    /// The lowest failure rate that would have shown in the plain runs, with 95% confidence.
-    pub fn ruled_out(&self) -> Option<f64> {
-        let plain = self.checks.iter().find(|check| check.stage == Stage::Plain)?.tally;
-        (plain.passes > 0 && self.failing.is_none())
-            .then(|| 1.0 - 0.05_f64.powf(1.0 / plain.passes as f64))
-    }
 }

@@ -10,13 +10,11 @@ use super::leads::Lead;
 use super::probe::Resource;
 use super::search::{Options, Search};
 use super::{Budget, Lab, locate};
+use crate::judge::stats;
 use crate::model::finding::{Cause, Diagnosis, Lever};
 use crate::model::trial::Trial;
 use crate::model::{Location, Tally, TestId, text};
 use crate::runner::nextest::filterset;
-
-/// With fewer runs than this, never passing may be bad luck or a lack of time.
-const BROKEN_RUNS: u64 = 100;
 
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
 pub fn diagnose(lab: &Lab, test: &TestId, budget: Budget) -> Result<(Diagnosis, Trial)> {
@@ -60,11 +58,10 @@ fn finding(cause: Cause, summary: String, cure: impl Into<String>) -> Diagnosis 
 
 fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let evidence = &search.evidence;
-    // A test that fails by itself as well gives chance more room to play along with a lever.
     let natural = lead.case.lever().is_some()
         && lead.contrast.random.is_none()
         && evidence.plain().failures > 0;
-    let certain = evidence.is_credited(lead) && (!natural || evidence.chance(lead) < 1e-4);
+    let certain = evidence.is_credited(lead) && evidence.comparison(lead).is_certain(natural);
     let counts = [&lead.case, &lead.contrast].map(|case| {
         let how = if case.lever().is_some() { case.describe() } else { "with no lever".into() };
         format!("It failed {} runs {how}.", evidence.tally(case).failed())
@@ -279,7 +276,7 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
             _ => "A property test found an input that breaks it.".into(),
         };
         let certain = trial.counterexample
-            || (all.runs() >= BROKEN_RUNS
+            || (all.runs() >= stats::runs_to_show_broken()
                 && !search.subject.trace.as_ref().is_none_or(|trace| trace.draws_random));
         return Ok(Diagnosis {
             certain,
@@ -297,9 +294,10 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
     }
     if plain.failures >= 3 && search.subject.threads().len() > 1 {
         // Threads on one core never run at the same moment, which most tight races need.
-        let runs = ((12.0 / plain.rate()) as usize).min(400);
+        let runs =
+            (2 * stats::streak_below(1.0 - plain.rate(), stats::SURE)).clamp(12, 400) as usize;
         let one_core = tally(search, &Case { cores: Some(1), ..Case::default() }, runs)?;
-        if plain.by_chance(one_core) < 0.001 {
+        if stats::by_chance(plain, one_core) < stats::SURE {
             let summary = "Its threads race: it fails far less on one core, though no pause was found that decides it.";
             let cure = "Look for a read and a write of shared data that no one lock or atomic operation covers.";
             let mut diagnosis = finding(Cause::Timing, summary.into(), cure);

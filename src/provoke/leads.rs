@@ -9,12 +9,11 @@ use super::case::Case;
 use super::execute::{ALLOWANCE, Run};
 use super::probe::Resource;
 use super::subject::{Subject, hints_at_clash};
+use crate::judge::stress::Comparison;
 use crate::model::finding::Lever;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Failure, FailureKind, Outcome, Tally};
 
-/// A lever is credited when chance would explain its failures less often than this.
-const SIGNIFICANT: f64 = 0.005;
 /// A run that took this much longer than it should have was starved, by us or by others.
 const STARVED: Duration = Duration::from_millis(800);
 
@@ -161,36 +160,35 @@ impl Evidence {
         }
     }
 
-    pub fn chance(&self, lead: &Lead) -> f64 {
-        let alone = self.followed.get(&lead.case).is_some_and(|followed| followed.failed_alone);
-        if alone { self.tally(&lead.case).by_chance(self.tally(&lead.contrast)) } else { 1.0 }
+    pub fn comparison(&self, lead: &Lead) -> Comparison {
+        Comparison { case: self.tally(&lead.case), control: self.tally(&lead.contrast) }
+    }
+
+    /// A case that has only failed beside copies of the test proves nothing.
+    fn failed_alone(&self, lead: &Lead) -> bool {
+        self.followed.get(&lead.case).is_some_and(|followed| followed.failed_alone)
     }
 
     pub fn is_credited(&self, lead: &Lead) -> bool {
-        self.chance(lead) < SIGNIFICANT
+        self.failed_alone(lead) && self.comparison(lead).is_credited()
     }
 
-    /// It fails at least nine times in ten, and by its lever.
+    /// Its lever decides the outcome nearly every time.
     pub fn is_replayable(&self, lead: &Lead) -> bool {
-        let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
-        let steady =
-            if lead.case.lever().is_some() { case.rate() >= 0.9 } else { contrast.rate() <= 0.1 };
+        let steady = match lead.case.lever() {
+            Some(_) => self.comparison(lead).fails_steadily(),
+            None => self.comparison(lead).control_passes_steadily(),
+        };
         steady && self.is_credited(lead)
     }
 
-    /// How much more than its contrast a lead fails, with the benefit of the doubt.
     pub fn promise(&self, lead: &Lead) -> f64 {
-        let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
-        (case.failures + 1) as f64 / (case.runs() + 2) as f64 - contrast.rate()
+        self.comparison(lead).promise()
     }
 
-    /// The credited lead that replays best. Where the time ran out before a slow test could prove
-    /// much, less will do if the control never failed.
+    /// The credited lead that replays best, or else the likeliest.
     pub fn best(&self) -> Option<&Lead> {
-        let likely = |lead: &&Lead| {
-            let (case, contrast) = (self.tally(&lead.case), self.tally(&lead.contrast));
-            contrast.failures == 0 && self.chance(lead) <= if case.passes == 0 { 0.1 } else { 0.05 }
-        };
+        let likely = |lead: &&Lead| self.failed_alone(lead) && self.comparison(lead).is_likely();
         let credited = self.leads.iter().filter(|lead| self.is_credited(lead));
         // Other tests can act as mere load, so what breaks the test without them explains more.
         let rank = |lead: &Lead| {
@@ -202,7 +200,7 @@ impl Evidence {
             self.leads
                 .iter()
                 .filter(likely)
-                .min_by(|a, b| self.chance(a).total_cmp(&self.chance(b)))
+                .min_by(|a, b| self.comparison(a).chance().total_cmp(&self.comparison(b).chance()))
         })
     }
 

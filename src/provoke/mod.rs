@@ -43,6 +43,3 @@ pub use repeat::{Until, repeat, replay};
 pub use search::{Options, Search};
 pub use stress::stress;
 pub use verify::{Past, verify};
-
-/// How often a replay runs its case before it takes the test to pass, unless it says otherwise.
-pub const REPLAY_RUNS: u64 = 10;

@@ -10,6 +10,8 @@ use super::execute::Run;
 use super::meter::Meter;
 use super::subject::{Purpose, Subject, hints_at_clash};
 use super::{Budget, Lab};
+use crate::judge::stats;
+use crate::judge::stress::{REPLAY_RUNS, is_clash};
 use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Outcome, Problem, Tally, TestId};
@@ -94,11 +96,7 @@ pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until
     provoked.reproduction = trial.failure.as_ref().map(|failure| Reproduction {
         lever: case.lever(),
         seed: case.to_string(),
-        replay: lab.replay_command(
-            test,
-            &case,
-            budget.runs.filter(|runs| *runs != super::REPLAY_RUNS),
-        ),
+        replay: lab.replay_command(test, &case, budget.runs.filter(|runs| *runs != REPLAY_RUNS)),
         replayed,
         control: provoked.control,
         message: failure.message.clone(),
@@ -159,8 +157,8 @@ impl Series<'_> {
         if lanes == 1 || overlapped.failures == 0 || lone_tally.failures > 0 || !suspect {
             return Ok(());
         }
-        let most =
-            LONE_RUNS.max(self.trial.outcomes.len()).min((10.0 / overlapped.rate()) as usize);
+        let telling = stats::streak_below(1.0 - overlapped.rate(), stats::BEYOND_DOUBT);
+        let most = self.trial.outcomes.len().min(telling as usize).max(LONE_RUNS);
         let mut lone = Vec::new();
         // After Ctrl-C there are none, and only the hint is left to go by.
         self.subject.run_all(repeat_n(self.case.clone(), most), 1, self.budget, |run| {
@@ -170,7 +168,7 @@ impl Series<'_> {
         })?;
         let check: Tally =
             alone.outcomes.iter().copied().chain(lone.iter().map(|run| run.outcome)).collect();
-        if check.failures > 0 || !(hinted || overlapped.by_chance(check) < 0.02) {
+        if !is_clash(overlapped, check, hinted) {
             return Ok(());
         }
         let serial = Some("it failed only while copies of it overlapped".into());

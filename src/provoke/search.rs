@@ -15,10 +15,11 @@ use super::leads::Evidence;
 use super::levers::{self, Arm, PRELOADED};
 use super::meter::Meter;
 use super::subject::{Purpose, Subject};
-use super::{Budget, Lab, REPLAY_RUNS};
+use super::{Budget, Lab};
+use crate::judge::stress::runs_to_replay;
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
-use crate::model::{Outcome, Tally, TestId};
+use crate::model::{Outcome, TestId};
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
@@ -28,8 +29,8 @@ const PLAIN_WEIGHT: f64 = 0.2;
 const MOST_WEIGHT: f64 = 10.0;
 /// A turn has no more runs than fit in about this time, so that slow tests get to every lever.
 const TURN: Duration = Duration::from_millis(400);
-/// A test that has never passed is given up on after this many runs.
-const BROKEN_RUNS: usize = 600;
+/// After this many runs every lever has had its turns.
+pub const PLENTY_OF_RUNS: u64 = 600;
 const SECOND_OPINION_RUNS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -124,7 +125,7 @@ impl<'a> Search<'a> {
             || self.budget.runs_left(evidence.runs()) == 0
             || evidence.leads.iter().any(|lead| evidence.is_replayable(lead))
             || self.settle_at.is_some_and(|time| self.spent >= time)
-            || (evidence.runs() >= BROKEN_RUNS && evidence.total().passes == 0)
+            || (evidence.total().runs() >= PLENTY_OF_RUNS && evidence.total().passes == 0)
     }
 
     /// Gives the first turn to running after the other tests of the binary. One such run can clear
@@ -346,11 +347,4 @@ impl<'a> Search<'a> {
         }
         trial
     }
-}
-
-/// For a case that fails too seldom for a replay's usual runs: enough to miss once in a thousand.
-fn runs_to_replay(replayed: Tally) -> Option<u64> {
-    let cautious = replayed.failures.saturating_sub(1).max(1) as f64 / (replayed.runs() + 2) as f64;
-    let runs = (0.001_f64.ln() / (-cautious).ln_1p()) as u64;
-    (runs > REPLAY_RUNS).then(|| runs.next_multiple_of(REPLAY_RUNS))
 }

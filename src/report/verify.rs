@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::style::{self, BAD, COMMAND, GOOD, UNSURE, field, inert, paint};
 use super::{Show, trial};
+use crate::judge::verify::{conclusion, ruled_out};
 use crate::model::trial::Trial;
-use crate::model::verification::{Check, Conclusion, Margin, Stage, Verification};
+use crate::model::verification::{Check, Conclusion, Margin, Obstacle, Stage, Verification};
 use crate::model::{Exit, Standing, Tally, text};
 
 pub struct Verified {
@@ -16,8 +17,6 @@ pub struct Verified {
     pub found: Verification,
     /// How the test used to fare in ordinary runs.
     pub natural: Option<Tally>,
-    /// Why the test was not run at all.
-    pub unrun: Option<String>,
     /// History held it to be flaky, and no longer does.
     pub released: bool,
     /// It has failed on this same code.
@@ -67,15 +66,31 @@ fn margin(Margin { pause, survived }: Margin) -> String {
     }
 }
 
+fn obstacle(found: &Obstacle) -> String {
+    const NOT_FIXED: &str = "a test that does not run is not fixed, and it";
+    match found {
+        Obstacle::OtherFlags(flags) => {
+            format!("it has only failed in builds with `{}`, so add that", flags.join(" "))
+        }
+        Obstacle::NotBuilt => format!(
+            "{NOT_FIXED} is not among the tests that were built: it was deleted or renamed, or needs other flags"
+        ),
+        Obstacle::NotRun => format!(
+            "{NOT_FIXED} is ignored, or the profile's filter leaves it out; to verify it all the same, \
+            pass `--run-ignored all` or `--ignore-default-filter`",
+        ),
+    }
+}
+
 impl Verified {
     /// The conclusion, in a sentence.
     fn why(&self) -> String {
         let checks = &self.found.checks;
-        let ruled_out = self.found.ruled_out().map(|rate| {
+        let ruled_out = ruled_out(&self.found).map(|rate| {
             format!("a failure rate of {} or more is ruled out (95% confidence)", percent(rate))
         });
-        match (self.found.conclusion(), self.found.margin, &self.unrun) {
-            (.., Some(why)) => why.clone(),
+        match (conclusion(&self.found), self.found.margin, &self.found.obstacle) {
+            (.., Some(found)) => obstacle(found),
             (_, Some(found), _) => margin(found),
             (Conclusion::Fixed, ..) => ruled_out.unwrap_or_default(),
             (Conclusion::Failing, ..) => {
@@ -145,7 +160,7 @@ impl Verified {
 
 impl Show for Verified {
     fn terminal(&self) -> String {
-        let conclusion = self.found.conclusion();
+        let conclusion = conclusion(&self.found);
         let (colour, word) = match conclusion {
             Conclusion::Fixed => (GOOD, "FIXED"),
             Conclusion::Failing => (BAD, "FAILING"),
@@ -174,12 +189,12 @@ impl Show for Verified {
         let failure = failing.and_then(|trial| trial.failure.as_ref());
         let millis = |time: Duration| time.as_millis() as u64;
         json!({
-            "result": self.found.conclusion(),
+            "result": conclusion(&self.found),
             "suite": self.standing.test.suite,
             "name": self.standing.test.name,
             "why": self.why(),
             "old_rate": self.natural.map(Tally::rate),
-            "ruled_out_rate": self.found.ruled_out(),
+            "ruled_out_rate": ruled_out(&self.found),
             "margin": self.found.margin.map(|margin| json!({
                 "pause_ms": millis(margin.pause),
                 "survived_ms": margin.survived.map(millis),
@@ -196,7 +211,7 @@ impl Show for Verified {
     }
 
     fn exit(&self) -> Exit {
-        Exit::green_if(self.found.conclusion() == Conclusion::Fixed)
+        Exit::green_if(conclusion(&self.found) == Conclusion::Fixed)
     }
 }
 

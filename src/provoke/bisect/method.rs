@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::judge::runs_to_show;
+use crate::judge::stats::{self, runs_to_show};
+use crate::judge::stress::REPLAY_RUNS;
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
 use crate::provoke::verify::saved::{self, Fit};
-use crate::provoke::{Budget, Case, Lab, Options, REPLAY_RUNS, Until, repeat, stress};
+use crate::provoke::{Budget, Case, Lab, Options, Until, repeat, stress};
 
 /// The separate failures that give a good rate, a usable one, and a check on one.
 const AMPLE_BURSTS: u64 = 12;
@@ -27,8 +28,6 @@ const CHEAP: Duration = Duration::from_millis(250);
 /// A search at a commit where the known seeds pass.
 const SEARCH_RUNS: u64 = 150;
 const SEARCH_TIME: Duration = Duration::from_secs(10);
-/// The chance that those seeds and that search all miss a flake that is there.
-const PROVOKED_MISS: f64 = 0.05;
 
 pub enum Method {
     /// `rate` is one that the flake is unlikely to fall below.
@@ -192,8 +191,9 @@ impl Method {
     /// The chance that a commit with the flake passes all these runs, made in so many visits.
     pub fn miss(&self, passes: u64, visits: i32) -> f64 {
         match self {
-            Self::Plain { rate } => (1.0 - rate).powf(passes as f64),
-            Self::Provoked { .. } => PROVOKED_MISS.powi(visits),
+            Self::Plain { rate } => stats::chance_of_none(passes, *rate),
+            // In each, the seeds and the search may all have missed it.
+            Self::Provoked { .. } => stats::LIKELY.powi(visits),
         }
     }
 }

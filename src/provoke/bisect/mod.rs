@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Budget, Case, Lab, Until, repeat};
+use crate::judge::stats;
 use crate::model::bisection::{Bisection, Blame, Commit, Seen};
 use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
@@ -15,9 +16,6 @@ use crate::model::{Failure, Tally, TestId};
 use crate::process::interrupt;
 use method::Method;
 use odds::{Graph, Known};
-
-/// A test that fails this many plain runs in a row is taken to be broken.
-const BROKEN_RUNS: u64 = 30;
 
 /// The tests of one commit.
 pub enum Checkout {
@@ -131,7 +129,7 @@ impl Walk<'_> {
         if matches!(bad, Some(Seen::Ran(Tally { passes: 0, .. }))) {
             return Ok(false);
         }
-        let budget = Budget { runs: Some(BROKEN_RUNS), ..self.budget };
+        let budget = Budget { runs: Some(stats::runs_to_show_broken()), ..self.budget };
         Ok(repeat(lab, test, &Case::default(), budget, Until::Flaky)?.tally().passes == 0)
     }
 

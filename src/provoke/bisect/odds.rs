@@ -3,10 +3,8 @@
 
 use foldhash::HashMap;
 
+use crate::judge::stats;
 use crate::model::bisection::Commit;
-
-/// A commit whose state is in less doubt than this is not worth a build.
-const SETTLED: f64 = 0.005;
 
 /// What is known of one commit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,8 +91,8 @@ impl Graph {
             let distance = skipped.iter().map(|at| at.abs_diff(commit)).min().unwrap_or(1);
             doubt(commit) * distance as f64 / (distance + skipped.len()) as f64
         };
-        let open =
-            (0..known.len()).filter(|at| known[*at] != Known::Untestable && doubt(*at) > SETTLED);
+        let open = (0..known.len())
+            .filter(|at| known[*at] != Known::Untestable && doubt(*at) > stats::PROVEN);
         open.max_by(|a, b| worth(*a).total_cmp(&worth(*b)))
     }
 
@@ -102,7 +100,7 @@ impl Graph {
     pub fn suspects(&self, known: &[Known]) -> Vec<(usize, f64)> {
         let odds = self.odds(known);
         let worst = odds.iter().copied().fold(0.0, f64::max);
-        odds.into_iter().enumerate().filter(|(_, odds)| *odds > worst / 20.0).collect()
+        odds.into_iter().enumerate().filter(|(_, odds)| *odds > worst * stats::LIKELY).collect()
     }
 }
 

@@ -8,26 +8,21 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::case::{Case, Point};
-use super::search::{Options, Search};
+use super::search::{Options, PLENTY_OF_RUNS, Search};
 use super::subject::{Purpose, Subject};
-use super::{Budget, Lab, REPLAY_RUNS, Until, replay};
-use crate::judge::runs_to_show;
+use super::{Budget, Lab, Until, replay};
+use crate::judge::verify::{company_runs, plain_runs, saved_runs};
 use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Margin, Stage, Verification};
 use crate::model::{Tally, TestId, text};
 use saved::Fit;
 
-/// The rate to rule out where nothing at all is known of the test.
-const UNKNOWN_RATE: f64 = 0.01;
-/// A rate from a few runs may be far too high, so there are never fewer plain runs than this.
-const FEWEST_PLAIN: u64 = 100;
-const FEWEST_IN_COMPANY: u64 = 20;
 /// Plain runs beyond the needed ones go on up to this many in all, while they are cheap.
 const AMPLE_PLAIN: u64 = 3_000;
 const EXTRA_TIME: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(5)];
 /// The runs and the time that a search needs, and those after which it has done plenty.
-const SEARCH_RUNS: [u64; 2] = [120, 600];
+const SEARCH_RUNS: [u64; 2] = [120, PLENTY_OF_RUNS];
 const SEARCH_TIME: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
@@ -150,11 +145,7 @@ impl Verifier<'_> {
     }
 
     fn rerun(&mut self, case: &Case, before: Tally) -> Result<()> {
-        // A case that was never seen to fail again is too weak to be worth many runs.
-        let needed = match before.failures {
-            0 => REPLAY_RUNS,
-            _ => (2 * runs_to_show(before.rate())).clamp(REPLAY_RUNS, 30 * REPLAY_RUNS),
-        };
+        let needed = saved_runs(before);
         let trial = self.run(case, needed, self.budget)?;
         if trial.tally().passes > 0 && case.others().is_empty() && !case.pause().is_zero() {
             self.survived = self.survived.max(Some(case.pause()));
@@ -239,13 +230,9 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn runs_for_old_rate(&self) -> Option<u64> {
-        self.past.natural.map(|natural| runs_to_show(natural.rate()))
-    }
-
     fn company(&mut self) -> Result<()> {
         let Some(case) = self.company.take() else { return Ok(()) };
-        let needed = self.runs_for_old_rate().unwrap_or(0).max(FEWEST_IN_COMPANY);
+        let needed = company_runs(self.past.natural);
         let trial = self.run(&case, needed, self.budget)?;
         self.add(Stage::Company, case.describe(), needed, trial);
         Ok(())
@@ -253,9 +240,7 @@ impl Verifier<'_> {
 
     fn plain(&mut self) -> Result<()> {
         let replayed = |check: &Check| check.stage == Stage::Saved && check.tally.passes > 0;
-        let unknown =
-            if self.found.checks.iter().any(replayed) { 0 } else { runs_to_show(UNKNOWN_RATE) };
-        let needed = self.runs_for_old_rate().unwrap_or(unknown).max(FEWEST_PLAIN);
+        let needed = plain_runs(self.past.natural, self.found.checks.iter().any(replayed));
         let (plain, started) = (Case::default(), Instant::now());
         let mut trial = self.run(&plain, needed, self.budget)?;
         if trial.failure.is_none() {
