@@ -16,7 +16,7 @@ mod watchdog;
 
 pub use capture::{Ending, Finished, Job, Stream};
 pub use limits::Limits;
-pub use platform::{ARGUMENT_BYTES, LIBRARY_PATH_VARIABLE, describe, link, signal_of};
+pub use platform::{ARGUMENT_BYTES, describe, link, signal_of};
 
 use std::path::PathBuf;
 

@@ -27,10 +27,6 @@ pub fn stop_signals() -> &'static [c_int] {
     if ignored { &[SIGINT, SIGTERM] } else { &[SIGINT, SIGTERM, SIGHUP] }
 }
 
-/// Where the dynamic loader looks for libraries.
-pub const LIBRARY_PATH_VARIABLE: &str =
-    if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
-
 /// How many bytes of arguments a command may safely have.
 pub const ARGUMENT_BYTES: usize = 400_000;
 

@@ -11,9 +11,6 @@ pub fn stop_signals() -> &'static [c_int] {
     &[SIGINT, SIGTERM]
 }
 
-/// Where the dynamic loader looks for libraries.
-pub const LIBRARY_PATH_VARIABLE: &str = "PATH";
-
 /// How many bytes of arguments a command may safely have.
 pub const ARGUMENT_BYTES: usize = 24_000;
 

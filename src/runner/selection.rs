@@ -150,6 +150,10 @@ pub struct Selection {
     /// Filled in from the common options.
     #[arg(skip)]
     pub manifest: Option<Utf8PathBuf>,
+    /// For a build of our own: the folder that gets its coverage data. Among the user's, the counts
+    /// of other code would spoil their report.
+    #[arg(skip)]
+    pub coverage_dir: Option<Utf8PathBuf>,
 }
 
 /// Collects arguments.
@@ -218,6 +222,13 @@ impl Selection {
             ("--binaries-metadata", self.binaries_metadata.is_some()),
         ];
         given.into_iter().find_map(|(flag, given)| given.then_some(flag))
+    }
+
+    /// The variables that the runner gets in place of the user's.
+    pub(super) fn variables(&self) -> Option<(&'static str, Utf8PathBuf)> {
+        const COVERAGE: &str = "LLVM_PROFILE_FILE";
+        let dir = self.coverage_dir.as_ref().filter(|_| std::env::var_os(COVERAGE).is_some())?;
+        Some((COVERAGE, dir.join("%m.profraw")))
     }
 
     /// What every cargo command takes.

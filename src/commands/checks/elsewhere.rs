@@ -81,6 +81,7 @@ impl Elsewhere {
         let built = within(&folder, || {
             let mut selection = selection_at(recipe.selection, &manifest)?;
             selection.target_dir = Some(build_dir.to_string());
+            selection.coverage_dir = Some(build_dir.clone());
             if workspace.build_dir() != workspace.target_dir() {
                 selection
                     .config

@@ -62,7 +62,7 @@ type Artifacts = BTreeMap<Utf8PathBuf, Artifact>;
 fn cargo_test(selection: &Selection) -> Command {
     let mut command = cargo_command();
     command.arg("test").args(selection.cargo_flags(RunnerKind::Libtest));
-    command.args(selection.target_flags());
+    command.args(selection.target_flags()).envs(selection.variables());
     command
 }
 

@@ -308,7 +308,7 @@ pub fn reaching(filters: Vec<String>) -> Vec<String> {
 
 fn base_command(subcommand: &str, selection: &Selection) -> Command {
     let mut command = Command::new(PROGRAM);
-    command.args(["nextest", subcommand, colour_flag()]);
+    command.args(["nextest", subcommand, colour_flag()]).envs(selection.variables());
     command.args(selection.override_version_check.then_some("--override-version-check"));
     // Cargo would have set this for nextest, and so for the tests.
     if std::env::var_os("CARGO").is_none() {

@@ -3,6 +3,7 @@
 
 mod flags;
 mod starts;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::process::Command;
