@@ -14,6 +14,18 @@ cpSync(new URL("../../fixtures/demo", import.meta.url), project, {
   recursive: true,
   filter: (path) => !path.endsWith("/target"),
 });
+// In place of the demo's race, a failure that comes on the first attempt only.
+const attempts = join(home, "attempts");
+writeFileSync(attempts, "");
+writeFileSync(
+  join(project, "shop/tests/cart.rs"),
+  `#[test] fn adds_up() {}
+   #[test] fn reaches_the_payment_service() {
+     let is_first = std::fs::read(${JSON.stringify(attempts)}).unwrap().is_empty();
+     std::fs::write(${JSON.stringify(attempts)}, ".").unwrap();
+     assert!(!is_first, "the payment service did not answer");
+   }`,
+);
 
 const toolchain = Object.entries(process.env).filter(([name]) => /^(RUSTUP_|CARGO_HOME)/.test(name));
 const client = new Client({ name: "tests", version: "1" });

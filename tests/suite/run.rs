@@ -299,10 +299,17 @@ fn secrets_reach_neither_history_nor_the_reports() {
 }
 
 #[test]
-fn the_demo_is_green_with_one_flaky_test() {
+fn the_readme_s_two_commands_end_at_the_line_to_blame() {
     let project = Project::fixture("demo");
-    let run = project.json(&["run", "-p", "shop"], 0);
-    assert_eq!(entry(&run, "reaches_the_payment_service")["verdict"], "flaky");
+    // The race stays. Without the random latency, only a pause loses it.
+    let source =
+        project.read("shop/src/lib.rs").replace("from_millis(latency)", "from_nanos(latency)");
+    project.write("shop/src/lib.rs", &source);
+    project.flaky(&["run"]).exits(0);
+    let found = project.json(&["diagnose", "reaches_the_payment_service", "--time=5m"], 0);
+    let line = 1 + source.lines().position(|line| line.contains("thread::spawn")).unwrap();
+    assert_eq!(found["cause"], "timing");
+    assert_eq!(found["location"], format!("shop/src/lib.rs:{line}"));
 }
 
 const STOP_NEXTEST: &str = r#"
