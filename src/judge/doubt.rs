@@ -121,3 +121,16 @@ impl Streak {
             .then_some(Doubt::FirstAttempts { runs: self.runs, since: self.since })
     }
 }
+
+#[cfg(test)]
+#[test]
+fn a_streak_of_first_attempts_is_doubted_by_the_third_run_at_the_soonest_and_always_by_the_tenth() {
+    // The failures and passes before the streak, and the shortest streak that is doubted.
+    for (failures, passes, shortest) in
+        [(0, 5_000, 3), (0, 16, 3), (0, 15, 4), (10, 90, 4), (30, 70, 8), (0, 0, 10), (90, 10, 10)]
+    {
+        let before = Tally { failures, passes };
+        let is_doubted = |runs: &u64| Streak { runs: *runs, since: None, before }.doubt().is_some();
+        assert_eq!((1..20).find(is_doubted), Some(shortest), "{before:?}");
+    }
+}

@@ -333,3 +333,6 @@ fn blamed(why: String) -> Next {
 fn cleared(why: String) -> Next {
     Next::Done(Vetted { blamed: false, why, comparison: None })
 }
+
+#[cfg(test)]
+mod tests;
