@@ -14,8 +14,8 @@ fn run(project: &Project, args: &[&str], code: i32) -> Value {
 fn a_test_is_the_same_test_under_both_runners() {
     let project = Project::cargo("");
     project.source("tests/api.rs", WOBBLY);
-    project.flaky(&["run"]).exits(0);
-    let second = run(&project, &[], 0);
+    project.flaky(&["run", "--no-vet"]).exits(0);
+    let second = run(&project, &["--no-vet"], 0);
     assert_eq!(
         (&entry(&second, "wobbly")["suite"], &entry(&second, "wobbly")["flaky_runs"]),
         (&json!("shop::api"), &json!(2))
@@ -52,15 +52,13 @@ fn a_test_that_aborts_is_named_and_the_rest_of_its_binary_runs() {
 fn a_test_that_passes_alone_but_never_in_its_process_blocks() {
     let project = Project::cargo(
         "static DIRTY: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);\n\
-         #[test] fn a_pollutes() { attempt(\"process\"); DIRTY.store(true, std::sync::atomic::Ordering::SeqCst) }\n\
+         #[test] fn a_pollutes() { DIRTY.store(true, std::sync::atomic::Ordering::SeqCst) }\n\
          #[test] fn b_suffers() { assert!(!DIRTY.load(std::sync::atomic::Ordering::SeqCst)) }",
     );
     let run = run(&project, &["--", "--test-threads=1"], 1);
-    assert_eq!(
-        entry(&run, "b_suffers")["attempts"],
-        json!(["fail", "pass", "fail", "fail", "fail"])
-    );
-    assert_eq!(project.attempts("process"), 4);
+    let suffers = entry(&run, "b_suffers");
+    assert_eq!(suffers["attempts"], json!(["fail", "pass"]));
+    assert!(suffers["why"].to_string().contains("it passes alone, but not beside"), "{run:#}");
 }
 
 #[test]
@@ -99,6 +97,11 @@ fn a_binary_without_the_harness_is_one_test() {
     assert_eq!(entry(&run(&project, &[], 0), "main")["verdict"], "flaky");
     project.switch("broken", true);
     run(&project, &[], 1);
+    project.write(
+        ".config/flaky.toml",
+        "[[pin]]\nsuite = 'shop::own'\nname = 'main'\nmode = 'skip'\n",
+    );
+    assert_eq!(run(&project, &["--no-tests=pass"], 0)["counts"]["skipped"], 1);
 }
 
 #[test]
@@ -175,15 +178,16 @@ fn a_selected_package_outside_the_workspace_is_refused() {
     project.flaky(&["run", "--runner=libtest", "-p=shop", "-p=dep"]).exits(2).says("no member");
 }
 
-/// A harness that prints what libtest-mimic does, for the tests `[json] reads` and `[yaml] reads`.
+/// A harness that prints what libtest-mimic does, and like it takes only one name.
 const MIMIC: &str = r#"fn main() {
     let has = |word: &str| std::env::args().any(|arg| arg == word);
-    let mut names = vec!["[json] reads", "[yaml] reads"];
+    let mut names = vec!["[json] reads", "[yaml] reads", "main"];
+    assert!(names.iter().filter(|name| has(name)).count() < 2);
     names.retain(|name| !has("--ignored") && (!has("--exact") || has(name)));
     if has("--list") {
         return names.iter().for_each(|name| println!("{name}: test"));
     }
-    let fails = names.contains(&"[yaml] reads") && attempt("yaml") % 3 != 0;
+    let fails = names.contains(&"[yaml] reads") && in_run("yaml") == 1;
     println!("\nrunning {} tests", names.len());
     for name in &names {
         let verdict = if fails && name.contains("yaml") { "FAILED" } else { "ok" };
@@ -203,10 +207,18 @@ fn a_mimicked_test_keeps_its_kind_and_its_error_under_both_runners() {
     let own = "[[test]]\nname = 'files'\nharness = false\n";
     project.write("Cargo.toml", project.read("Cargo.toml") + own);
     project.source("tests/files.rs", MIMIC);
+    project.commit();
     for runner in ["--runner=libtest", "--runner=nextest"] {
         let run = project.json(&["run", runner, "--no-record"], 0);
-        assert_eq!((&run["counts"]["passed"], &run["counts"]["flaky"]), (&json!(1), &json!(1)));
+        assert_eq!((&run["counts"]["passed"], &run["counts"]["flaky"]), (&json!(2), &json!(1)));
         assert_eq!(entry(&run, "[yaml] reads")["message"], "no header in line 1", "{runner}");
+    }
+
+    for (skipped, passed) in [("[yaml] reads", 2), ("main", 1)] {
+        let pin = format!("[[pin]]\nsuite = 'shop::files'\nname = '{skipped}'\nmode = 'skip'\n");
+        project.write(".config/flaky.toml", pin);
+        let counts = &run(&project, &["--no-vet"], 0)["counts"];
+        assert_eq!((&counts["passed"], &counts["skipped"]), (&json!(passed), &json!(1)));
     }
 }
 

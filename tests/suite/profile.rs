@@ -14,7 +14,7 @@ fn plain_nextest_retries_and_skips_and_survives_renames() {
     let project = Project::cargo("#[test] fn stays() {}");
     project.source("tests/api.rs", &format!("{WOBBLY} #[test] fn hopeless() {{ panic!() }}"));
     project.flaky(&["pin", "hopeless", "--skip"]).exits(0);
-    project.flaky(&["run"]).exits(0);
+    project.flaky(&["run", "--no-vet"]).exits(0);
     project.flaky(&["profile", "--check"]).exits(1);
     project.flaky(&["profile"]).exits(0);
     project.flaky(&["profile", "--check"]).exits(0);

@@ -120,21 +120,41 @@ impl Libtest {
 
     /// Runs what the user selected of one binary, less the tests pinned to be skipped.
     fn run_binary(&self, suite: &Arc<str>, shown: Option<Stream>) -> Result<Results> {
-        let skips = self.skipped.iter().any(|test| test.suite == *suite);
-        if !(skips && self.launches[&**suite].harness) {
+        let (skipped, wanted) = self.split_by_skips(suite)?;
+        if skipped.is_empty() {
             let first = self.start(suite, Which::Filtered, shown)?;
             return self.finish_after_crash(suite, first, None, shown);
         }
-        // `--skip` matches parts of names, so the tests that remain are named instead.
-        let (skipped, wanted): (Vec<_>, Vec<_>) =
-            self.filtered(suite)?.into_iter().partition(|t| self.skipped.contains(t));
         let mut results = Results::default();
         results.tests.extend(skipped.into_iter().map(|id| TestResult::new(id, Attempt::skip())));
-        for batch in batches(&wanted) {
+        // `--skip` matches parts of names, so the tests that remain are named instead.
+        // libtest-mimic takes only one name.
+        let batches: Vec<_> = match self.launches[&**suite].harness {
+            true => batches(&wanted).collect(),
+            false => wanted.chunks(1).collect(),
+        };
+        for batch in batches {
             let first = self.start(suite, Which::Exactly(batch), shown)?;
             results.append(self.finish_after_crash(suite, first, Some(batch), shown)?);
         }
         Ok(results)
+    }
+
+    /// The selected tests of a binary that are pinned to be skipped and, if there are any, the rest.
+    fn split_by_skips(&self, suite: &Arc<str>) -> Result<(Vec<TestId>, Vec<TestId>)> {
+        let pinned = Vec::from_iter(self.skipped.iter().filter(|it| it.suite == *suite).cloned());
+        let launch = &self.launches[&**suite];
+        let selected = if pinned.is_empty() {
+            Vec::new()
+        } else if launch.harness {
+            self.filtered(suite)?
+        } else if is_whole(&pinned) && !may_print_results(&launch.binary)? {
+            pinned.clone()
+        } else {
+            // A harness that cannot list its tests runs them all.
+            self.filtered(suite).unwrap_or_default()
+        };
+        Ok(selected.into_iter().partition(|test| pinned.contains(test)))
     }
 
     /// One start of a binary.
@@ -192,6 +212,12 @@ fn names(tests: &[TestId]) -> impl Iterator<Item = &str> {
 
 fn is_whole(tests: &[TestId]) -> bool {
     matches!(tests, [only] if &*only.name == WHOLE_BINARY)
+}
+
+/// Whether `binary` holds the words of libtest's summary. One of its tests may then be called like
+/// [`WHOLE_BINARY`].
+fn may_print_results(binary: &Utf8Path) -> Result<bool> {
+    Ok(memchr::memmem::find(&fs_err::read(binary)?, b"test result: ").is_some())
 }
 
 fn failure(kind: FailureKind, finished: &Finished) -> Failure {
