@@ -7,10 +7,10 @@ use camino::{Utf8Path, Utf8PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::gate::{self, inputs};
+use super::gate::facts::Gathering;
+use super::gate::inputs;
 use super::{Common, Context};
 use crate::history::Store;
-use crate::judge::Facts;
 use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
 use crate::process::console;
 use crate::report::replay::{Replay, Replayed};
@@ -21,14 +21,17 @@ const BATCH_TESTS: usize = 1_000_000;
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Each line of FILE is one run. `env` may be left out, and `files` (paths, folders or globs) \
-    start from FILE's folder:\n  \
+    after_help = "Each line of FILE is one run. Only `files` (paths, folders or globs, from FILE's folder) \
+    is required; `retried` and `exit_code` are as for `gate`:\n  \
     {\"commit\": \"4f2a9c1\", \"time\": \"2026-11-02T09:30:00Z\", \"env\": \"linux\", \"files\": [\"118/junit.xml\"]}\n\n\
     Example, to see the effect without keeping it:\n  cargo flaky history import runs.jsonl --no-record"
 )]
 pub struct Args {
     /// The list of runs, as JSON Lines
     file: Utf8PathBuf,
+    /// Judge as `gate --trust-history` does
+    #[arg(long)]
+    trust_history: bool,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +40,10 @@ struct Line {
     time: Option<Time>,
     env: Option<String>,
     files: Vec<Utf8PathBuf>,
+    #[serde(default)]
+    retried: Vec<Utf8PathBuf>,
+    #[serde(alias = "exit-code")]
+    exit_code: Option<i32>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +65,7 @@ struct Past {
     key: String,
     environment: Environment,
     inputs: Vec<inputs::Input>,
+    exit_code: Option<i32>,
 }
 
 /// One environment's history, growing as the replay goes.
@@ -74,27 +82,37 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
     let mut runs = Vec::new();
     for past in list(&args.file, common)? {
         let mut sources = inputs::read(&past.inputs, None)?;
-        sources.iter_mut().for_each(|source| source.identify(&identifier));
+        inputs::identify(&mut sources, &identifier);
         let track = tracks
             .entry(past.environment.clone())
             .or_insert_with(|| Track::before(&past, &context));
         let contents = sources.iter().map(|source| source.contents.to_string());
         let files =
             past.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
+        let code = files.as_ref().map(|files| files.code(&context.workspace, None));
         let info = RunInfo {
             url: None,
             id: Fingerprint::of(contents.chain([past.key])),
             time: past.time,
             kind: RunKind::Gate,
             branch: None,
-            code: files.map(|files| files.code(&context.workspace, None)).unwrap_or_default(),
+            code: code.unwrap_or_default(),
             sources: Vec::new(),
             incomplete: false,
             ok: true,
         };
         let judge = context.judge(&track.history);
-        let (results, cancelled) = gate::add_up(sources, judge);
-        let facts = Facts { cancelled, ..Facts::default() };
+        let gathering = Gathering {
+            context: &context,
+            judge,
+            info: &info,
+            // Today's files say nothing of what an unknown commit had.
+            tested: files.as_ref().filter(|files| !files.is_only_a_name()),
+            knows_change: true,
+            exit_code: past.exit_code,
+            trusts_history: args.trust_history || context.workspace.settings.trust_history,
+        };
+        let (results, facts) = gathering.add_up(sources);
         let (mut judgement, run) = judge.judge(results, info, &facts);
         judgement.plain = Vec::new();
         runs.push(Replayed {
@@ -150,8 +168,9 @@ fn list(path: &Utf8Path, common: &Common) -> Result<Vec<Past>> {
             }
             None => None,
         };
-        let named: Vec<_> = line.files.iter().map(|file| dir.join(file)).collect();
-        let inputs = inputs::expand(&named, &[])?;
+        let [first, retried] = [&line.files, &line.retried]
+            .map(|files| Vec::from_iter(files.iter().map(|file| dir.join(file))));
+        let inputs = inputs::expand(&first, &retried, &[])?;
         anyhow::ensure!(!inputs.is_empty(), "it names no result file");
         inputs.iter().try_for_each(|input| fs_err::metadata(&input.path).map(drop))?;
         Ok(Past {
@@ -164,6 +183,7 @@ fn list(path: &Utf8Path, common: &Common) -> Result<Vec<Past>> {
             time: time.unwrap_or(now),
             environment: Environment::here(line.env.as_deref().or(common.env.as_deref())),
             inputs,
+            exit_code: line.exit_code,
         })
     };
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());

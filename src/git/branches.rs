@@ -1,6 +1,6 @@
 //! The default branch, and the commits that a change may be compared with.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -31,6 +31,14 @@ impl Repo {
         named.or_else(|| {
             USUAL_NAMES.into_iter().find(|name| !self.tips(name).is_empty()).map(str::to_owned)
         })
+    }
+
+    /// When this work tree got its first commit, and its latest. git makes the folder of its logs
+    /// for the first, and adds to the head's log for each.
+    pub fn checkout_times(&self) -> Option<(SystemTime, SystemTime)> {
+        let logs = self.open().ok()?.path().join("logs");
+        let [first, last] = [logs.clone(), logs.join("HEAD")].map(|it| it.metadata()?.modified());
+        first.ok().zip(last.ok())
     }
 
     /// The commits of `branch` here, and as last fetched.

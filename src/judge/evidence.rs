@@ -1,77 +1,135 @@
-//! Weighing a failure that cannot be retried.
+//! Weighing a failure that we cannot retry. It blocks, unless the user trusts history.
+
+use foldhash::HashMap;
 
 use super::verdict::{Case, Ruling};
-use super::{Judge, doubt, pinned_in, stats};
-use crate::model::{Failure, Record, Signature, Verdict};
+use super::{Facts, Judge, doubt, known_flaky, pinned_in, stats};
+use crate::model::{Failure, PinMode, Record, RunInfo, Sighting, Signature, TestId, Verdict, text};
 
 /// The failed run in a row that always blocks.
 pub const LONGEST_STREAK: u64 = 5;
 
+/// What limits `--trust-history`, beyond history itself.
+#[derive(Debug, Default)]
+pub struct Trust {
+    /// For a test in a file that the change edits, or may edit: a clause that says so.
+    pub edited: HashMap<TestId, String>,
+    /// How many runs in a row a test has failed on this branch, which writes no history.
+    pub unrecorded: HashMap<TestId, u64>,
+}
+
 impl Judge<'_> {
-    pub(super) fn weigh(&self, case: &Case) -> Ruling {
-        let failed = |why: String| Ruling::new(Verdict::Failed, why);
-        let streak = case.standing.record.failed_streak + 1;
-        if pinned_in(&case.standing) && !case.outage {
-            return match streak {
-                ..LONGEST_STREAK if self.passed_on_this_code(case) => flaky_once(),
-                ..LONGEST_STREAK => Ruling::new(Verdict::Excused, "it is pinned in quarantine"),
-                _ => failed(format!("it is pinned, but has failed {streak} runs in a row")),
-            };
+    /// Whether history or a pin has anything to say for a failure of `test` in `run`.
+    pub fn speaks_for(&self, test: &TestId, run: &RunInfo) -> bool {
+        let sightings = self.history.sightings(test);
+        known_flaky(&self.standing_by(test, &sightings)) || passed_on(run, &sightings)
+    }
+
+    /// The latest commit at which the default branch passed `test`.
+    pub fn last_passing_commit(&self, test: &TestId) -> Option<String> {
+        let sightings = self.history.sightings(test);
+        let last = sightings.iter().rfind(|it| it.passed() && self.is_on_default_branch(it.run));
+        last?.run.code.commit.clone()
+    }
+
+    /// Whether this failure looks like a flake, and a retry of ours could have cleared it.
+    pub(super) fn wants_retry(&self, case: &Case) -> bool {
+        let result = &case.result;
+        let is_hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
+        result.only_failed()
+            && !result.ambiguous
+            && (pinned_in(&case.standing) || !is_hopeless)
+            && case.standing.quarantine != Some(PinMode::Never)
+            && self.speaks_for(&result.id, case.run)
+    }
+
+    pub(super) fn weigh(&self, case: &Case, facts: &Facts) -> Ruling {
+        let doubt = case.result.failures().find_map(doubt::of_failure);
+        match (doubt.filter(|_| !pinned_in(&case.standing)), &facts.trust) {
+            (Some(doubt), _) => failed(doubt.to_string()),
+            (None, Some(trust)) => self.trusting(case, trust),
+            (None, None) => failed(without_a_pass(case)),
         }
+    }
+
+    fn trusting(&self, case: &Case, trust: &Trust) -> Ruling {
+        let test = &case.result.id;
+        // A run that is dated after this one comes from a wrong clock, and ends no streak.
+        let past = case.sightings.partition_point(|it| it.run.time <= case.run.time);
+        let past = &case.sightings[..past];
+        let recorded = past.iter().rev().take_while(|it| !it.passed()).count();
+        let streak = recorded as u64 + trust.unrecorded.get(test).unwrap_or(&0) + 1;
+        let is_pinned = pinned_in(&case.standing);
         if case.outage {
-            return failed(
-                "it failed together with other tests, and history excuses no outage".into(),
-            );
+            return failed("it failed together with other tests, and history excuses no outage");
+        } else if self.history.damaged && !is_pinned {
+            return failed("history is damaged, so it excuses nothing");
         }
-        if let Some(doubt) = case.result.failures().find_map(doubt::of_failure) {
-            return failed(doubt.to_string());
+        let ruling = if streak == 1 && !self.history.damaged && passed_on(case.run, past) {
+            let why = "it passed earlier on the same code; another failure in a row will block";
+            Ruling::new(Verdict::Flaky, why)
+        } else if is_pinned && streak < LONGEST_STREAK {
+            Ruling::new(Verdict::Excused, "it is pinned in quarantine")
+        } else if is_pinned {
+            failed(format!("it is pinned, but has failed {streak} runs in a row"))
+        } else {
+            // A failure that is still in question must not vouch for the next one.
+            self.by_record(case, &self.record_of(test, &past[..past.len() - recorded]), streak)
+        };
+        match trust.edited.get(test).filter(|_| !ruling.blocking) {
+            Some(edit) if known_flaky(&case.standing) => {
+                failed(format!("it is a known flake, but {edit}"))
+            }
+            Some(edit) => failed(format!("this code has passed it before, but {edit}")),
+            None => ruling,
         }
-        if self.history.damaged {
-            return failed("history is damaged, so it excuses nothing".into());
-        }
-        if self.passed_on_this_code(case) {
-            return flaky_once();
-        }
-        // A failure that is still in question must not vouch for the next one.
-        let settled = &case.sightings[..case.sightings.len() + 1 - streak as usize];
-        let record = self.record_of(&case.result.id, settled);
-        let known =
+    }
+
+    fn by_record(&self, case: &Case, record: &Record, streak: u64) -> Ruling {
+        let is_known =
             |signature| record.failures.iter().any(|f| f.excusable && f.signature == signature);
         if !(record.flaky && self.auto_quarantine) {
             failed(match streak {
                 1 if record.flaky => {
-                    "it is flaky, but `auto-quarantine` is off and it is not pinned".into()
+                    "it is a known flake, but `auto-quarantine` is off and it is not pinned".into()
                 }
                 1 => "it is not known to be flaky, and this code has not passed it".into(),
                 _ => format!("it has failed {streak} runs in a row"),
             })
-        } else if !signatures(case).all(known) {
-            failed("it is quarantined, but this is not one of its known flaky failures".into())
-        } else if streak >= blocking_streak(&record) {
+        } else if !signatures(case).all(is_known) {
+            failed("it is quarantined, but this is not one of its known flaky failures")
+        } else if streak >= blocking_streak(record) {
             failed(format!(
-                "it is quarantined, but {streak} failed runs in a row are too many for its rate"
+                "it is a known flake, but {streak} failed runs in a row are too many for its rate"
             ))
         } else {
-            Ruling::new(
-                Verdict::Excused,
-                "it is quarantined, and this is one of its known flaky failures",
-            )
+            let why = "it is quarantined, and this is one of its known flaky failures";
+            Ruling::new(Verdict::Excused, why)
         }
-    }
-
-    /// True only for the first failure in a row.
-    fn passed_on_this_code(&self, case: &Case) -> bool {
-        !self.history.damaged
-            && case.standing.record.failed_streak == 0
-            && case.sightings.iter().any(|s| s.passed() && s.run.code.is_same(&case.run.code))
     }
 }
 
-fn flaky_once() -> Ruling {
-    Ruling::new(
-        Verdict::Flaky,
-        "it passed earlier on the same code; another failure in a row will block",
-    )
+fn failed(why: impl Into<String>) -> Ruling {
+    Ruling::new(Verdict::Failed, why)
+}
+
+fn without_a_pass(case: &Case) -> String {
+    let unproven = match case.result.attempts.len() {
+        1 => "nothing retried it".to_owned(),
+        attempts => format!("it failed all of {}", text::count(attempts, "attempt")),
+    };
+    if known_flaky(&case.standing) {
+        format!("it is a known flake, but {unproven}, and only a pass excuses a failure")
+    } else if passed_on(case.run, &case.sightings) {
+        format!("this code has passed it before, but {unproven}")
+    } else {
+        format!("it is not known to be flaky, and {unproven}")
+    }
+}
+
+/// Whether one of `sightings` is a pass on the code of `run`.
+fn passed_on(run: &RunInfo, sightings: &[Sighting]) -> bool {
+    sightings.iter().any(|it| it.passed() && it.run.code.is_same(&run.code))
 }
 
 fn blocking_streak(record: &Record) -> u64 {
@@ -83,4 +141,67 @@ fn blocking_streak(record: &Record) -> u64 {
 fn signatures<'a>(case: &'a Case) -> impl Iterator<Item = Signature> + 'a {
     let all = case.result.failures().map(Failure::signature);
     all.filter(|signature| !signature.is_blank() || case.signature.is_blank())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::examples::{history, judge, results, run};
+    use crate::model::Pins;
+    use crate::model::Verdict::{Excused, Failed, Flaky};
+
+    fn trusting(trust: Trust) -> Facts {
+        Facts { trust: Some(trust), ..Facts::default() }
+    }
+
+    /// On a failure of `t` after `runs`, on the code of the run with that number.
+    fn verdict(runs: &str, now: &str, code: u64, facts: &Facts) -> Verdict {
+        let history = history(runs, &trusting(Trust::default()));
+        let judged = judge(&history, &Pins::default()).judge(results(now), run(99, code), facts);
+        judged.0.tests[0].verdict
+    }
+
+    #[test]
+    fn history_excuses_a_failure_only_if_it_is_trusted_and_only_within_its_limits() {
+        let t = TestId::new("s", "t");
+        for (runs, now, code, wanted) in [
+            ("", "t:F", 99, Failed),
+            ("t:P", "t:F", 99, Failed),
+            ("t:P", "t:F", 0, Flaky),
+            ("t:P | t:F", "t:F", 0, Failed),
+            ("t:FP", "t:F", 99, Excused),
+            ("t:FP", "t:X", 99, Failed),
+            ("t:FP | t:F | t:F | t:F", "t:F", 99, Excused),
+            ("t:FP | t:F | t:F | t:F | t:F", "t:F", 99, Failed),
+        ] {
+            let said = |facts| verdict(runs, now, code, &facts);
+            assert_eq!(said(trusting(Trust::default())), wanted, "{runs} then {now}");
+            let edited = [(t.clone(), "the change edits it".into())].into_iter().collect();
+            let unrecorded = [(t.clone(), 4)].into_iter().collect();
+            for limited in [
+                Facts::default(),
+                trusting(Trust { edited, ..Trust::default() }),
+                trusting(Trust { unrecorded, ..Trust::default() }),
+            ] {
+                assert_eq!(said(limited), Failed, "{runs} then {now}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_fifth_failure_blocks_whatever_the_clock_of_an_earlier_pass_said() {
+        let (facts, pins) = (trusting(Trust::default()), Pins::default());
+        for ahead in [3_600, 400 * 86_400] {
+            let mut history = history("t:FP | t:P", &facts);
+            history.runs[1].info.time = run(ahead, 1).time;
+            let green = (10..16).map(|at| {
+                let info = run(at, at as u64);
+                let (judgement, run) = judge(&history, &pins).judge(results("t:F"), info, &facts);
+                history.push(run);
+                history.runs.sort_by_key(|run| run.info.time);
+                judgement.ok()
+            });
+            assert_eq!(Vec::from_iter(green), [true, true, true, true, false, false], "{ahead}");
+        }
+    }
 }

@@ -2,14 +2,20 @@
 
 pub mod checks;
 mod combine;
+mod deleted;
 mod doubt;
 mod evidence;
+#[cfg(test)]
+mod examples;
+mod exit;
 mod failing;
 mod flip;
 mod outage;
 mod record;
 pub mod repeat;
 pub mod retry;
+mod seen;
+mod stale;
 pub mod stats;
 pub mod stress;
 mod unrun;
@@ -17,6 +23,12 @@ mod verdict;
 pub mod verify;
 
 pub use combine::combine;
+pub use deleted::Sources;
+pub use evidence::Trust;
+pub use exit::unexplained_exit;
+pub use seen::Seen;
+pub use stale::Times;
+pub use unrun::MissingSuites;
 pub use verdict::Facts;
 
 use std::collections::BTreeMap;

@@ -1,16 +1,20 @@
 //! From a run's results to a verdict on each test, and to what history keeps of the run.
 
 use foldhash::{HashMap, HashSet};
+use jiff::{SignedDuration, Timestamp};
 
 use super::checks::Checked;
 use super::doubt::{self, Doubt, Streak};
 use super::retry::Retried;
-use super::{Judge, flip, known_flaky, outage, pinned_in};
+use super::{Judge, Trust, flip, known_flaky, outage, pinned_in};
 use crate::model::{
     Attempt, Counts, Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode,
     Results, Run, RunInfo, RunKind, Sighting, Signature, Standing, Tally, TestId, TestResult,
     Verdict, text,
 };
+
+/// A clock that is further ahead does not move the dates of later runs.
+const MOST_SKEW: SignedDuration = SignedDuration::from_hours(24);
 
 /// What is known of a run beyond its results. Each field has one source, and none depends on
 /// another.
@@ -23,7 +27,13 @@ pub struct Facts {
     pub denied: HashSet<TestId>,
     /// Tests that a failure seems to have cancelled.
     pub cancelled: Vec<TestId>,
-    /// Failures that an earlier rerun of the same results could not pass.
+    /// Says how a failure stopped the runner, where the tests that it cancelled have no names.
+    pub stopped: Option<String>,
+    /// Set if history may excuse a failure that nothing retried.
+    pub trust: Option<Trust>,
+    /// Failures whose test passed in another result file, which is no retry of them.
+    pub passed_elsewhere: HashSet<TestId>,
+    /// Failures that someone else's retry, or an earlier rerun of the same results, could not pass.
     pub confirmed: HashSet<TestId>,
     /// For a test that failed and passed: a file that it may read, and that changed in between.
     pub changed_files: HashMap<TestId, String>,
@@ -83,6 +93,7 @@ impl Judge<'_> {
         facts: &Facts,
     ) -> (Judgement, Run) {
         add_failures_of_vetting(&mut results, facts);
+        info.time = self.after_history(info.time);
         let mut judgement =
             Judgement { incomplete: incomplete(&results, facts), ..Judgement::default() };
         judgement.counts.passed = results.unnamed_passes;
@@ -100,6 +111,10 @@ impl Judge<'_> {
             judgement.tests.push(Judged {
                 new: ruling.verdict == Verdict::Flaky && case.standing.record.flaky_runs == 0,
                 failing_since,
+                wants_retry: ruling.blocking
+                    && info.kind == RunKind::Gate
+                    && !facts.confirmed.contains(&case.result.id)
+                    && self.wants_retry(&case),
                 comparison: vetted.and_then(|vetted| vetted.comparison.clone()),
                 ..self.judged(case.result, case.sightings, now, ruling)
             });
@@ -112,8 +127,10 @@ impl Judge<'_> {
         let green =
             judgement.incomplete.is_none() && !judgement.tests.iter().any(|test| test.blocking);
         if green && !facts.cancelled.is_empty() {
-            judgement.incomplete = Some("tests of earlier runs are missing, as if the runner stopped at the first failure; give it --no-fail-fast".into());
+            judgement.incomplete = Some("tests of earlier runs are missing, as if the runner stopped at the first failure; have it go on, as --no-fail-fast does".into());
             judgement.tests.extend(facts.cancelled.iter().cloned().map(unrun));
+        } else if green {
+            judgement.incomplete.clone_from(&facts.stopped);
         }
         judgement.tests.extend(self.recovered(&mut plain, &info));
         judgement.tests.extend(results.unrun.into_iter().map(unrun));
@@ -129,6 +146,15 @@ impl Judge<'_> {
         judgement.plain = plain;
         (info.ok, info.incomplete) = (judgement.ok(), judgement.incomplete.is_some());
         (judgement, Run { info, tests: ran, exceptions })
+    }
+
+    /// A run comes after all that it has seen, also where another machine's clock is ahead. Else one
+    /// pass would stay the latest, and hide every streak of failures until its time had come.
+    fn after_history(&self, now: Timestamp) -> Timestamp {
+        let times = self.history.runs.iter().rev().map(|run| run.info.time);
+        let mut ahead = times.take_while(|time| *time >= now);
+        let latest = ahead.find(|time| time.duration_since(now) <= MOST_SKEW);
+        latest.and_then(|time| time.checked_add(SignedDuration::from_micros(1)).ok()).unwrap_or(now)
     }
 
     pub(super) fn cases<'a>(
@@ -168,9 +194,13 @@ impl Judge<'_> {
             };
             return Ruling::new(Verdict::Failed, why);
         } else if case.run.kind == RunKind::Gate && facts.confirmed.contains(test) {
-            Ruling::new(Verdict::Failed, "an earlier rerun of these results did not clear it")
+            Ruling::new(Verdict::Failed, "it failed again when it was rerun")
         } else if case.run.kind == RunKind::Gate {
-            self.weigh(case)
+            match self.weigh(case, facts) {
+                ruling if ruling.blocking && facts.passed_elsewhere.contains(test) => ruling
+                    .and("its pass in another file counts only if that is given with --retried"),
+                ruling => ruling,
+            }
         } else {
             Ruling::new(Verdict::Failed, never_passed(case, facts))
         };
@@ -244,6 +274,7 @@ impl Judge<'_> {
             flip,
             record,
             new: false,
+            wants_retry: false,
             failing_since: None,
             comparison: None,
         }
@@ -351,6 +382,7 @@ fn unrun(id: TestId) -> Judged {
         why: "the run ended before it finished".into(),
         flip: None,
         new: false,
+        wants_retry: false,
         failing_since: None,
         comparison: None,
         record: Default::default(),

@@ -32,9 +32,9 @@ pub use pin::{Pin, PinMode, Pins};
 pub use record::{
     Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State,
 };
-pub use results::{BinaryHint, Results};
+pub use results::{BinaryHint, ResultFile, Results};
 pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
 pub use secrets::Secrets;
 pub use signature::Signature;
 pub use test::{Attempt, Outcome, TestId, TestResult};
-pub use verdict::{Comparison, Counts, Deny, Judged, Judgement, Verdict};
+pub use verdict::{Comparison, Counts, Deny, Judged, Judgement, RetryAdvice, Verdict};

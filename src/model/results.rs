@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Failure, FailureKind, Outcome, TestId, TestResult};
+use camino::Utf8PathBuf;
+
+use super::{Failure, FailureKind, Fingerprint, Outcome, TestId, TestResult};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Results {
@@ -22,6 +25,8 @@ pub struct Results {
     pub unnamed_binaries: bool,
     /// The runner stops at the first failure unless told otherwise, and this may not show it.
     pub may_fail_fast: bool,
+    /// `cargo test` started no more binaries once one had failed.
+    pub stopped_at_binary: bool,
     /// The suites that failed outside their tests, as in a Go package's `TestMain`. A pass in one
     /// of them does not show that a plain run would be green.
     pub broken_suites: Vec<Arc<str>>,
@@ -67,6 +72,22 @@ impl Results {
         self.unnamed_skips += other.unnamed_skips;
         self.unnamed_passes += other.unnamed_passes;
     }
+}
+
+/// One of the files that `gate` judges.
+#[derive(Debug, Default)]
+pub struct ResultFile {
+    pub path: Utf8PathBuf,
+    pub results: Results,
+    /// The user gave it as the retry of the others.
+    pub is_retry: bool,
+    pub contents: Fingerprint,
+    /// The same for the very same file, and different once a run has written it again. A stream is
+    /// new each time, and has neither this nor the times.
+    pub identity: Option<Fingerprint>,
+    pub written: Option<SystemTime>,
+    /// When it came to where it is: for a download, later than it was written.
+    pub arrived: Option<SystemTime>,
 }
 
 /// Enough to find a test binary's nextest id in the workspace's metadata.

@@ -93,6 +93,8 @@ pub struct Judged {
     pub flip: Option<Flip>,
     /// It flaked, and history had not seen it do so.
     pub new: bool,
+    /// It blocks although it looks like a flake, and a retry could have cleared it.
+    pub wants_retry: bool,
     /// The default branch has failed this way since that commit.
     pub failing_since: Option<String>,
     pub comparison: Option<Comparison>,
@@ -111,6 +113,27 @@ pub struct Judgement {
     pub incomplete: Option<String>,
     /// Every test was skipped, and that is not allowed.
     pub only_skips: bool,
+    pub retry: Option<RetryAdvice>,
+}
+
+/// How to have the tests retried that [want it](Judged::wants_retry).
+#[derive(Clone, Debug, PartialEq)]
+pub struct RetryAdvice {
+    pub command: String,
+    /// We do not know the runner, so the user must fill in its command.
+    pub is_template: bool,
+}
+
+impl RetryAdvice {
+    /// The sentence that leads to the command.
+    pub fn lead(&self) -> &'static str {
+        match self.is_template {
+            false => "A retry may show that this is only a flake. This command retries:",
+            true => {
+                "A retry may show that this is only a flake. To retry, replace TEST_COMMAND by one that runs the named tests and prints their results:"
+            }
+        }
+    }
 }
 
 impl Judgement {

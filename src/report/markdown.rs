@@ -94,6 +94,10 @@ pub fn judgement(judgement: &Judgement) -> String {
         let headings = ["Verdict", "Test", "Why", "History"];
         let _ = write!(page, "\n{}", table(headings, judgement.tests.iter().map(row), 100));
     }
+    if let Some(retry) = &judgement.retry {
+        let command = code_block(&text::clip(&retry.command, 4_000));
+        let _ = write!(page, "\n{}\n\n{command}", retry.lead());
+    }
     let limit = page.len() + PART_BYTES;
     for details in judgement.tests.iter().filter_map(details).take(20) {
         if page.len() + details.len() <= limit {

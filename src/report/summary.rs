@@ -54,6 +54,11 @@ impl Show for Summary {
         if let Some(why) = self.judgement.shortfall() {
             let _ = writeln!(page, "\n{}", style::heading(BAD, "incomplete", text::inert(why)));
         }
+        if let Some(retry) = &self.judgement.retry {
+            let _ = writeln!(page, "\n{}", style::heading(UNSURE, "retry", retry.lead()));
+            let command = paint(COMMAND, text::inert(&retry.command));
+            let _ = writeln!(page, "{}", style::field("", command));
+        }
         let gap = if page.is_empty() { "" } else { "\n" };
         format!("{page}{gap}{:7}{}\n", "", headline(&self.judgement))
     }
@@ -162,6 +167,7 @@ pub fn json(judgement: &Judgement) -> Value {
         "ok": judgement.ok(),
         "incomplete": judgement.incomplete.is_some(),
         "incomplete_why": judgement.shortfall(),
+        "retry_command": judgement.retry.as_ref().map(|retry| &retry.command),
         "counts": judgement.counts,
     });
     // `json!` would copy the list.

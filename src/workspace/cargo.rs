@@ -219,6 +219,25 @@ impl Cargo {
         }
     }
 
+    /// The suite of a binary that plain `cargo test` would have run, and that `results` lack.
+    pub fn unreached(&self, results: &Results) -> Option<String> {
+        let named = results.binaries.values().filter_map(|hint| self.suite_of(hint));
+        let reached: BTreeSet<_> = named.collect();
+        let usual = &self.metadata.workspace_default_members;
+        let is_selected = |package: &Package| {
+            !usual.is_available()
+                || usual.contains(&package.id)
+                || reached.iter().any(|suite| suite.split("::").next() == Some(&package.name))
+        };
+        let targets = || self.targets().filter(|(package, _)| is_selected(package));
+        let binaries = targets().filter(|(_, it)| it.test && it.required_features.is_empty());
+        let binaries = binaries.map(|(package, target)| Self::binary_id(package, target));
+        let documented = targets().filter(|(_, target)| target.doctest && has_examples(target));
+        let doctests =
+            documented.map(|(package, _)| format!("{}{}", package.name, TestId::DOCTESTS));
+        binaries.chain(doctests).find(|suite| !reached.contains(suite))
+    }
+
     /// The suite of the binary that `cargo test` described, if only one fits.
     fn suite_of(&self, hint: &BinaryHint) -> Option<String> {
         let mut fits = self.targets().filter(|(_, target)| {
@@ -233,6 +252,14 @@ impl Cargo {
             None => format!("{}{}", package.name, TestId::DOCTESTS),
         })
     }
+}
+
+/// Whether the documentation of a library seems to have code in it.
+fn has_examples(library: &Target) -> bool {
+    let sources = library.src_path.parent().into_iter().flat_map(ignore::Walk::new).flatten();
+    let marks = ["/// ```", "//! ```", "doc = include_str!"];
+    let mut texts = sources.filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
+    texts.any(|text| marks.iter().any(|mark| text.contains(mark)))
 }
 
 /// The manifest that cargo starts from.

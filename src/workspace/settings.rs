@@ -24,13 +24,19 @@ pub enum HistoryPlace {
 pub struct Settings {
     pub history: HistoryPlace,
     pub auto_quarantine: bool,
+    pub trust_history: bool,
     #[serde(rename = "pin", deserialize_with = "pins")]
     pub pins: Vec<Pin>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { history: HistoryPlace::Cache, auto_quarantine: true, pins: Vec::new() }
+        Self {
+            history: HistoryPlace::Cache,
+            auto_quarantine: true,
+            trust_history: false,
+            pins: Vec::new(),
+        }
     }
 }
 
@@ -78,7 +84,7 @@ impl Settings {
         let path = root.join(SETTINGS_FILE);
         toml::from_str(&files::read_text(&path)?.unwrap_or_default()).map_err(|error| {
             Problem::usage(format!("cannot read {path}\n{}", error.to_string().trim_end()))
-                .help("correct that line; the keys are `history`, `auto-quarantine` and `[[pin]]`")
+                .help("correct that line; the keys are `history`, `auto-quarantine`, `trust-history` and `[[pin]]`")
                 .into()
         })
     }

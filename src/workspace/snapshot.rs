@@ -112,9 +112,25 @@ impl Snapshot {
 
     /// The source files of programs that are not as in `commit`, added and deleted ones too.
     pub fn programs_differing_from(&self, commit: Listing) -> BTreeSet<String> {
+        self.differing_from(commit).into_iter().filter(|path| is_program(path)).collect()
+    }
+
+    /// The same for files of any kind.
+    pub fn differing_from(&self, commit: Listing) -> BTreeSet<String> {
         let then: BTreeMap<_, _> = commit.tracked.into_iter().collect();
-        let paths = self.files.keys().chain(then.keys()).filter(|path| is_program(path));
+        let paths = self.files.keys().chain(then.keys());
         paths.filter(|path| self.files.get(*path) != then.get(*path)).cloned().collect()
+    }
+
+    /// Sorted.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    /// When each tracked program that differs from the commit was last written.
+    pub fn edit_times(&self) -> Vec<(&str, SystemTime)> {
+        let programs = self.edited.iter().filter(|path| is_program(path));
+        programs.filter_map(|path| Some((path.as_str(), self.written(path)?))).collect()
     }
 
     /// When each file was last written.

@@ -1,6 +1,8 @@
 //! `gate`: weighing evidence, and adding up files.
 
 mod identity;
+mod incomplete;
+mod trust;
 
 use std::io::Write;
 use std::process::Stdio;
@@ -9,15 +11,17 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, Ran, entry, junit};
 
-/// Gates a run at `commit` in which `t` has these attempts: `None` passes, a message fails.
+/// Gates a run at `commit` in which `t` has these attempts: `None` passes, a message fails. History
+/// is trusted.
 #[track_caller]
 pub fn gate(project: &Project, commit: &str, attempts: &[Option<&str>], code: i32) -> Value {
     let files: Vec<_> = (0..attempts.len()).map(|n| format!("../attempt-{n}.xml")).collect();
     for (file, attempt) in files.iter().zip(attempts) {
         project.write(file, junit(&[("t", *attempt), ("sound", None)]));
     }
-    let files: Vec<_> = files.iter().map(String::as_str).collect();
-    project.json(&[&["gate", "--commit", commit], &files[..]].concat(), code)
+    let mut args = vec!["gate", "--trust-history", "--commit", commit, &files[0]];
+    args.extend(files[1..].iter().flat_map(|file| ["--retried", file]));
+    project.json(&args, code)
 }
 
 pub const LATE: Option<&str> = Some("no reply from 127.0.0.1:4001 after 31ms");
@@ -32,7 +36,7 @@ fn state(project: &Project) -> Value {
 }
 
 #[test]
-fn a_failure_is_flaky_if_the_test_also_passed_in_these_files() {
+fn a_failure_is_flaky_if_its_retry_passed() {
     let project = Project::empty();
     let run = gate(&project, "a", &[LATE, None], 0);
     assert_eq!((verdict(&run), &run["counts"]["passed"]), ("flaky", &json!(1)));
@@ -85,7 +89,8 @@ fn a_streak_too_long_for_the_rate_blocks_and_always_by_the_fifth() {
         project.write("../failed.xml", junit(&[("t", LATE)]));
         (0..9)
             .take_while(|n| {
-                project.flaky(&["gate", "../failed.xml", "--commit", &format!("b{n}")]).code
+                let commit = format!("--commit=b{n}");
+                project.flaky(&["gate", "../failed.xml", "--trust-history", &commit]).code
                     == Some(0)
             })
             .count()
@@ -131,7 +136,9 @@ fn each_environment_has_its_own_history() {
     let project = Project::empty();
     gate(&project, "a", &[None], 0);
     project.write("../r.xml", junit(&[("t", LATE)]));
-    project.flaky(&["gate", "../r.xml", "--commit", "a", "--env", "windows"]).exits(1);
+    project
+        .flaky(&["gate", "../r.xml", "--commit", "a", "--env=windows", "--trust-history"])
+        .exits(1);
 }
 
 #[test]
@@ -347,7 +354,7 @@ fn an_excused_failure_that_cancelled_the_rest_is_not_green() {
     for (command, file) in runners {
         let gate = |flag: &str, args: &[&str], code| {
             drop(Ran::from(project.command("sh").args(["-c", &command.replace("FLAG", flag)])));
-            project.json(&[&["gate", file, "--env", file], args].concat(), code)
+            project.json(&[&["gate", file, "--trust-history", "--env", file], args].concat(), code)
         };
         gate("", &[], 0);
         project.switch("late", true);
@@ -386,7 +393,9 @@ fn a_shard_that_is_not_run_again_does_not_end_another_s_streak() {
         project.write("../b.xml", junit(&[("t", *outcome)]) + &" ".repeat(turn));
         // The second call judges the very same files.
         for _ in 0..2 {
-            project.flaky(&["gate", "../a.xml", "../b.xml", "--commit=c"]).exits(*code);
+            project
+                .flaky(&["gate", "../a.xml", "../b.xml", "--commit=c", "--trust-history"])
+                .exits(*code);
         }
     }
 }

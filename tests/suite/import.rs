@@ -29,7 +29,7 @@ fn with_past_runs() -> Project {
 fn past_runs_are_judged_in_order_and_importing_twice_changes_nothing() {
     let project = with_past_runs();
     for _ in 0..2 {
-        let replay = project.json(&["history", "import", "past/runs.jsonl"], 0);
+        let replay = project.json(&["history", "import", "past/runs.jsonl", "--trust-history"], 0);
         let said: Vec<_> =
             replay["runs"].as_array().unwrap().iter().map(|run| run["ok"] == true).collect();
         assert_eq!(said, [false, true, true, false]);
@@ -40,12 +40,24 @@ fn past_runs_are_judged_in_order_and_importing_twice_changes_nothing() {
 }
 
 #[test]
+fn a_past_run_may_have_retries_and_an_exit_code() {
+    let project = with_past_runs();
+    let lines = [
+        json!({"files": ["red.xml"], "retried": ["green.xml"], "exit_code": 1}),
+        json!({"files": ["green.xml"], "exit_code": 1}),
+    ];
+    project.write("past/runs.jsonl", lines.map(|line| format!("{line}\n")).concat());
+    let runs = &project.json(&["history", "import", "past/runs.jsonl"], 0)["runs"];
+    assert_eq!([&runs[0]["ok"], &runs[1]["incomplete"]], [true, true]);
+}
+
+#[test]
 fn a_dry_run_or_a_bad_line_records_nothing() {
     let project = with_past_runs();
     project
         .flaky(&["history", "import", "past/runs.jsonl", "--no-record"])
         .exits(0)
-        .says("2 would have been red");
+        .says("3 would have been red");
     project.write(
         "past/runs.jsonl",
         project.read("past/runs.jsonl") + "{\"files\": [\"absent.xml\"]}\n",

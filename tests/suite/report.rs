@@ -12,7 +12,7 @@ use crate::support::{Project, entry, junit};
 fn gate(project: &Project, commit: &str, tests: &[(&str, Option<&str>)]) {
     let report = junit(tests) + &format!("<!-- {} -->", jiff::Timestamp::now());
     project.write("results.xml", report);
-    let ran = project.flaky(&["gate", "results.xml", "--commit", commit]);
+    let ran = project.flaky(&["gate", "results.xml", "--trust-history", "--commit", commit]);
     assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.text());
 }
 

@@ -50,7 +50,7 @@ fn results_come_from_the_output_when_there_is_no_out_and_the_regex_is_exact() {
 fn history_excuses_nothing_that_a_rerun_cannot_pass() {
     let project = with_runner(&[("t", LATE)], &[("t", LATE)]);
     crate::gate::gate(&project, "earlier", &[LATE, None], 0);
-    project.flaky(&["gate", "../first.xml", "--no-record"]).exits(0);
+    project.flaky(&["gate", "../first.xml", "--no-record", "--trust-history"]).exits(0);
     project.flaky(&["gate", "../first.xml", "--rerun", "sh runner.sh {out} {names}"]).exits(1);
 }
 

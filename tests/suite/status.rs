@@ -25,7 +25,7 @@ fn the_worst_test_comes_first() {
     for rare in [LATE, None, None, None] {
         project.write("first.xml", junit(&[("a_rare", rare), ("b_often", Some("late"))]));
         project.write("second.xml", junit(&[("a_rare", None), ("b_often", None)]));
-        project.flaky(&["gate", "first.xml", "second.xml"]).exits(0);
+        project.flaky(&["gate", "first.xml", "--retried", "second.xml"]).exits(0);
     }
     let status = project.json(&["status"], 0);
     let told: Vec<_> = status["tests"]

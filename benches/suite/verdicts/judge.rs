@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use cargo_flaky::judge::checks::{Answer, Change, Fresh, Scope, Step, Terms, Turn};
-use cargo_flaky::judge::{Facts, Judge};
+use cargo_flaky::judge::{Facts, Judge, Trust};
 use cargo_flaky::model::{
     Attempt, Code, Edit, Failure, FailureKind, Fingerprint, History, Pins, Results, Run, RunInfo,
     RunKind, TestId, TestResult,
@@ -180,7 +180,7 @@ impl Alone {
         let info = RunInfo {
             id: Fingerprint(self.history.total_runs()),
             time: jiff::Timestamp::from_second(self.history.total_runs() as i64).unwrap(),
-            kind: if self.mode == Mode::Gate { RunKind::Gate } else { RunKind::Run },
+            kind: if self.mode.retries() { RunKind::Run } else { RunKind::Gate },
             branch: None,
             url: None,
             code: Code {
@@ -197,7 +197,9 @@ impl Alone {
         let random = fastrand::Rng::with_seed(day.seed ^ scope as u64);
         let mut machine = Machine { day, random, executions };
         let (mut facts, mut built) = (Facts::default(), false);
-        if self.mode != Mode::Gate {
+        // The world has no files, so no excuse ends because the change edits one.
+        facts.trust = (self.mode == Mode::TrustingGate).then(Trust::default);
+        if self.mode.retries() {
             let mut retries = judge.retries(&results, &info, TEST_TIME * day.tests.len() as u32);
             while let Some(tests) = retries.next() {
                 let again = machine.run(&day.tests, &tests, Fault::None);

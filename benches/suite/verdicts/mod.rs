@@ -22,7 +22,14 @@ const SHORT: Model = Model { teams: 1, runs: 250, tests: 60, troubles: 4, ..USUA
 enum Mode {
     Run,
     Gate,
+    TrustingGate,
     Rerun,
+}
+
+impl Mode {
+    fn retries(self) -> bool {
+        matches!(self, Self::Run | Self::Rerun)
+    }
 }
 
 #[derive(Default)]
@@ -57,10 +64,11 @@ const RETRIES: &str = "--retries 2";
 pub fn measure(figures: &mut Figures, args: &[String]) {
     let alone = |mode| Box::new(judge::Alone::new(mode)) as _;
     let peer = |retries, mutes| Box::new(Peer::new(retries, mutes)) as _;
-    let modelled: [(&str, Start); 6] = [
+    let modelled: [(&str, Start); 7] = [
         ("run", &|| alone(Mode::Run)),
         ("gate --rerun", &|| alone(Mode::Rerun)),
         ("gate", &|| alone(Mode::Gate)),
+        ("gate --trust-history", &|| alone(Mode::TrustingGate)),
         (RETRIES, &|| peer(2, false)),
         ("mute, --retries 2", &|| peer(2, true)),
         ("mute", &|| peer(0, true)),
@@ -104,6 +112,10 @@ fn evaluate(figures: &mut Figures, model: Model, contenders: &[(&str, Start)]) {
             "0",
             wronged == 0,
         );
+    }
+    if let Some(gate) = score("gate") {
+        let passed = gate.of(Kind::shows_trouble).green;
+        figures.check("gate: breaks of any kind that passed", passed, "0", passed == 0);
     }
     let regressions =
         [20, 50, 90].map(Trouble::Regression).into_iter().chain([Trouble::FlakyToHalf]);

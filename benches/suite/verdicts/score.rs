@@ -37,6 +37,11 @@ impl Kind {
             if it <= Trouble::Collision || [Trouble::TimeBomb, Trouble::Outage, Trouble::Crash].contains(&it))
     }
 
+    /// A first attempt fails for it. On worse machines, a run may be lucky.
+    pub fn shows_trouble(self) -> bool {
+        matches!(self, Self::Guilty(it) | Self::Troubled(it) if it != Trouble::WorseMachines)
+    }
+
     /// Nothing is wrong with the code.
     fn is_sound(self) -> bool {
         [Self::Calm, Self::Troubled(Trouble::WorseMachines), Self::Troubled(Trouble::BriefOutage)]

@@ -8,18 +8,18 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::elsewhere::Elsewhere;
 use super::{Checking, Origin, Recipe};
+use crate::commands::Context;
 use crate::commands::checkout::{Checkout, counterpart};
 use crate::git::Repo;
 use crate::judge::checks::{Change, Scope, Turn};
 use crate::model::{Edit, Results, TestId, TestResult, text};
 use crate::process::{console, interrupt};
 use crate::workspace::edits::{ChangedFile, Edits};
-use crate::workspace::files;
+use crate::workspace::{Snapshot, files};
 
 pub struct Bases<'a> {
     checking: &'a Checking<'a>,
-    /// The commits that the user's clone lacks are fetched into this.
-    fetched: OnceCell<Option<Checkout>>,
+    finder: BaseFinder<'a>,
     edits: OnceCell<Option<Edits<'a>>>,
     /// By the commit at which a test was sound: the base, or why there is none.
     found: RefCell<BTreeMap<Option<String>, Result<Base, String>>>,
@@ -27,11 +27,21 @@ pub struct Bases<'a> {
     building: Cell<Duration>,
 }
 
+pub struct BaseFinder<'a> {
+    context: &'a Context,
+    /// The revision that the user named.
+    given: Option<&'a str>,
+    /// The files under test.
+    before: Option<&'a Snapshot>,
+    /// The commits that the user's clone lacks are fetched into this.
+    fetched: OnceCell<Option<Checkout>>,
+}
+
 #[derive(Clone)]
-struct Base {
-    commit: String,
+pub struct Base {
+    pub commit: String,
     /// A repository that has it.
-    repo: Repo,
+    pub repo: Repo,
 }
 
 struct BuiltBase {
@@ -40,33 +50,17 @@ struct BuiltBase {
     _checkout: Checkout,
 }
 
-impl<'a> Bases<'a> {
-    pub fn new(checking: &'a Checking<'a>) -> Self {
-        Self {
-            checking,
-            fetched: OnceCell::new(),
-            edits: OnceCell::new(),
-            found: RefCell::default(),
-            built: RefCell::default(),
-            building: Cell::default(),
-        }
-    }
-
-    /// The time spent on fetching and building so far.
-    pub fn building(&self) -> Duration {
-        self.building.get()
-    }
-
-    fn base(&self, sound_at: Option<&str>) -> Result<Base, String> {
-        let find = || self.find(sound_at).map_err(|error| format!("{error:#}"));
-        self.found.borrow_mut().entry(sound_at.map(str::to_owned)).or_insert_with(find).clone()
+impl<'a> BaseFinder<'a> {
+    pub fn new(context: &'a Context, given: Option<&'a str>, before: Option<&'a Snapshot>) -> Self {
+        Self { context, given, before, fetched: OnceCell::new() }
     }
 
     /// The first of the possible bases that can be had.
-    fn find(&self, sound_at: Option<&str>) -> Result<Base> {
-        let workspace = &self.checking.context.workspace;
+    pub fn find(&self, sound_at: Option<&str>) -> Result<Base> {
+        let workspace = &self.context.workspace;
         let repo = workspace.repo.as_ref().context("this is no git repository")?;
-        let head = repo.head().context("nothing is committed")?;
+        let tested = self.before.and_then(|files| files.commit.clone());
+        let head = tested.or_else(|| repo.head()).context("nothing is committed")?;
         let mut found = Err(anyhow::anyhow!("there is no earlier commit"));
         for commit in self.possible(repo, &head, sound_at) {
             let short = text::short_commit(&commit);
@@ -90,10 +84,10 @@ impl<'a> Bases<'a> {
 
     /// The commits that may serve as the base, the best first.
     fn possible(&self, repo: &Repo, head: &str, sound_at: Option<&str>) -> Vec<String> {
-        let Checking { context, options, before, .. } = self.checking;
-        if let Some(given) = &options.base {
+        let Self { context, before, .. } = self;
+        if let Some(given) = self.given {
             let found = repo.commit(given).or_else(|| repo.remote_tip(Some(given)));
-            return vec![found.unwrap_or_else(|| given.clone())];
+            return vec![found.unwrap_or_else(|| given.to_owned())];
         }
         let ci = context.ci.clone().unwrap_or_default();
         let has_edits = before.is_some_and(|files| files.has_edits());
@@ -134,6 +128,33 @@ impl<'a> Bases<'a> {
             repo.fetch_commit(commit, tree)?;
         }
         Ok(Base { commit: commit.to_owned(), repo: tree.repo() })
+    }
+}
+
+impl<'a> Bases<'a> {
+    pub fn new(checking: &'a Checking<'a>) -> Self {
+        Self {
+            checking,
+            finder: BaseFinder::new(
+                checking.context,
+                checking.options.base.as_deref(),
+                checking.before,
+            ),
+            edits: OnceCell::new(),
+            found: RefCell::default(),
+            built: RefCell::default(),
+            building: Cell::default(),
+        }
+    }
+
+    /// The time spent on fetching and building so far.
+    pub fn building(&self) -> Duration {
+        self.building.get()
+    }
+
+    fn base(&self, sound_at: Option<&str>) -> Result<Base, String> {
+        let find = || self.finder.find(sound_at).map_err(|error| format!("{error:#}"));
+        self.found.borrow_mut().entry(sound_at.map(str::to_owned)).or_insert_with(find).clone()
     }
 
     fn edits(&self) -> Option<&Edits<'a>> {

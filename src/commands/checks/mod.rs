@@ -11,6 +11,7 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashMap;
 
+pub use self::base::BaseFinder;
 pub use self::elsewhere::Recipe;
 
 use self::base::Bases;

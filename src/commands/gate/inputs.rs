@@ -1,5 +1,6 @@
 //! From the paths, globs and folders that the user names to the results in them.
 
+use std::fs::Metadata;
 use std::io::Read;
 use std::time::SystemTime;
 
@@ -7,12 +8,12 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::formats::{self, Format, ReadError};
-use crate::model::{Fingerprint, Problem, Results};
+use crate::model::{Fingerprint, Problem, ResultFile};
 use crate::process::console;
 use crate::report::{junit, style};
 use crate::workspace::{Identifier, files};
 
-const STDIN: &str = "-";
+pub const STDIN: &str = "-";
 /// An empty file with such a name is what a killed runner leaves, even in a folder.
 const REPORT_EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "tap", "xml"];
 
@@ -21,46 +22,35 @@ pub struct Input {
     pub path: Utf8PathBuf,
     /// It was found in a folder, so it may be something other than results.
     pub in_folder: bool,
+    is_retry: bool,
 }
 
-pub struct Source {
-    pub path: Utf8PathBuf,
-    pub results: Results,
-    pub contents: Fingerprint,
-    /// `None` for a stream, which is new each time.
-    pub written: Option<SystemTime>,
-}
-
-impl Source {
-    /// Gives its tests their ids. Where the file lies tells where their paths start.
-    pub fn identify(&mut self, identifier: &Identifier) {
-        identifier.identify(&mut self.results, Some(&*self.path).filter(|path| *path != STDIN));
-    }
-
-    /// The same for the very same file, and different once a run has written it again.
-    pub fn identity(&self) -> Option<Fingerprint> {
-        let written = self.written?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let path = files::canonical(&self.path).ok()?;
-        Some(Fingerprint::of([
-            path.as_str().as_bytes(),
-            &self.contents.bytes(),
-            &written.as_nanos().to_le_bytes(),
-        ]))
+/// Gives the tests of `files` their ids. Where a file lies tells where their paths start.
+pub fn identify(files: &mut [ResultFile], identifier: &Identifier) {
+    for ResultFile { path, results, .. } in files {
+        identifier.identify(results, Some(&**path).filter(|path| *path != STDIN));
     }
 }
 
-/// Each file once, in the order given. `ours` are files that we write, which an earlier call may
-/// have left among them.
-pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>> {
+/// Each file once: the `first` in the order given, and then the `retried`. `ours` are files that we
+/// write, which an earlier call may have left among them.
+pub fn expand(
+    first: &[Utf8PathBuf],
+    retried: &[Utf8PathBuf],
+    ours: &[Utf8PathBuf],
+) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
-    for path in named {
-        if path.is_dir() {
-            inputs.extend(walk(path, None).into_iter().map(|path| Input { path, in_folder: true }));
+    // A retry may lie in the folder of the first run, so it is claimed first.
+    for (path, at) in retried.iter().chain(first).zip(0..) {
+        let (paths, in_folder) = if path.is_dir() {
+            (walk(path, None), true)
         } else if path == STDIN || path.exists() || !is_glob(path.as_str()) {
-            inputs.push(Input { path: path.clone(), in_folder: false });
+            (vec![path.clone()], false)
         } else {
-            inputs.extend(glob(path)?.into_iter().map(|path| Input { path, in_folder: false }));
-        }
+            (glob(path)?, false)
+        };
+        let is_retry = at < retried.len();
+        inputs.extend(paths.into_iter().map(|path| Input { path, in_folder, is_retry }));
     }
     let real = |path: &Utf8PathBuf| files::canonical(path).unwrap_or_else(|_| path.clone());
     let ours: Vec<_> = ours.iter().map(real).collect();
@@ -77,6 +67,7 @@ pub fn expand(named: &[Utf8PathBuf], ours: &[Utf8PathBuf]) -> Result<Vec<Input>>
         let both = format!("{path} holds results, and would be overwritten");
         return Err(Problem::usage(both).help("write the judged results to another file").into());
     }
+    inputs.sort_by_key(|input| input.is_retry);
     Ok(inputs)
 }
 
@@ -111,13 +102,13 @@ const NEVER_WRITTEN: &str =
     "the tests may have failed before they wrote results; see their own output";
 
 /// Reads all of `inputs`, or none.
-pub fn read(inputs: &[Input], format: Option<Format>) -> Result<Vec<Source>, Problem> {
+pub fn read(inputs: &[Input], format: Option<Format>) -> Result<Vec<ResultFile>, Problem> {
     let mut sources = Vec::new();
-    for Input { path, in_folder } in inputs {
+    for Input { path, in_folder, is_retry } in inputs {
         let is_report =
             path.extension().is_some_and(|extension| REPORT_EXTENSIONS.contains(&extension));
         match read_one(path, format) {
-            Ok(source) => sources.push(source),
+            Ok(file) => sources.push(ResultFile { is_retry: *is_retry, ..file }),
             Err(error)
                 if *in_folder
                     && (error.is_other_file()
@@ -144,26 +135,55 @@ pub fn read(inputs: &[Input], format: Option<Format>) -> Result<Vec<Source>, Pro
     }
     if sources.is_empty() {
         return Err(Problem::usage("there are no test results in the folder").help(NEVER_WRITTEN));
+    } else if sources.iter().all(|file| file.is_retry) {
+        let help = "give the first run's results as FILE, and only its retries with --retried";
+        return Err(Problem::usage("there are no results but those of retries").help(help));
     }
     Ok(sources)
 }
 
-fn read_one(path: &Utf8Path, format: Option<Format>) -> Result<Source, ReadError> {
-    let (reader, written): (Box<dyn Read>, _) = if path == STDIN {
+fn read_one(path: &Utf8Path, format: Option<Format>) -> Result<ResultFile, ReadError> {
+    let (reader, found): (Box<dyn Read>, _) = if path == STDIN {
         (Box::new(std::io::stdin().lock()), None)
     } else {
         let file = std::fs::File::open(path)?;
         let found = file.metadata()?;
-        (Box::new(file), found.modified().ok().filter(|_| found.is_file()))
+        (Box::new(file), Some(found).filter(Metadata::is_file))
     };
     let mut hashing = Hashing { reader, hasher: blake3::Hasher::new() };
     let results = formats::read(&mut hashing, format)?;
-    Ok(Source {
+    let contents = hashing.hasher.finalize().into();
+    let written = found.as_ref().and_then(|found| found.modified().ok());
+    Ok(ResultFile {
         path: path.to_owned(),
         results,
-        contents: hashing.hasher.finalize().into(),
+        is_retry: false,
+        contents,
+        identity: written.and_then(|written| identity(path, contents, written)),
         written,
+        arrived: found.as_ref().and_then(last_touched).max(written),
     })
+}
+
+fn identity(path: &Utf8Path, contents: Fingerprint, written: SystemTime) -> Option<Fingerprint> {
+    let written = written.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let path = files::canonical(path).ok()?;
+    let written = written.as_nanos().to_le_bytes();
+    Some(Fingerprint::of([path.as_str().as_bytes(), &contents.bytes(), &written]))
+}
+
+/// Unpacking an artifact sets the time of writing back, but cannot set this one.
+#[cfg(unix)]
+fn last_touched(found: &Metadata) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let seconds = found.ctime().try_into().ok()?;
+    let since = std::time::Duration::new(seconds, found.ctime_nsec().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(since)
+}
+
+#[cfg(not(unix))]
+fn last_touched(found: &Metadata) -> Option<SystemTime> {
+    found.created().ok()
 }
 
 struct Hashing<R> {

@@ -1,23 +1,25 @@
 //! `gate`: judges and records the result files of any test runner.
 
+mod advice;
+pub(super) mod facts;
 pub(super) mod inputs;
-mod repeats;
+mod streaks;
 
+use std::cell::LazyCell;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
-use self::inputs::Source;
-use self::repeats::Repeats;
+use self::facts::Gathering;
 use super::checks::{Checking, Origin};
 use super::judging::{self, Options};
 use super::{Common, Context};
 use crate::formats::{self, Format};
 use crate::judge::checks::Scope;
-use crate::judge::{self, Facts, Judge};
-use crate::model::{Outcome, Results, RunKind, TestId, TestResult};
+use crate::judge::{Facts, Seen, Times};
+use crate::model::{Code, Fingerprint, ResultFile, Results, RunKind, TestId};
 use crate::process::{alongside, console, interrupt};
 use crate::report::summary::Summary;
 use crate::runner::command::{Rerunner, Template};
@@ -34,9 +36,9 @@ const QUICK_STARTUP: Duration = Duration::from_secs(2);
     their packages or files, {regex} a pattern that matches them, and {out} the file to write results to; \
     without {out}, the command's output is read. No shell is involved. `go`, `pytest` and `jest` stand for \
     ready templates.\n\n\
-    Examples:\n  go test -json ./... | cargo flaky gate - --rerun go\n  \
-    cargo flaky gate 'build/test-results/**/*.xml'\n  \
-    cargo flaky gate junit.xml --rerun 'pytest --junitxml={out} {names}'"
+    Examples:\n  pytest --junitxml=junit.xml; cargo flaky gate junit.xml --exit-code $? --rerun pytest\n  \
+    ./gradlew test --continue; cargo flaky gate '**/test-results/**/*.xml' --exit-code $?\n  \
+    cargo flaky gate first.xml --retried second.xml --exit-code 1"
 )]
 pub struct Args {
     /// Result files, folders or globs of one run; `-` is standard input
@@ -51,6 +53,15 @@ pub struct Args {
     /// Prove each failure flaky or real by running this command on the failed tests
     #[arg(long, value_name = "CMD")]
     rerun: Option<String>,
+    /// The exit code of the test runner; one that no failed test explains is red
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    exit_code: Option<i32>,
+    /// Results of running the failed tests again, on the same code; may be given several times
+    #[arg(long, value_name = "FILE")]
+    retried: Vec<Utf8PathBuf>,
+    /// Where nothing can retry, let history and pins excuse a failure, within limits
+    #[arg(long)]
+    trust_history: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -58,7 +69,7 @@ pub struct Args {
 pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let template = args.rerun.as_deref().map(Template::parse).transpose()?;
     let ours: Vec<_> = args.options.junit.iter().chain(&common.markdown).cloned().collect();
-    let inputs = inputs::expand(&args.files, &ours)?;
+    let inputs = inputs::expand(&args.files, &args.retried, &ours)?;
     let named = inputs
         .iter()
         .filter(|input| {
@@ -69,38 +80,54 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     let look_around = || -> Result<_> {
         let context = Context::open(common)?;
-        let here =
-            (args.commit.is_none() || template.is_some()).then(|| context.snapshot(&outputs));
+        let committed =
+            args.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
+        let needs_files = committed.as_ref().is_none_or(Snapshot::is_only_a_name);
+        let here = (needs_files || template.is_some()).then(|| context.snapshot(&outputs));
         let history = context.history();
-        Ok((context, here.flatten(), history))
+        Ok((context, committed, here.flatten(), history))
     };
     let read = || interrupt::abruptly(|| inputs::read(&inputs, args.format));
-    let (sources, around) = alongside(read, look_around);
-    let (mut sources, (context, here, mut history)) = (sources?, around?);
+    let (files, around) = alongside(read, look_around);
+    let (mut files, (context, committed, here, mut history)) = (files?, around?);
     let identifier = Identifier::new(&context.workspace);
-    sources.iter_mut().for_each(|source| source.identify(&identifier));
+    inputs::identify(&mut files, &identifier);
 
-    let committed =
-        args.commit.as_ref().map(|commit| Snapshot::of_commit(&context.workspace, commit));
-    let code =
-        committed.as_ref().or(here.as_ref()).map(|files| files.code(&context.workspace, None));
     let kind = if template.is_some() { RunKind::Run } else { RunKind::Gate };
-    let mut info = context.run_info(kind, code.unwrap_or_default());
+    let mut info = context.run_info(kind, code(&context, committed.as_ref(), here.as_ref()));
     let by_name = committed.as_ref().is_some_and(Snapshot::is_only_a_name);
-    let mut repeats = Repeats::find(&sources, by_name, &mut info, &mut history);
+    let mut seen = Seen::find(&files, by_name, &mut info, &mut history);
+    let mut changed_files = HashMap::default();
+    if let Some(here) = here.as_ref().filter(|_| committed.is_none()) {
+        changed_files = look_at_times(&files, here, &context.workspace, &mut seen);
+    }
+    let ended = files.iter().filter_map(|file| file.written).min();
 
     let judge = context.judge(&history);
-    let edited = here.as_ref().filter(|_| committed.is_none());
-    let mut changed_files = edited.map(|here| edits_between(&sources, here)).unwrap_or_default();
-    let ended = sources.iter().filter_map(|source| source.written).min();
-    let (mut results, cancelled) = add_up(sources, judge);
-    if let Some(path) = &repeats.stale {
-        results.incomplete = Some(format!(
-            "{path} is stale: it was judged before, and the code has changed since. Run the tests again, or delete it"
-        ));
+    let no_files = Snapshot::default();
+    let gathering = Gathering {
+        context: &context,
+        judge,
+        info: &info,
+        tested: committed.as_ref().filter(|_| !by_name).or(here.as_ref()).or(Some(&no_files)),
+        // A CI job's checkout is of the change, also where it lacks the commit that names it.
+        knows_change: !by_name || context.ci.is_some(),
+        exit_code: args.exit_code,
+        trusts_history: template.is_none()
+            && (args.trust_history || context.workspace.settings.trust_history),
+    };
+    let (mut results, mut known) = gathering.add_up(files);
+    results.incomplete = seen.stale.clone().or(results.incomplete);
+    known.confirmed.extend(std::mem::take(&mut seen.confirmed));
+    known.deny = args.options.deny;
+    if let Some(trust) = known.trust.as_mut().filter(|_| !context.records()) {
+        match streaks::count(&context, &info, &results) {
+            Ok(unrecorded) => trust.unrecorded = unrecorded,
+            Err(error) => console::warn(format_args!(
+                "this branch's failed runs in a row are not counted: {error:#}"
+            )),
+        }
     }
-    let confirmed = std::mem::take(&mut repeats.confirmed);
-    let known = Facts { deny: args.options.deny, confirmed, cancelled, ..Facts::default() };
     let facts = if let Some(template) = template {
         let took: Duration =
             results.tests.iter().flat_map(|t| &t.attempts).filter_map(|a| a.duration).sum();
@@ -144,12 +171,13 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     interrupt::check()?;
     judging::warn_of_idle_pins(&context, &results);
-    let (judgement, mut run) = judge.judge(results, info, &facts);
-    let any_ran = !run.tests.is_empty();
-    repeats.trim(&mut run, |test| facts.retried.get(test).is_some_and(|it| it.made > 0));
+    let (mut judgement, mut run) = judge.judge(results, info, &facts);
+    judgement.retry = advice::retry(args, &context, &judgement);
+    let was_judged = !run.tests.is_empty() && seen.stale.is_none();
+    seen.trim(&mut run, |test| facts.retried.get(test).is_some_and(|it| it.made > 0));
     if !run.tests.is_empty() {
         context.record(run);
-    } else if any_ran {
+    } else if was_judged {
         console::progress(
             "Seen",
             "these files before; they are judged again, and not recorded twice",
@@ -161,44 +189,40 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     Ok(Summary { judgement, flags: None })
 }
 
-/// A failure in one file and a pass in another prove nothing if the code was edited in between.
-fn edits_between(sources: &[Source], here: &Snapshot) -> HashMap<TestId, String> {
-    let mut failures: HashMap<&TestId, SystemTime> = HashMap::default();
-    let written =
-        || sources.iter().filter_map(|source| Some((source.written?, &source.results.tests)));
-    for (time, tests) in written().filter(|_| sources.len() > 1) {
-        let failed = tests.iter().filter(|test| test.only_failed());
-        failures.extend(failed.map(|test| (&test.id, time)));
+/// The code that the results are of.
+fn code(context: &Context, committed: Option<&Snapshot>, here: Option<&Snapshot>) -> Code {
+    let code = committed.or(here).map(|files| files.code(&context.workspace, None));
+    let mut code = code.unwrap_or_default();
+    // A job that only downloads reports has the same files for every commit.
+    let built = context.ci.as_ref().and_then(|ci| ci.commit.as_ref());
+    if let Some(commit) = built.filter(|_| code.commit.is_none()) {
+        let files = code.files.unwrap_or_default().to_string();
+        code.files = Some(Fingerprint::of([&files, commit]));
     }
-    let edits = std::cell::LazyCell::new(|| here.write_times());
-    let passes = written().flat_map(|(time, tests)| tests.iter().map(move |test| (test, time)));
-    let doubt = |(test, passed): (&TestResult, SystemTime)| {
-        let failed = *failures.get(&test.id).filter(|_| test.has(Outcome::Pass))?;
-        let between = |(_, edited): &&(&str, SystemTime)| {
-            failed.min(passed) < *edited && *edited < failed.max(passed)
-        };
-        Some((test.id.clone(), edits.iter().find(between)?.0.to_owned()))
+    code
+}
+
+/// Tells `seen` of a file that is older than the code. Returns, for a test that failed in one file
+/// and passed in another, a source that changed in between.
+fn look_at_times(
+    files: &[ResultFile],
+    here: &Snapshot,
+    workspace: &Workspace,
+    seen: &mut Seen,
+) -> HashMap<TestId, String> {
+    let all = LazyCell::new(|| here.write_times());
+    let times = Times {
+        checkouts: workspace.repo.as_ref().and_then(|repo| repo.checkout_times()),
+        edited: &here.edit_times(),
+        all: &|| &all,
     };
-    passes.filter_map(doubt).collect()
+    if let Some((file, source)) = files.iter().find_map(|it| Some((it, times.change_after(it)?))) {
+        seen.mark_stale(file, &format!("{source} has changed since it was written"));
+    }
+    times.changes_between(files)
 }
 
 /// Gives tests the ids that they have in every checkout, and under every runner.
 pub(super) fn identify(results: &mut Results, workspace: &Workspace) {
     Identifier::new(workspace).identify(results, None);
-}
-
-/// The one run that `sources` make up, with the tests that history shows it to lack, and
-/// those that a failure may have cancelled.
-pub(super) fn add_up(sources: Vec<Source>, judge: Judge) -> (Results, Vec<TestId>) {
-    let several = sources.len() > 1;
-    let mut all =
-        judge::combine(sources.into_iter().map(|Source { path, mut results, .. }| {
-            results.set_aside_killed(&["SIGINT"]);
-            results.incomplete =
-                results.incomplete.map(|why| if several { format!("{path}: {why}") } else { why });
-            results
-        }));
-    all.unrun.extend(judge.lost_to_crash(&all));
-    let cancelled = judge.lost_to_fail_fast(&all);
-    (all, cancelled)
 }

@@ -168,6 +168,7 @@ impl CargoSays {
     /// A binary can still crash after a clean summary, and then only cargo tells.
     fn finish(&self, explained: usize, out: &mut Collector) {
         out.results.may_fail_fast |= !self.ran_all;
+        out.results.stopped_at_binary |= !self.ran_all && self.failed_binaries > 0;
         if self.failed_binaries > explained {
             out.incomplete("cargo says that a test binary failed, but none of its tests did");
         }

@@ -14,6 +14,8 @@ const FLAKE: Option<&str> = Some("connection refused");
 fn repository() -> GitHub {
     let project = Project::empty();
     project.write(".gitignore", "*.xml\n");
+    // Whether a flake is excused then shows which history a job got.
+    project.write(".config/flaky.toml", "trust-history = true\n");
     project.commit();
     GitHub::hosting(project)
 }

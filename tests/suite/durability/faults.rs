@@ -64,7 +64,7 @@ impl Rig {
         let path = format!("../reports/{number}.xml");
         self.project.write(&path, others.replace("</testsuite>", &format!("{case}</testsuite>")));
         let commit = format!("{:040x}", number + 1);
-        (self.command(wrapper, &["gate", &path, "--commit", &commit]), commit)
+        (self.command(wrapper, &["gate", &path, "--trust-history", "--commit", &commit]), commit)
     }
 
     pub fn judge(&self, wrapper: &[&str], wobbly: Wobbly) -> Ran {
