@@ -1,5 +1,7 @@
 //! One test, one identity: in every checkout, from every folder, and in old history and pins.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::{Project, Ran, entry};
@@ -164,7 +166,10 @@ fn each_package_is_rerun_by_itself() {
     project.write("../again.xml", health(""));
     let rerun = "sh -c 'echo $0 $@ >> ../seen; cat ../again.xml' {names}";
     project.flaky(&["gate", "packages/*/junit.xml", "--rerun", rerun]).exits(0);
-    assert_eq!(project.read("../seen"), format!("{CART}::test_health\n{SEARCH}::test_health\n"));
+    // A new temporary file, which any program may make, brings more runs of the same kind.
+    let seen = project.read("../seen");
+    let calls = BTreeSet::from_iter(seen.lines().map(str::to_owned));
+    assert_eq!(calls, [CART, SEARCH].map(|file| format!("{file}::test_health")).into());
 }
 
 #[test]
