@@ -62,5 +62,7 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
     let listed = correct.json(&["repeat", "--runs", "1", "--no-record"], 0);
     let names =
         listed["tests"].as_array().unwrap().iter().map(|test| test["name"].as_str().unwrap());
-    tries(figures, "correct, no history: accepted", &correct, names, fixed);
+    tries(figures, "correct, never seen to fail: inconclusive", &correct, names, |document| {
+        document["result"] == "inconclusive"
+    });
 }

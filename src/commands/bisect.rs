@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::checkout::{self, counterpart, manifest_in, selection_at};
+use super::checkout::{self, manifest_in, selection_at};
 use super::experiment::{self, Terms};
 use super::{Common, Context, select};
 use crate::git::Repo;
@@ -148,7 +148,7 @@ impl<'a> Site<'a> {
             .and_then(|chosen| self.build(&manifest, chosen));
         interrupt::check()?;
         Ok(match built {
-            Ok(lab) => match older(test, &lab, at_bad) {
+            Ok(lab) => match experiment::older(test, &lab, at_bad) {
                 Some(test) => Checkout::Built(Box::new(lab), test),
                 None => Checkout::Absent,
             },
@@ -158,10 +158,4 @@ impl<'a> Site<'a> {
             }
         })
     }
-}
-
-/// The test at an older commit.
-fn older(test: &TestId, lab: &Lab, at_bad: &[TestId]) -> Option<TestId> {
-    let moved = || counterpart(test.function(), lab.tests(), |it| at_bad.binary_search(it).is_ok());
-    lab.direct.listed(test).map(|_| test.clone()).or_else(moved)
 }

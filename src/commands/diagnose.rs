@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Common;
 use super::experiment::{self, Terms};
-use crate::model::Secrets;
+use super::{Common, Context};
 use crate::model::finding::Finding;
+use crate::model::{History, Secrets, TestId};
 use crate::process::interrupt;
-use crate::provoke::{self, Budget, parse_time};
+use crate::provoke::{self, Budget, Lab, parse_time};
 use crate::report::diagnosis::Diagnosed;
 use crate::workspace::markers;
 
@@ -34,10 +34,22 @@ pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     let history = context.history();
     let test = experiment::resolve(&args.name, &context, &lab, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None);
-    let (mut diagnosis, mut trial) = provoke::diagnose(&lab, &test, budget)?;
+    let diagnosed = diagnose(&context, &lab, &history, test, budget)?;
+    Ok(Diagnosed { flags: common.hint_flags(&args.terms.selection), ..diagnosed })
+}
+
+/// Diagnoses one of the built tests, and saves the finding.
+pub(super) fn diagnose(
+    context: &Context,
+    lab: &Lab,
+    history: &History,
+    test: TestId,
+    budget: Budget,
+) -> Result<Diagnosed> {
+    let (mut diagnosis, mut trial) = provoke::diagnose(lab, &test, budget)?;
     interrupt::check()?;
 
-    experiment::compare(&mut trial, &history);
+    experiment::compare(&mut trial, context, lab, history);
     diagnosis.reproduction = trial.reproduction().cloned();
     if diagnosis.reproduction.is_some() && diagnosis.location.is_none() {
         diagnosis.location = markers::locate(&context.workspace, &test);
@@ -50,5 +62,5 @@ pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     }
     context.note(&test, Finding::Diagnosed(Box::new(diagnosis.clone())));
     let failed_at = trial.failure.and_then(|failure| failure.location);
-    Ok(Diagnosed { test, diagnosis, failed_at, flags: common.hint_flags(&args.terms.selection) })
+    Ok(Diagnosed { test, diagnosis, failed_at, flags: Vec::new() })
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use camino::Utf8Path;
 
+use super::checkout::counterpart;
 use super::{Common, Context, select};
 use crate::judge;
 use crate::model::trial::Trial;
-use crate::model::{Exception, History, PinMode, Problem, TestId, text};
+use crate::model::{Code, Exception, History, PinMode, Problem, TestId, text};
 use crate::provoke::{Lab, parse_time};
 use crate::runner::Selection;
 use crate::workspace::Workspace;
@@ -42,15 +43,21 @@ impl Terms {
     }
 }
 
-/// Tells in a trial's reproduction whether ordinary runs have failed in the same way, and clips its
-/// message for storage.
-pub fn compare(trial: &mut Trial, history: &History) {
+/// Tells in a trial's reproduction whether ordinary runs have failed in the same way, and on which code
+/// it was found. Clips its message for storage.
+pub fn compare(trial: &mut Trial, context: &Context, lab: &Lab, history: &History) {
     let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
     let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
     let sightings = history.sightings(&trial.test);
     let natural: Vec<_> = sightings.iter().filter_map(|sighting| sighting.exception).collect();
     found.matches_history = judge::stress::is_among(failure, &natural);
+    found.code = code(context, lab).and_then(|code| code.fingerprint_for(&trial.test));
     found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();
+}
+
+/// The code that was built.
+pub fn code(context: &Context, lab: &Lab) -> Option<Code> {
+    context.snapshot(&[]).map(|files| files.code(&context.workspace, lab.direct.fingerprint))
 }
 
 /// The built test that `name` means. Where it fits several, the filters or history may settle it.
@@ -93,6 +100,12 @@ pub fn named(
 
 pub fn unskipped<'a>(context: &Context, tests: impl Iterator<Item = &'a TestId>) -> Vec<TestId> {
     tests.filter(|test| context.pins.mode(test) != Some(PinMode::Skip)).cloned().collect()
+}
+
+/// The id that `test` has in `lab`, which is of an older commit. `today` is sorted.
+pub fn older(test: &TestId, lab: &Lab, today: &[TestId]) -> Option<TestId> {
+    let moved = || counterpart(test.function(), lab.tests(), |it| today.binary_search(it).is_ok());
+    lab.direct.listed(test).map(|_| test.clone()).or_else(moved)
 }
 
 pub fn none_selected() -> Problem {

@@ -48,12 +48,16 @@ pub struct Args {
     /// Only these levers
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub lever: Vec<Lever>,
+    /// Show the tests' output as it comes, and make one run at a time
+    #[arg(long, alias = "nocapture")]
+    pub no_capture: bool,
     #[command(flatten)]
     pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
-    let (context, lab) = args.terms.open(common)?;
+    let (context, mut lab) = args.terms.open(common)?;
+    lab.shows_output = args.no_capture;
     let history = context.history();
     let tests = if !args.names.is_empty() {
         named(&args.names, &context, &lab, &history)?
@@ -90,13 +94,14 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     };
     let elapsed = started.elapsed();
     for trial in trials.iter_mut().filter(|trial| trial.failure.is_some()) {
-        compare(trial, &history);
+        compare(trial, &context, &lab, &history);
         // A replay finds nothing new, and would replace the measured rate with one of a single run.
         if let Some(found) = trial.reproduction().filter(|_| case.is_none()) {
             context.note(&trial.test, Finding::Provoked(found.clone()));
         }
     }
     let mut trials = Trials::new(trials, elapsed, interrupt::requested());
+    trials.is_replay = case.is_some();
     trials.flags = common.hint_flags(&args.terms.selection);
     trials.total = Some(lab.started.elapsed());
     Ok(trials)

@@ -9,6 +9,48 @@ pub const REPLAY_RUNS: u64 = 10;
 /// A case replays if it ends as it should in this share of its runs.
 const STEADY: f64 = 0.9;
 
+/// So many passes of its case, with no other run beside it, put a doubt down to us.
+pub const PASSES_TO_CLEAR: u64 = 3;
+
+/// How we may have caused a failure in a way that no real run would.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// Its copies may have met at a file or port.
+    Clash,
+    /// It may have waited too long for a core.
+    Starved,
+    /// It fails under any shifted clock, so it may read a time that we cannot shift.
+    ShiftedClock,
+}
+
+/// How a run that failed was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Circumstances {
+    /// Copies of the test ran beside it.
+    pub overlapped: bool,
+    /// They may share a file or port.
+    pub may_clash: bool,
+    /// Its lever took cores from it.
+    pub crowded: bool,
+    pub overdue: bool,
+    pub hung: bool,
+    /// Its case has failed before.
+    pub again: bool,
+}
+
+impl Circumstances {
+    pub fn doubt(self) -> Option<Doubt> {
+        let Self { overlapped, may_clash, crowded, overdue, hung, again } = self;
+        // A run is only taken to hang long after its copies have ended.
+        let was_slowed = crowded || (overlapped && !hung);
+        if overlapped && may_clash {
+            Some(Doubt::Clash)
+        } else {
+            (overdue && was_slowed && (overlapped || !again)).then_some(Doubt::Starved)
+        }
+    }
+}
+
 /// The runs of a case that is thought to make a test fail, and those of its control.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Comparison {
@@ -114,6 +156,26 @@ mod tests {
             let it = Comparison { case, control };
             let found = (it.is_credited(), it.is_likely(), it.is_certain(true));
             assert_eq!(found, (credited, likely, certain), "{it:?}");
+        }
+    }
+
+    #[test]
+    fn a_failure_is_in_doubt_only_where_we_may_have_caused_it() {
+        let alone = Circumstances::default();
+        let copies = Circumstances { overlapped: true, ..alone };
+        let hang = Circumstances { hung: true, overdue: true, ..alone };
+        for (run, wanted) in [
+            (alone, None),
+            (copies, None),
+            (Circumstances { may_clash: true, overdue: true, ..alone }, None),
+            (Circumstances { may_clash: true, ..copies }, Some(Doubt::Clash)),
+            (Circumstances { overdue: true, ..copies }, Some(Doubt::Starved)),
+            (hang, None),
+            (Circumstances { overlapped: true, ..hang }, None),
+            (Circumstances { crowded: true, ..hang }, Some(Doubt::Starved)),
+            (Circumstances { crowded: true, again: true, ..hang }, None),
+        ] {
+            assert_eq!(run.doubt(), wanted, "{run:?}");
         }
     }
 

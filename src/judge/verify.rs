@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::stress::REPLAY_RUNS;
+use super::stress::{REPLAY_RUNS, is_among};
 use super::{Judge, stats};
 use crate::model::finding::{Finding, Reproduction};
+use crate::model::trial::Trial;
 use crate::model::verification::{Check, Conclusion, Obstacle, Stage, Verification};
-use crate::model::{Code, Mark, Sighting, Tally, TestId};
+use crate::model::{Code, Exception, Mark, Sighting, Tally, TestId};
 
 /// A test may have several faults, each with its own reproduction.
 const SAVED_CASES: usize = 3;
@@ -23,6 +24,8 @@ pub fn conclusion(found: &Verification) -> Conclusion {
     match found.failing {
         Some(_) => Conclusion::Failing,
         None if found.obstacle.is_none()
+            && found.shown
+            && !found.unchanged
             && ruled_out(found).is_some()
             && found.checks.iter().all(holds) =>
         {
@@ -47,6 +50,40 @@ pub fn obstacle(lacking: Vec<String>, is_built: bool, is_run: bool) -> Option<Ob
         (.., false) => Some(Obstacle::NotRun),
         _ => None,
     }
+}
+
+/// Whether a case shows the failure that a fix is for. One that never failed again shows nothing:
+/// a first run differs from later ones in many ways.
+pub fn shows_failure(found: &Reproduction, is_known_flaky: bool) -> bool {
+    let came_back = found.replayed.failures >= if found.lever.is_some() { 1 } else { 2 };
+    came_back && !(is_known_flaky && found.matches_history == Some(false))
+}
+
+/// The same for a search in a checkout of an older commit. `natural` are the failures of ordinary
+/// runs. A test that never passes there may only lack a file that git does not hold.
+pub fn shows_failure_at_base(trial: &Trial, natural: &[&Exception]) -> bool {
+    let Some((found, failure)) = trial.reproduction().zip(trial.failure.as_ref()) else {
+        return false;
+    };
+    shows_failure(found, false) && is_among(failure, natural).unwrap_or(trial.tally().passes > 0)
+}
+
+/// What is known of where the code from before a fix is.
+#[derive(Clone, Debug, Default)]
+pub struct Commits {
+    pub head: Option<String>,
+    pub has_edits: bool,
+    pub last_failure: Option<String>,
+    /// Where this branch parts from the default one.
+    pub fork: Option<String>,
+    pub parent: Option<String>,
+}
+
+/// The commits at which to look for the failure, the likeliest first. Each costs a build.
+pub fn bases(Commits { head, has_edits, last_failure, fork, parent }: Commits) -> Vec<String> {
+    let earlier = [last_failure, fork, parent].into_iter().flatten();
+    let earlier = earlier.filter(|commit| Some(commit) != head.as_ref());
+    head.clone().filter(|_| has_edits).into_iter().chain(earlier.take(1)).collect()
 }
 
 /// Whether the case that broke the test is new, and fair to try on the next fix.
@@ -106,11 +143,13 @@ impl<'a> Judge<'a> {
         [ordinary].into_iter().chain(controls).find(|tally| tally.failures > 0)
     }
 
-    /// Whether the test last failed on this very code.
-    pub fn last_failed_on(&self, test: &TestId, code: &Code) -> bool {
+    /// Whether the test's latest failure, or a saved one, was on this very code.
+    pub fn has_failed_on(&self, test: &TestId, code: &Code) -> bool {
         let sightings = self.history.sightings(test);
         let last = sightings.iter().rfind(|sighting| sighting.exception.is_some());
+        let today = code.fingerprint_for(test);
         last.is_some_and(|failed| failed.run.code.is_same_for(test, code))
+            || self.reproductions(test).iter().any(|saved| today.is_some() && saved.code == today)
     }
 
     /// The replay commands that were saved for `test`.
@@ -123,8 +162,10 @@ impl<'a> Judge<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::trial::Trial;
+    use crate::model::finding::Lever;
+    use crate::model::trial::Provoked;
     use crate::model::verification::Margin;
+    use crate::model::{Failure, FailureKind, Verdict};
 
     fn check(stage: Stage, passes: u64, needed: u64) -> Check {
         let tally = Tally { passes, failures: 0 };
@@ -132,7 +173,7 @@ mod tests {
     }
 
     fn of(checks: &[Check]) -> Verification {
-        Verification { checks: checks.to_vec(), ..Verification::default() }
+        Verification { checks: checks.to_vec(), shown: true, ..Verification::default() }
     }
 
     #[test]
@@ -148,9 +189,75 @@ mod tests {
             (of(&[whole[0].clone(), check(Stage::Plain, 99, 100)]), Inconclusive),
             (of(&[whole[0].clone(), doubted, whole[1].clone()]), Inconclusive),
             (Verification { obstacle: Some(Obstacle::NotRun), ..of(&whole) }, Inconclusive),
+            (Verification { shown: false, ..of(&whole) }, Inconclusive),
+            (Verification { unchanged: true, ..of(&whole) }, Inconclusive),
             (Verification { failing, ..of(&whole) }, Failing),
         ] {
             assert_eq!(conclusion(&found), wanted, "{found:?}");
+        }
+    }
+
+    fn reproduction(lever: Option<Lever>, failures: u64) -> Reproduction {
+        Reproduction {
+            lever,
+            seed: String::new(),
+            replay: Vec::new(),
+            replayed: Tally { failures, passes: 0 },
+            control: Tally::default(),
+            message: String::new(),
+            matches_history: None,
+            code: None,
+        }
+    }
+
+    #[test]
+    fn a_saved_case_counts_if_it_came_back_and_is_not_another_fault() {
+        let other = Reproduction { matches_history: Some(false), ..reproduction(None, 9) };
+        for (found, is_known_flaky, wanted) in [
+            (reproduction(Some(Lever::Stall), 1), true, true),
+            (reproduction(Some(Lever::Stall), 0), true, false),
+            (reproduction(None, 1), false, false),
+            (reproduction(None, 2), false, true),
+            (other.clone(), true, false),
+            (other, false, true),
+        ] {
+            assert_eq!(shows_failure(&found, is_known_flaky), wanted, "{found:?}");
+        }
+    }
+
+    #[test]
+    fn the_base_has_to_fail_as_ordinary_runs_did() {
+        let test = TestId::new("a", "b");
+        let failure = |message| Failure::new(FailureKind::Assertion, message, None, "");
+        let late = failure("late");
+        let seen = Exception::new(test.clone(), Verdict::Flaky, &late, late.signature());
+        for (message, passes, natural, wanted) in [
+            ("late", true, &[][..], true),
+            ("no such file", false, &[], false),
+            ("late", false, &[&seen], true),
+            ("early", true, &[&seen], false),
+        ] {
+            let mut trial = Trial::new(test.clone());
+            trial.add(Some(&failure(message)));
+            trial.add((!passes).then_some(&late));
+            let reproduction = Some(reproduction(None, 2));
+            trial.provoked = Some(Provoked { reproduction, ..Provoked::default() });
+            assert_eq!(shows_failure_at_base(&trial, natural), wanted, "{message}");
+        }
+    }
+
+    #[test]
+    fn the_base_is_the_latest_code_that_may_lack_the_fix() {
+        let id = |id: &str| (!id.is_empty()).then(|| id.to_owned());
+        for (has_edits, last_failure, fork, parent, wanted) in [
+            (true, "head", "head", "", &["head"][..]),
+            (true, "old", "fork", "parent", &["head", "old"]),
+            (false, "", "fork", "parent", &["fork"]),
+            (false, "head", "head", "parent", &["parent"]),
+            (false, "", "", "", &[]),
+        ] {
+            let [head, last_failure, fork, parent] = ["head", last_failure, fork, parent].map(id);
+            assert_eq!(bases(Commits { head, has_edits, last_failure, fork, parent }), wanted);
         }
     }
 

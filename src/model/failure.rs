@@ -93,15 +93,23 @@ impl Failure {
     pub fn from_rust_output(kind: FailureKind, output: &str, fallback: &str) -> Self {
         static PANIC: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(
-                r"(?m)thread '[^\n]*' (?:\([0-9]+\) )?panicked at ([^\n]+?):([0-9]+):[0-9]+:\r?$",
+                r"(?m)thread '([^\n]*)' (?:\([0-9]+\) )?panicked at ([^\n]+?):([0-9]+):[0-9]+:\r?$",
             )
             .expect("the pattern is valid")
         });
         let plain = text::strip_colour(output);
         // The last panic is the one that failed the test: earlier ones were caught or expected.
         // The exception is a thread that only passes on another's panic, which says nothing.
-        let panics = PANIC.captures_iter(&plain).map(|found| {
-            let location = Location { file: found[1].to_owned(), line: found[2].parse().ok() };
+        let mut panics: Vec<_> = PANIC.captures_iter(&plain).collect();
+        // Threads that outlive the test's own may panic for the lack of it.
+        let is_named = |thread: &str| plain.contains(&format!("test {thread} ... "));
+        let is_path =
+            |thread: &str| thread.chars().all(|c| c.is_alphanumeric() || "_:".contains(c));
+        let own = (panics.iter().rposition(|found| is_named(&found[1])))
+            .or_else(|| panics.iter().rposition(|found| is_path(&found[1])));
+        panics.truncate(own.map_or(usize::MAX, |own| own + 1));
+        let panics = panics.iter().map(|found| {
+            let location = Location { file: found[2].to_owned(), line: found[3].parse().ok() };
             (panic_message(&plain[found.get_match().end()..]), location)
         });
         let panic = panics.reduce(|earlier, later| if relays(&later.0) { earlier } else { later });
@@ -181,6 +189,18 @@ mod tests {
             "thread 'a' panicked at a.rs:1:1:\nexpected\n\nthread 'a' panicked at b.rs:2:1:\nreal\n",
         );
         assert_eq!(failure.message, "real");
+    }
+
+    #[test]
+    fn a_workers_later_panic_does_not_hide_the_tests_own() {
+        for (worker, end) in [("<unnamed>", ""), ("pool-1", ""), ("worker", "test a::b ... FAILED")]
+        {
+            let failure = read(&format!(
+                "thread 'a::b' panicked at a.rs:1:1:\nown\n\n\
+                 thread '{worker}' panicked at b.rs:2:1:\nclosed\n\n{end}"
+            ));
+            assert_eq!(failure.message, "own", "{worker}");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Location, Tally, TestId};
+use super::{Fingerprint, Location, Tally, TestId};
 
 /// A finding about one test. It changes no rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct Reproduction {
     pub message: String,
     /// Whether the failure looks like one seen in ordinary runs; `None` if none was seen.
     pub matches_history: Option<bool>,
+    /// All that the test depended on when it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<Fingerprint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

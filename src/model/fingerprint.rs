@@ -69,6 +69,12 @@ impl Code {
         }
     }
 
+    /// All that `test` depends on.
+    pub fn fingerprint_for(&self, test: &TestId) -> Option<Fingerprint> {
+        let files = self.packages.get(test.package()).copied().or(self.files)?;
+        Some(Fingerprint::of([files].into_iter().chain(self.build).map(Fingerprint::bytes)))
+    }
+
     fn builds_alike(&self, other: &Self) -> bool {
         self.build.zip(other.build).is_none_or(|(ours, theirs)| ours == theirs)
     }

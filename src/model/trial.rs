@@ -17,11 +17,11 @@ pub struct Trial {
     pub counterexample: bool,
     /// Why its runs were made one at a time.
     pub serial: Option<String>,
-    /// Failures that do not count, since our own copies of the test or a starved machine may have
-    /// caused them and they never came back without those.
+    /// Failures that do not count, since our own copies of the test, a starved machine or a shifted
+    /// clock may have caused them, and they never came back without those.
     pub set_aside: u64,
-    /// No copy can explain one of those: it came very late, or never ended.
-    pub starved: bool,
+    /// One of those has no proven explanation.
+    pub may_be_real: bool,
     /// What the levers did; `None` for plain repetition.
     pub provoked: Option<Provoked>,
 }
@@ -31,8 +31,7 @@ pub struct Provoked {
     pub levers: BTreeMap<Lever, Tally>,
     /// The runs without any lever, made in between.
     pub control: Tally,
-    /// The levers that were asked for and cannot work here, and why.
-    pub unavailable: Option<(Vec<Lever>, String)>,
+    pub unavailable: Vec<Unavailable>,
     /// The longest pause that a thread was made to take.
     pub longest_pause: Duration,
     /// The longest that the test itself sleeps at a stretch.
@@ -44,6 +43,15 @@ pub struct Provoked {
     pub how: String,
 }
 
+/// Levers that were asked for and cannot work here.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unavailable {
+    pub levers: Vec<Lever>,
+    /// What they cannot do, unless that is everything: "in one process".
+    pub part: Option<&'static str>,
+    pub why: String,
+}
+
 impl Trial {
     pub fn new(test: TestId) -> Self {
         Self {
@@ -53,7 +61,7 @@ impl Trial {
             counterexample: false,
             serial: None,
             set_aside: 0,
-            starved: false,
+            may_be_real: false,
             provoked: None,
         }
     }
@@ -91,9 +99,12 @@ impl Provoked {
 
     /// The levers that could not work, and why.
     pub fn lacking(&self) -> Option<String> {
-        let (levers, why) = self.unavailable.as_ref()?;
-        let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
-        Some(format!("{} ({why})", names.join(", ")))
+        let each = self.unavailable.iter().map(|Unavailable { levers, part, why }| {
+            let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
+            let part = part.map(|part| format!(" {part}")).unwrap_or_default();
+            format!("{}{part} ({why})", names.join(", "))
+        });
+        each.reduce(|all, next| format!("{all}; {next}"))
     }
 }
 

@@ -18,6 +18,8 @@ pub enum Conclusion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
+    /// A search for the failure in the code from before the fix.
+    Base,
     /// A reproduction that `stress` or `diagnose` saved.
     Saved,
     /// Pauses that outlast the test's own sleeps.
@@ -72,6 +74,10 @@ pub struct Verification {
     /// The runs of the last check, if the test failed in it.
     pub failing: Option<Trial>,
     pub margin: Option<Margin>,
+    /// The failure was shown on other code than this.
+    pub shown: bool,
+    /// The test has failed on this very code, and with these settings.
+    pub unchanged: bool,
     /// The levers that could not work, and why.
     pub lacking: Option<String>,
 }

@@ -41,7 +41,12 @@ impl Budget {
 
     /// A little longer, for the one run without which nothing could be said of a test.
     pub fn overtime(self) -> Self {
-        Self { deadline: self.deadline.and_then(|deadline| deadline.checked_add(OVERTIME)), ..self }
+        self.later(OVERTIME)
+    }
+
+    /// The same, with `time` that does not count.
+    pub fn later(self, time: Duration) -> Self {
+        Self { deadline: self.deadline.and_then(|deadline| deadline.checked_add(time)), ..self }
     }
 
     /// One of this many equal parts of the time that is left.

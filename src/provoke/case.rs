@@ -44,13 +44,20 @@ pub(super) struct Crossing {
     pub last_read: Option<u64>,
     /// How long before the boundary the clock starts.
     pub lead: Duration,
+    /// As a control, the clock is shifted as far, but to a moment that is clear of every boundary.
+    pub clear: bool,
 }
 
-/// Each is also all those before it, but for the first and the last.
+impl Crossing {
+    /// With no boundary, and no wait for one.
+    pub fn shift_alone(self) -> Self {
+        Self { last_read: None, lead: Duration::ZERO, clear: true, ..self }
+    }
+}
+
+/// Each is also all those before it, but for the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Boundary {
-    /// The middle of a second: a control that takes the same time and crosses nothing.
-    Sham,
     Second,
     Minute,
     Hour,

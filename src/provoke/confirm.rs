@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Boundary, Case, Company, Crossing, Point, Stall};
+use super::case::{Case, Company, Crossing, Point, Stall};
 use super::execute::{ALLOWANCE, Run};
 use super::leads::Lead;
 use super::levers::points::spread;
@@ -44,10 +44,10 @@ impl Search<'_> {
             }
             // Waiting for the boundary is a pause too, and that may be all that broke the test.
             (_, Some(crossing)) if !crossing.lead.is_zero() => {
-                let sham = Some(Crossing { boundary: Boundary::Sham, ..crossing });
+                let clear = Some(Crossing { clear: true, ..crossing });
                 Lead {
                     case: hit.case.clone(),
-                    contrast: Case { clock: sham, ..hit.case.clone() },
+                    contrast: Case { clock: clear, ..hit.case.clone() },
                     visits: 0,
                 }
             }

@@ -114,7 +114,6 @@ impl fmt::Display for Stall {
 impl fmt::Display for Crossing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let boundary = match self.boundary {
-            Boundary::Sham => "the middle of a second",
             Boundary::Second => "a whole second",
             Boundary::Minute => "a whole minute",
             Boundary::Hour => "a whole hour",
@@ -124,6 +123,7 @@ impl fmt::Display for Crossing {
             Boundary::LocalMidnight => "local midnight",
         };
         match self.last_read {
+            _ if self.clear => write!(f, "the clock is well past {boundary}"),
             Some(read) => write!(
                 f,
                 "the clock passes {boundary} after the test's {} look at it",

@@ -14,7 +14,6 @@ use crate::judge::stats;
 use crate::model::finding::{Cause, Diagnosis, Lever};
 use crate::model::trial::Trial;
 use crate::model::{Location, Tally, TestId, text};
-use crate::runner::nextest::filterset;
 
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
 pub fn diagnose(lab: &Lab, test: &TestId, budget: Budget) -> Result<(Diagnosis, Trial)> {
@@ -157,6 +156,11 @@ fn by_clock(crossing: Crossing, needed: bool) -> Diagnosis {
     )
 }
 
+const SORT: &str =
+    "Where the order of a map shows, sort first, compare as sets, or use a `BTreeMap`.";
+const SEED: &str = "If the input that it drew is a valid one, the fault is in the code: keep that input as a test. \
+    Otherwise give the generator a fixed seed, or assert only what holds for every draw.";
+
 fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let mut passing = lead.contrast.random;
     for seed in (1..=20).filter(|_| lead.contrast.random.is_none()) {
@@ -170,12 +174,13 @@ fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
         |verb, seed: Option<u64>| seed.map(|seed| format!("{verb} with `--seed random:{seed}`"));
     let outcomes: Vec<_> =
         with("fails", lead.case.random).into_iter().chain(with("passes", passing)).collect();
-    let summary = format!(
-        "It depends on random numbers, such as the order of a `HashMap`: it {}.",
-        outcomes.join(" and ")
-    );
-    let cure = "Sort before comparing or use a `BTreeMap`, and seed any generator in the test. If the failing \
-        input is a valid one, the fault is in the code.";
+    let trace = search.subject.trace.clone().unwrap_or_default();
+    let (source, cure) = match (trace.seeds_maps, trace.seeds_generators) {
+        (true, false) => ("the order of a `HashMap` or `HashSet`", SORT.to_owned()),
+        (false, true) => ("the random numbers that it draws", SEED.to_owned()),
+        _ => ("random numbers, or the order of a `HashMap`", format!("{SEED} {SORT}")),
+    };
+    let summary = format!("It depends on {source}: it {}.", outcomes.join(" and "));
     Ok(finding(Cause::Randomness, summary, cure))
 }
 
@@ -220,6 +225,15 @@ fn by_company(
     Ok(Diagnosis { culprits: culprits.to_vec(), ..diagnosis })
 }
 
+/// A nextest filterset for a person to read.
+fn named(name: &str) -> String {
+    let spell = |c: char| match c.is_alphanumeric() || "_:-".contains(c) {
+        true => c.to_string(),
+        false => c.escape_unicode().to_string(),
+    };
+    format!("test(={})", name.chars().map(spell).collect::<String>())
+}
+
 fn by_neighbour(
     test: &TestId,
     culprits: &[TestId],
@@ -235,8 +249,8 @@ fn by_neighbour(
     let used: Vec<_> = shared.iter().rev().take(3).map(short).collect();
     let used =
         if used.is_empty() { String::new() } else { format!(": both use {}", used.join(" and ")) };
-    let names = [test].into_iter().chain(culprits).map(|test| &*test.name);
-    let filter = toml::Value::from(filterset::names(names, " | "));
+    let each: Vec<_> = [test].into_iter().chain(culprits).map(|it| named(&it.name)).collect();
+    let filter = toml::Value::from(each.join(" | "));
     let cure = format!(
         "Give each test its own: bind port 0, and work in a fresh temporary folder. Or part them in .config/nextest.toml:\n\
         [test-groups]\n\

@@ -15,7 +15,7 @@ use super::sheet::{self, Plan, Rule};
 use super::{Lab, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
-use crate::process::{self, Ending, Finished, Job, joined};
+use crate::process::{self, Ending, Finished, Job, console, joined};
 use crate::runner::direct::cores;
 
 /// By how much a rule that applies many times may delay a test in all.
@@ -51,8 +51,6 @@ pub struct Conditions<'a> {
     pub traced: bool,
     /// Whether to keep the stacks of the first pause.
     pub locate: bool,
-    /// Whether a panic prints its backtrace if the user's environment asks for that.
-    pub backtraces: bool,
     /// After how long it has hung, and after how long if all its threads stand still.
     pub limit: Duration,
     pub patience: Duration,
@@ -150,13 +148,6 @@ impl<'a> Process<'a> {
             }
             _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
         };
-        if !conditions.backtraces
-            && let Some(wanted) = std::env::var_os("RUST_BACKTRACE")
-        {
-            // Printing a panic's backtrace takes longer than a hundred runs of a small test.
-            let captured = std::env::var_os("RUST_LIB_BACKTRACE").unwrap_or(wanted);
-            command.env_remove("RUST_BACKTRACE").env("RUST_LIB_BACKTRACE", captured);
-        }
         let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
         let probe = match conditions.traced.then(|| lab.library().ok()).flatten() {
             Some(library) => {
@@ -197,6 +188,9 @@ impl<'a> Process<'a> {
             Job::new(command.expect("a process runs once")).merged().outlasts_first_interrupt();
         let job = job.ends_daemons(self.lab.has_run_before(self.test));
         let job = job.timeout(Some(self.conditions.limit)).cancel(&stop).watch(|_, bytes| {
+            if self.lab.shows_output {
+                console::print(String::from_utf8_lossy(bytes));
+            }
             output.extend_from_slice(bytes);
             if output.len() > KEPT_OUTPUT_BYTES {
                 output.drain(KEPT_OUTPUT_BYTES / 4..KEPT_OUTPUT_BYTES / 2);
@@ -281,7 +275,14 @@ impl<'a> Process<'a> {
             _ if process::signal_of(finished.status).is_some() => (FailureKind::Crash, ended),
             _ => (FailureKind::Assertion, ended),
         };
-        Failure::from_rust_output(kind, &finished.stdout_text(), &fallback)
+        let output = finished.stdout_text();
+        // A test often hangs because it has panicked, and waits for threads that nobody stops.
+        match Failure::from_rust_output(FailureKind::Assertion, &output, "") {
+            panic if kind == FailureKind::Timeout && panic.location.is_some() => {
+                Failure { kind, message: format!("{}\nthen {fallback}", panic.message), ..panic }
+            }
+            _ => Failure::from_rust_output(kind, &output, &fallback),
+        }
     }
 
     fn read_shared(&self, finished: &Finished, spoilt: bool, run: &mut Run) {

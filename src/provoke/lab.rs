@@ -19,6 +19,8 @@ pub struct Lab {
     pub direct: Direct,
     /// After how long a run counts as hung, if the user says.
     pub timeout: Option<Duration>,
+    /// Whether the tests' output is shown as it comes.
+    pub shows_output: bool,
     /// When the build began.
     pub started: Instant,
     library: Library,
@@ -44,8 +46,36 @@ impl Lab {
         let (workspace, setup) = Setup::new(selection, Extra::default(), manifest)?;
         let library = Library::start(workspace.target_dir());
         let built = setup.build(&workspace)?;
-        let mut lab = Self::new(&workspace, selection, built, with, library)?;
+        let mut lab = Self::new(&workspace, selection, manifest, built, with, library)?;
         lab.started = started;
+        Ok((workspace, lab))
+    }
+
+    /// For tests that are built already.
+    pub fn of(
+        workspace: &Workspace,
+        selection: &Selection,
+        manifest: Option<&Utf8Path>,
+        built: Built,
+    ) -> Result<Self> {
+        let library = Library::start(workspace.target_dir());
+        Self::new(workspace, selection, manifest, built, None, library)
+    }
+
+    fn new(
+        workspace: &Workspace,
+        selection: &Selection,
+        manifest: Option<&Utf8Path>,
+        built: Built,
+        with: Option<&str>,
+        library: Library,
+    ) -> Result<Self> {
+        let direct = Direct::new(workspace, selection, built)?;
+        let mut company = direct.ordinary.clone();
+        if let Some(filter) = with {
+            let allowed: HashSet<_> = direct.matching(filter)?.into_iter().collect();
+            company.retain(|test| allowed.contains(test));
+        }
         // A replay starts at the root, where cargo may choose other packages than it did here.
         let from = manifest
             .and_then(Utf8Path::parent)
@@ -54,31 +84,15 @@ impl Lab {
         let at_root = nearest.is_some_and(|dir| {
             crate::workspace::files::canonical(dir).is_ok_and(|dir| dir == workspace.root)
         });
-        lab.needs_package = !at_root && selection.package.is_empty() && !selection.workspace;
-        Ok((workspace, lab))
-    }
-
-    fn new(
-        workspace: &Workspace,
-        selection: &Selection,
-        built: Built,
-        with: Option<&str>,
-        library: Library,
-    ) -> Result<Self> {
-        let direct = Direct::new(workspace, selection, built)?;
-        let mut company = direct.ordinary_tests(selection)?;
-        if let Some(filter) = with {
-            let allowed: HashSet<_> = direct.matching(filter)?.into_iter().collect();
-            company.retain(|test| allowed.contains(test));
-        }
         Ok(Self {
             direct,
             timeout: None,
+            shows_output: false,
             started: Instant::now(),
             library,
             company,
             flags: selection.for_replay(),
-            needs_package: false,
+            needs_package: !at_root && selection.package.is_empty() && !selection.workspace,
             with: with.map(str::to_owned),
             footprints: Mutex::default(),
             ever_run: Mutex::default(),
@@ -111,10 +125,16 @@ impl Lab {
 
     /// The tests that may run in the process of `test`.
     pub(super) fn siblings(&self, test: &TestId) -> Vec<TestId> {
-        self.company(test)
-            .filter(|other| self.direct.may_share_process(test, other))
-            .cloned()
-            .collect()
+        let may_share = |other: &&TestId| {
+            self.direct.shares_processes && self.direct.may_share_process(test, other)
+        };
+        self.company(test).filter(may_share).cloned().collect()
+    }
+
+    /// Whether it would have siblings under `cargo test`, which the project does not use.
+    pub(super) fn is_kept_from_siblings(&self, test: &TestId) -> bool {
+        !self.direct.shares_processes
+            && self.company(test).any(|other| self.direct.may_share_process(test, other))
     }
 
     /// How many of these tests of one binary the user's settings would run at one time.

@@ -6,16 +6,13 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use super::case::Case;
-use super::execute::{ALLOWANCE, Run};
+use super::execute::Run;
 use super::probe::Resource;
 use super::subject::{Subject, hints_at_clash};
-use crate::judge::stress::Comparison;
+use crate::judge::stress::{Circumstances, Comparison, Doubt, PASSES_TO_CLEAR};
 use crate::model::finding::Lever;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Failure, FailureKind, Outcome, Tally};
-
-/// A run that took this much longer than it should have was starved, by us or by others.
-const STARVED: Duration = Duration::from_millis(800);
 
 /// A case that may fail more than its contrast does.
 #[derive(Clone, Debug)]
@@ -46,8 +43,23 @@ struct Followed {
 struct Entry {
     lever: Option<Lever>,
     outcome: Outcome,
-    /// A failure that we may have caused in a way that no real run would.
-    doubtful: bool,
+    failed: Option<Box<Failed>>,
+}
+
+struct Failed {
+    case: Case,
+    failure: Failure,
+    doubt: Option<Doubt>,
+    /// How often the case has passed since, with no other run beside it.
+    lone_passes: u64,
+}
+
+impl Failed {
+    /// A doubt that could not be put to the test leaves the failure standing.
+    fn is_set_aside(&self) -> bool {
+        self.doubt == Some(Doubt::ShiftedClock)
+            || (self.doubt.is_some() && self.lone_passes >= PASSES_TO_CLEAR)
+    }
 }
 
 #[derive(Default)]
@@ -56,10 +68,8 @@ pub struct Evidence {
     total: Tally,
     followed: HashMap<Case, Followed>,
     pub leads: Vec<Lead>,
-    /// The first failure that is not in doubt, and its case.
-    firm: Option<(Case, Failure)>,
-    pub doubts: u32,
-    starved: bool,
+    /// The places in `log` of the runs that failed.
+    failures: Vec<usize>,
     counterexample: bool,
     longest_pause: Duration,
     first_failure: Option<Duration>,
@@ -78,7 +88,40 @@ impl Evidence {
     }
 
     pub fn has_firm_failure(&self) -> bool {
-        self.firm.is_some()
+        self.failed().any(|failed| failed.doubt.is_none())
+    }
+
+    fn failed(&self) -> impl Iterator<Item = &Failed> + Clone {
+        self.failures.iter().filter_map(|at| self.log[*at].failed.as_deref())
+    }
+
+    fn failed_mut(&mut self, mut change: impl FnMut(&mut Failed)) {
+        for at in &self.failures {
+            self.log[*at].failed.as_deref_mut().map(&mut change);
+        }
+    }
+
+    /// The first failure that is not in doubt, or else the first whose doubt is still open.
+    fn standing(&self) -> Option<&Failed> {
+        let standing = self.failed().filter(|failed| !failed.is_set_aside());
+        standing.min_by_key(|failed| failed.doubt.is_some())
+    }
+
+    /// A case whose failure is in doubt, and has to be run again alone.
+    pub fn open_doubt(&self) -> Option<Case> {
+        self.standing().filter(|failed| failed.doubt.is_some()).map(|failed| failed.case.clone())
+    }
+
+    pub fn doubts(&self, doubt: Doubt) -> usize {
+        self.failed().filter(|failed| failed.doubt == Some(doubt)).count()
+    }
+
+    /// Puts every failure under a shifted clock down to the shift.
+    pub fn distrust_clock(&mut self) {
+        self.failed_mut(|failed| {
+            failed.doubt = failed.case.clock.map(|_| Doubt::ShiftedClock).or(failed.doubt);
+        });
+        self.leads.retain(|lead| lead.provocation().clock.is_none());
     }
 
     pub fn tally(&self, case: &Case) -> Tally {
@@ -100,26 +143,31 @@ impl Evidence {
         }
         let lever = run.case.lever();
 
-        let doubtful = run.failure.as_ref().is_some_and(|failure| {
-            let due = subject.duration.saturating_mul(2) + ALLOWANCE.max(run.case.pause());
-            let starved = failure.kind == FailureKind::Timeout || run.duration > due + STARVED;
-            let clashed = overlapped && (subject.could_clash() || hints_at_clash(failure));
-            let starved = starved && !clashed && (overlapped || lever.is_some());
-            self.starved |= starved;
-            clashed || starved
+        let failed = run.failure.clone().map(|failure| {
+            let circumstances = Circumstances {
+                overlapped,
+                may_clash: subject.could_clash() || hints_at_clash(&failure),
+                crowded: run.case.load || run.case.cores.is_some(),
+                overdue: subject.is_overdue(&run.case, run.duration),
+                hung: failure.kind == FailureKind::Timeout,
+                again: self.failed().any(|failed| failed.case == run.case),
+            };
+            let doubt = circumstances.doubt();
+            Box::new(Failed { case: run.case.clone(), failure, doubt, lone_passes: 0 })
         });
-        self.log.push(Entry { lever, outcome: run.outcome, doubtful });
+        if failed.is_some() {
+            self.failures.push(self.log.len());
+        } else if !overlapped {
+            self.failed_mut(|failed| failed.lone_passes += u64::from(failed.case == run.case));
+        }
+        self.log.push(Entry { lever, outcome: run.outcome, failed });
         self.total.add(run.outcome);
-        self.doubts += u32::from(doubtful);
         if run.trace.as_ref().is_some_and(|trace| trace.paused) && run.case.company.is_none() {
             self.longest_pause = self.longest_pause.max(run.case.pause());
         }
         if let Some(failure) = &run.failure {
             self.counterexample |= failure.counterexample;
             self.first_failure.get_or_insert_with(|| subject.lab.started.elapsed());
-            if !doubtful {
-                self.firm.get_or_insert_with(|| (run.case.clone(), failure.clone()));
-            }
         }
         if lever.is_none() {
             self.follow(&run.case, None);
@@ -206,7 +254,7 @@ impl Evidence {
 
     /// For want of a credited lead: the case that is likeliest to fail again.
     pub fn fallback(&self) -> Option<Case> {
-        let (first, _) = self.firm.as_ref()?;
+        let first = &self.standing()?.case;
         let again =
             self.leads.iter().map(|lead| &lead.case).filter(|case| self.tally(case).failures > 0);
         let likeliest = again.max_by(|a, b| self.tally(a).rate().total_cmp(&self.tally(b).rate()));
@@ -217,10 +265,11 @@ impl Evidence {
         })
     }
 
-    /// Failures in doubt count only beside one that is not.
+    /// Failures that were set aside count only beside one that was not.
     pub fn trial(&self, subject: &Subject) -> Trial {
-        let proven = self.firm.is_some() || self.best().is_some();
-        let counted = self.log.iter().filter(|entry| proven || !entry.doubtful);
+        let proven = self.standing().is_some() || self.best().is_some();
+        let counts = |failed: &Failed| proven && failed.doubt != Some(Doubt::ShiftedClock);
+        let counted = self.log.iter().filter(|entry| entry.failed.as_deref().is_none_or(counts));
         let mut levers = BTreeMap::<_, Tally>::new();
         for entry in counted.clone() {
             levers.entry(entry.lever).or_default().add(entry.outcome);
@@ -241,11 +290,13 @@ impl Evidence {
         Trial {
             test: subject.test.clone(),
             outcomes: counted.map(|entry| entry.outcome).collect(),
-            failure: self.firm.as_ref().map(|(_, failure)| failure.clone()),
+            failure: self.standing().map(|failed| failed.failure.clone()),
             counterexample: self.counterexample,
             serial: subject.why_serial(),
-            set_aside: if proven { 0 } else { self.doubts.into() },
-            starved: self.starved && !proven,
+            set_aside: self.failed().filter(|failed| !counts(failed)).count() as u64,
+            may_be_real: !proven
+                && (self.doubts(Doubt::Starved) > 0
+                    || (self.doubts(Doubt::Clash) > 0 && subject.serial.is_none())),
             provoked: Some(provoked),
         }
     }

@@ -29,6 +29,9 @@ pub struct Trace {
     pub slept: Duration,
     pub starts_processes: bool,
     pub draws_random: bool,
+    /// What it draws random numbers for: the order of a `HashMap`, and anything else.
+    pub seeds_maps: bool,
+    pub seeds_generators: bool,
     pub counts_cores: bool,
     pub pins_threads: bool,
     /// For each read of the wall clock, the time since the test first saw the time.
@@ -221,6 +224,8 @@ impl Probe {
             slept: Duration::from_nanos(status.slept),
             starts_processes: status.other_processes > 0,
             draws_random: status.random_reads > 0,
+            seeds_maps: status.map_keys > 0,
+            seeds_generators: status.random_reads > status.map_keys,
             counts_cores: status.core_queries > 0,
             pins_threads: status.pins_threads > 0,
             wall_reads: wall_reads.map(Duration::from_nanos).collect(),

@@ -101,6 +101,7 @@ pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until
         control: provoked.control,
         message: failure.message.clone(),
         matches_history: None,
+        code: None,
     });
     Ok(trial)
 }

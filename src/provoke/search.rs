@@ -16,9 +16,9 @@ use super::levers::{self, Arm, PRELOADED};
 use super::meter::Meter;
 use super::subject::{Purpose, Subject};
 use super::{Budget, Lab};
-use crate::judge::stress::runs_to_replay;
+use crate::judge::stress::{Doubt, runs_to_replay};
 use crate::model::finding::{Lever, Reproduction};
-use crate::model::trial::Trial;
+use crate::model::trial::{Trial, Unavailable};
 use crate::model::{Outcome, TestId};
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
@@ -196,12 +196,42 @@ impl<'a> Search<'a> {
         }
         self.spent += started.elapsed();
         self.take_stock();
+        self.settle_doubts()
+    }
+
+    /// Runs alone each case whose failure we may have caused, even if the time is up.
+    fn settle_doubts(&mut self) -> Result<()> {
+        while let Some(case) = self.evidence.open_doubt() {
+            let runs = self.run_all(vec![case], self.budget.overtime(), |_| false)?;
+            if runs.iter().all(|run| run.outcome == Outcome::Skip) {
+                break;
+            }
+        }
         Ok(())
+    }
+
+    /// Whether `hit` failed by the shift of its clock alone. A test that uses files or other
+    /// programs can learn the true time in ways that we do not see, and then the two disagree.
+    fn fails_by_shift(&mut self, hit: &Run) -> Result<bool> {
+        let reaches_out = hit.trace.as_ref().is_some_and(|trace| {
+            trace.starts_processes || trace.incomplete || !trace.touches.is_empty()
+        });
+        let Some(crossing) = hit.case.clock.filter(|_| hit.failed() && reaches_out) else {
+            return Ok(false);
+        };
+        let shifted = Case { clock: Some(crossing.shift_alone()), ..Case::default() };
+        let budget = self.budget.overtime();
+        for _ in 0..2 {
+            if !self.run_all(vec![shifted.clone()], budget, |_| false)?.iter().any(Run::failed) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn take_stock(&mut self) {
         let (evidence, plain) = (&self.evidence, self.evidence.plain());
-        if evidence.doubts >= 3 && !evidence.has_firm_failure() && self.subject.could_clash() {
+        if evidence.doubts(Doubt::Clash) >= 3 && !evidence.has_firm_failure() {
             self.subject
                 .serial
                 .get_or_insert("it failed only while copies of it overlapped".into());
@@ -298,6 +328,11 @@ impl<'a> Search<'a> {
             return self.contrast_seeds(provoked);
         }
         let Some(hit) = runs.iter().find(|run| is_hit(run)) else { return Ok(()) };
+        if self.fails_by_shift(hit)? {
+            self.evidence.distrust_clock();
+            self.arms.remove(arm);
+            return Ok(());
+        }
         cases.retain(|case| {
             !runs.iter().any(|run| run.case == *case && run.outcome != Outcome::Skip)
         });
@@ -310,6 +345,29 @@ impl<'a> Search<'a> {
         self.open(hit)
     }
 
+    /// What the search was asked to try, and could not.
+    fn unavailable(&self) -> Vec<Unavailable> {
+        let Subject { lab, test, .. } = &self.subject;
+        let shifted = (self.evidence.doubts(Doubt::ShiftedClock) > 0).then_some(
+            "it fails however the clock is shifted, so it may see file times or clocks that we cannot shift",
+        );
+        let apart = lab.is_kept_from_siblings(test).then_some(
+            "nextest gives each test its own process; to share one as `cargo test` does, pass `--runner libtest`",
+        );
+        let gaps = [
+            (&PRELOADED[..], None, self.subject.lacks_library()),
+            (&[Lever::Clock], None, shifted),
+            (&[Lever::Company], Some("in one process"), apart),
+        ];
+        let asked = gaps.into_iter().filter_map(|(levers, part, why)| {
+            let levers: Vec<_> =
+                levers.iter().copied().filter(|lever| self.options.allows(*lever)).collect();
+            let why = why.filter(|_| !levers.is_empty())?.to_owned();
+            Some(Unavailable { levers, part, why })
+        });
+        asked.collect()
+    }
+
     /// What has been found so far.
     pub fn trial(&self) -> Trial {
         let mut trial = self.evidence.trial(&self.subject);
@@ -318,13 +376,7 @@ impl<'a> Search<'a> {
         trial.failure =
             case.as_ref().and_then(|case| self.evidence.failure(case)).cloned().or(trial.failure);
         let provoked = trial.provoked.get_or_insert_default();
-        let missing: Vec<_> =
-            PRELOADED.into_iter().filter(|lever| self.options.allows(*lever)).collect();
-        provoked.unavailable = self
-            .subject
-            .lacks_library()
-            .filter(|_| !missing.is_empty())
-            .map(|why| (missing, why.to_owned()));
+        provoked.unavailable = self.unavailable();
         if let Some((case, failure)) = case.zip(trial.failure.as_ref()) {
             provoked.how = match lead.filter(|lead| lead.case.lever().is_none()) {
                 Some(lead) => format!("alone, and passes {}", lead.contrast.describe()),
@@ -343,6 +395,7 @@ impl<'a> Search<'a> {
                 control: provoked.control,
                 message: failure.message.clone(),
                 matches_history: None,
+                code: None,
             });
         }
         trial

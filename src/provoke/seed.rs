@@ -11,9 +11,9 @@ use crate::model::{Problem, TestId};
 
 const WILDCARDS: [(u64, &str); 4] =
     [(0, "main"), (EACH_WORKER, "each"), (ANY_WORKER, "any"), (OTHER_TESTS, "others")];
-const BOUNDARIES: [Boundary; 8] = {
-    use Boundary::{Hour, LocalMidnight, Midnight, Minute, Month, Second, Sham, Year};
-    [Sham, Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
+const BOUNDARIES: [Boundary; 7] = {
+    use Boundary::{Hour, LocalMidnight, Midnight, Minute, Month, Second, Year};
+    [Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
 };
 pub(super) const CALLS: [Call; sheet::CALLS] = {
     use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
@@ -53,9 +53,12 @@ impl fmt::Display for Case {
                 format!("beside:{}:{}", tag(other), stall_fields(stall))
             }
         });
-        let clock = self.clock.map(|Crossing { boundary, last_read, lead }| match last_read {
-            Some(read) => format!("clock:{}:{read}:{}", word(boundary), lead.as_millis()),
-            None => format!("clock:{}", word(boundary)),
+        let clock = self.clock.map(|Crossing { boundary, last_read, lead, clear }| {
+            let moment = format!("clock:{}{}", if clear { "after-" } else { "" }, word(boundary));
+            match last_read {
+                Some(read) => format!("{moment}:{read}:{}", lead.as_millis()),
+                None => moment,
+            }
         });
         let parts = company
             .into_iter()
@@ -91,15 +94,15 @@ fn stall(fields: &[&str]) -> Option<Stall> {
 }
 
 fn crossing(fields: &[&str]) -> Option<Crossing> {
-    let (boundary, rest) = fields.split_first()?;
-    let boundary = BOUNDARIES.into_iter().find(|known| word(known) == *boundary)?;
-    match rest {
-        [] => Some(Crossing { boundary, last_read: None, lead: Duration::ZERO }),
-        [read, lead] => {
-            Some(Crossing { boundary, last_read: Some(read.parse().ok()?), lead: millis(lead)? })
-        }
-        _ => None,
-    }
+    let (moment, rest) = fields.split_first()?;
+    let after = if *moment == "sham" { Some("second") } else { moment.strip_prefix("after-") };
+    let boundary = BOUNDARIES.into_iter().find(|known| word(known) == after.unwrap_or(moment))?;
+    let (last_read, lead) = match rest {
+        [] => (None, Duration::ZERO),
+        [read, lead] => (Some(read.parse().ok()?), millis(lead)?),
+        _ => return None,
+    };
+    Some(Crossing { boundary, last_read, lead, clear: after.is_some() })
 }
 
 impl Case {
@@ -172,6 +175,7 @@ mod tests {
             "random:7+cores:8+load".into(),
             "clock:localmidnight:3:25".into(),
             "clock:year".into(),
+            "clock:after-month:0:0".into(),
             "stall:1.2.10:after-wake:0:40+stall:each:before-alloc:all:5".into(),
             format!("with:9:{tag}+stall:others:before-sleep:0:20"),
             format!("beside:{tag}:1:after-net:0:300"),

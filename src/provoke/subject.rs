@@ -20,6 +20,8 @@ use crate::runner::direct::cores;
 const FIRST_LIMIT: Duration = Duration::from_secs(120);
 /// How long a run of unknown length gets to finish with its files once it is called off.
 const FIRST_GRACE: Duration = Duration::from_secs(12);
+/// A run that takes this much longer than it should is starved, or hangs.
+const OVERDUE: Duration = Duration::from_millis(800);
 const MOST_LANES: usize = 64;
 
 /// What systems say to the second comer.
@@ -57,7 +59,6 @@ pub struct Subject<'a> {
     unseen: Option<&'static str>,
     /// Whether runs keep the stacks of their first pause.
     pub locate: bool,
-    purpose: Purpose,
 }
 
 impl<'a> Subject<'a> {
@@ -90,7 +91,6 @@ impl<'a> Subject<'a> {
             serial: None,
             unseen: None,
             locate: false,
-            purpose,
         };
         let called_off = || last_chance.is_late();
         let watch = |traced| {
@@ -171,7 +171,7 @@ impl<'a> Subject<'a> {
     pub fn lanes(&self, case: &Case) -> usize {
         // With one seed or one time of day, copies would pick the same "unique" names.
         let same_names = self.could_clash() && (case.random.is_some() || case.clock.is_some());
-        let apart = self.serial.is_some() || self.unseen.is_some();
+        let apart = self.serial.is_some() || self.unseen.is_some() || self.lab.shows_output;
         let alone = apart || case.company.is_some() || case.load || same_names;
         let Some(trace) = self.trace.as_ref().filter(|_| !alone) else { return 1 };
         let cpu = trace.cpu.max(Duration::from_millis(1));
@@ -181,6 +181,13 @@ impl<'a> Subject<'a> {
         let direct = &self.lab.direct;
         let allowed = direct.most_copies(&self.test).min(direct.most_threads(&self.test));
         lanes.min(MOST_LANES.max(cores())).min(allowed).max(1)
+    }
+
+    /// Whether a run of `case` should long have ended after `time`. Nobody knows how long other
+    /// tests take.
+    pub fn is_overdue(&self, case: &Case, time: Duration) -> bool {
+        let due = self.duration.saturating_mul(2) + ALLOWANCE.max(case.pause());
+        case.company.is_none() && time > due + OVERDUE
     }
 
     fn limit(&self, otherwise: Duration) -> Duration {
@@ -213,7 +220,6 @@ impl<'a> Subject<'a> {
             slot,
             traced,
             locate: self.locate,
-            backtraces: self.purpose == Purpose::Counting,
             limit,
             patience: patience + self.duration.saturating_mul(2),
             called_off,
@@ -235,12 +241,14 @@ impl<'a> Subject<'a> {
     ) -> Result<()> {
         let lanes = lanes.min(cases.size_hint().1.unwrap_or(lanes));
         let (cases, each, enough) = (Mutex::new(cases), Mutex::new(each), AtomicBool::new(false));
-        let called_off = || enough.load(Relaxed) || budget.is_late();
         let lane = |slot| {
             while !enough.load(Relaxed) && !budget.is_over() {
                 let Some(case) = cases.lock().unwrap_or_else(PoisonError::into_inner).next() else {
                     break;
                 };
+                // A run that seems to hang when the time is up goes on until we know.
+                let outlasts = budget.time_left().is_some_and(|time| self.is_overdue(&case, time));
+                let called_off = || enough.load(Relaxed) || (budget.is_late() && !outlasts);
                 let run =
                     execute(self.lab, &self.test, &case, self.conditions(&case, slot, &called_off));
                 let run = run.inspect_err(|_| enough.store(true, Relaxed))?;

@@ -25,6 +25,8 @@ pub struct Trials {
     pub total: Option<Duration>,
     /// How many runs of a command failed in a way that no test accounts for, and the first.
     pub broken: Option<(u64, Failure)>,
+    /// The runs were those of a replay command, whose user wants all that the test printed.
+    pub is_replay: bool,
     /// What builds the tests.
     pub flags: Vec<String>,
 }
@@ -38,7 +40,15 @@ impl Trials {
                 .unwrap_or(3)
         };
         trials.sort_by_cached_key(|trial| (rank(trial), trial.test.clone()));
-        Self { trials, elapsed, interrupted, total: None, broken: None, flags: Vec::new() }
+        Self {
+            trials,
+            elapsed,
+            interrupted,
+            total: None,
+            broken: None,
+            is_replay: false,
+            flags: Vec::new(),
+        }
     }
 
     fn ok(&self) -> bool {
@@ -81,7 +91,7 @@ impl Show for Trials {
             |trial: &Trial| repeat::verdict(trial) == Verdict::Passed && trial.set_aside == 0;
         let many = self.trials.iter().filter(|trial| is_quiet(trial)).count() > LISTED_PASSES;
         let shown = self.trials.iter().filter(|trial| !(many && is_quiet(trial)));
-        let mut blocks: Vec<_> = shown.map(|trial| block(trial, &self.flags).join("\n")).collect();
+        let mut blocks: Vec<_> = shown.map(|trial| self.block(trial).join("\n")).collect();
         if let Some((runs, first)) = &self.broken {
             let told = format!("{}: {}", text::count(*runs, "run"), inert(&first.message));
             let heading = style::heading(BAD, "BROKEN", told);
@@ -113,6 +123,9 @@ impl Show for Trials {
 fn entry(trial: &Trial) -> Value {
     let (tally, provoked, found) = (trial.tally(), trial.provoked.as_ref(), trial.reproduction());
     let failure = trial.failure.as_ref();
+    let gaps = provoked.iter().flat_map(|provoked| &provoked.unavailable);
+    let unavailable: Vec<_> =
+        gaps.filter(|gap| gap.part.is_none()).flat_map(|gap| &gap.levers).collect();
     json!({
         "suite": trial.test.suite,
         "name": trial.test.name,
@@ -126,7 +139,8 @@ fn entry(trial: &Trial) -> Value {
         "replayed": found.map(|found| found.replayed),
         "control": provoked.map(|provoked| provoked.control),
         "levers": provoked.map(|provoked| &provoked.levers),
-        "unavailable_levers": provoked.and_then(|provoked| provoked.unavailable.as_ref()).map(|(levers, _)| levers),
+        "unavailable_levers": (!unavailable.is_empty()).then_some(unavailable),
+        "not_tried": provoked.and_then(Provoked::lacking),
         "first_failure_ms": provoked.and_then(|provoked| provoked.first_failure).map(|time| time.as_millis() as u64),
         "matches_history": found.map(|found| found.matches_history),
         "message": failure.map(|failure| &failure.message),
@@ -137,63 +151,68 @@ fn entry(trial: &Trial) -> Value {
     })
 }
 
-fn block(trial: &Trial, flags: &[String]) -> Vec<String> {
-    let (colour, word) = match repeat::verdict(trial) {
-        Verdict::Flaky => (UNSURE, "FLAKY"),
-        Verdict::Passed => (GOOD, "PASSED"),
-        Verdict::Unrun => (FAINT, "NOT RUN"),
-        _ => (BAD, "FAILED"),
-    };
-    let mut lines = vec![style::heading(colour, word, style::test(&trial.test))];
-    let tally = trial.tally();
-    if tally.runs() == 0 {
-        lines.push(field(
-            "",
-            "the time was up, or the command was stopped, before a run of it ended",
-        ));
-        return lines;
-    }
-    lines.push(field("", squares(&trial.outcomes)));
-    match &trial.provoked {
-        Some(provoked) => lines.extend(provocation(trial, provoked)),
-        None => {
-            // Rounded down, so that a test with any failure never shows 100%.
-            let share = (tally.passes * 1_000 / tally.runs()) as f64 / 10.0;
+impl Trials {
+    fn block(&self, trial: &Trial) -> Vec<String> {
+        let (colour, word) = match repeat::verdict(trial) {
+            Verdict::Flaky => (UNSURE, "FLAKY"),
+            Verdict::Passed => (GOOD, "PASSED"),
+            Verdict::Unrun => (FAINT, "NOT RUN"),
+            _ => (BAD, "FAILED"),
+        };
+        let mut lines = vec![style::heading(colour, word, style::test(&trial.test))];
+        let tally = trial.tally();
+        if tally.runs() == 0 {
             lines.push(field(
-                "passed",
-                format_args!(
-                    "{} of {} ({share}%)",
-                    indicatif::HumanCount(tally.passes),
-                    text::count(tally.runs(), "run")
-                ),
+                "",
+                "the time was up, or the command was stopped, before a run of it ended",
             ));
+            return lines;
         }
-    }
-    lines.extend(trial.serial.iter().map(|why| field("one by one", inert(why))));
-    if trial.set_aside > 0 {
-        let failures = text::count(trial.set_aside, "failure");
-        lines.push(field(
+        lines.push(field("", squares(&trial.outcomes)));
+        match &trial.provoked {
+            Some(provoked) => lines.extend(provocation(trial, provoked)),
+            None => {
+                // Rounded down, so that a test with any failure never shows 100%.
+                let share = (tally.passes * 1_000 / tally.runs()) as f64 / 10.0;
+                lines.push(field(
+                    "passed",
+                    format_args!(
+                        "{} of {} ({share}%)",
+                        indicatif::HumanCount(tally.passes),
+                        text::count(tally.runs(), "run")
+                    ),
+                ));
+            }
+        }
+        lines.extend(trial.serial.iter().map(|why| field("one by one", inert(why))));
+        if trial.set_aside > 0 {
+            let failures = text::count(trial.set_aside, "failure");
+            lines.push(field(
             "set aside",
-            format_args!("{failures} that came only beside its own copies or on a starved machine"),
+            format_args!("{failures} that came only beside its own copies, on a starved machine or by a shifted clock"),
         ));
+        }
+        if let Some(failure) = &trial.failure {
+            lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
+            if trial.counterexample {
+                lines.push(field("", "a property test found an input that breaks it: that is a bug, whatever other inputs do"));
+            }
+            match trial.reproduction() {
+                Some(found) => {
+                    let printed = failure.output.lines().filter(|_| self.is_replay);
+                    lines.extend(quoted(printed).chain(reproduction(found)));
+                }
+                None => lines.extend(output(failure)),
+            }
+            if repeat::verdict(trial) == Verdict::Flaky && trial.reproduction().is_some() {
+                lines.push(field(
+                    "next",
+                    paint(COMMAND, style::command_with("diagnose", &self.flags, &trial.test)),
+                ));
+            }
+        }
+        lines
     }
-    if let Some(failure) = &trial.failure {
-        lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
-        if trial.counterexample {
-            lines.push(field("", "a property test found an input that breaks it: that is a bug, whatever other inputs do"));
-        }
-        match trial.reproduction() {
-            Some(found) => lines.extend(reproduction(found)),
-            None => lines.extend(output(failure)),
-        }
-        if repeat::verdict(trial) == Verdict::Flaky && trial.reproduction().is_some() {
-            lines.push(field(
-                "next",
-                paint(COMMAND, style::command_with("diagnose", flags, &trial.test)),
-            ));
-        }
-    }
-    lines
 }
 
 fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
@@ -250,12 +269,14 @@ fn output(failure: &Failure) -> Vec<String> {
         .iter()
         .fold(&*failure.output, |text, end| text.rsplit_once(end).map_or(text, |(own, _)| own));
     let lines: Vec<_> = own.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last = lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().zip(0..);
-    last.map(|(line, at)| {
+    quoted(lines[lines.len().saturating_sub(OUTPUT_LINES)..].iter().copied()).collect()
+}
+
+fn quoted<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
+    lines.zip(0..).map(|(line, at)| {
         field(
             if at == 0 { "output" } else { "" },
             format_args!("| {}", inert(&text::clip(line, 200))),
         )
     })
-    .collect()
 }

@@ -19,8 +19,6 @@ pub struct Verified {
     pub natural: Option<Tally>,
     /// History held it to be flaky, and no longer does.
     pub released: bool,
-    /// It has failed on this same code.
-    pub unchanged: bool,
     /// The budget, and how much of it was used.
     pub time: Duration,
     pub elapsed: Duration,
@@ -35,6 +33,7 @@ fn percent(rate: f64) -> String {
 
 fn check_line(check: &Check) -> String {
     let label = match check.stage {
+        Stage::Base => "old code",
         Stage::Saved => "saved case",
         Stage::Margin => "margin",
         Stage::Search => "new search",
@@ -105,7 +104,18 @@ impl Verified {
                 });
                 let doubts = checks.iter().filter_map(|check| check.doubt.clone());
                 let only = ruled_out.map(|ruled_out| format!("only {ruled_out}"));
-                short.into_iter().chain(doubts).chain(only).collect::<Vec<_>>().join("; ")
+                let unproven = match (self.found.unchanged, self.found.shown) {
+                    (true, _) => Some(
+                        "it has failed on this very code, so nothing was fixed, and the cause lies in what differs here",
+                    ),
+                    (_, false) => Some(
+                        "its failure was never shown here on the old code, so passing proves no fix: \
+                        run `stress` before the fix, or name a commit without it with --base",
+                    ),
+                    _ => None,
+                };
+                let all = unproven.map(String::from).into_iter().chain(short).chain(doubts);
+                all.chain(only).collect::<Vec<_>>().join("; ")
             }
         }
     }
@@ -138,12 +148,7 @@ impl Verified {
             let unpin = paint(COMMAND, style::command_for("unpin", test));
             format!("a pin still holds it; remove that with {unpin}")
         });
-        let unchanged = self.unchanged.then(|| {
-            let doubt = "it last failed on this same code, so the cause may lie in another machine or a service";
-            field("note", doubt)
-        });
-        let lines = learned.into_iter().chain(pinned).map(|line: String| field("quarantine", line));
-        lines.chain(unchanged).collect()
+        learned.into_iter().chain(pinned).map(|line: String| field("quarantine", line)).collect()
     }
 
     /// A budget that should do, by the pace so far.

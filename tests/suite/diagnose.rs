@@ -60,6 +60,8 @@ fn a_neighbour_is_named_with_the_port_and_a_group_that_parts_them() {
         json!(["neighbour", ["faults::neighbour serves_on_the_same_port"]])
     );
     assert!(found["summary"].as_str().unwrap().contains(&format!("port {port}")));
+    let filter = "\"test(=flaky_fixed_port) | test(=serves_on_the_same_port)\"";
+    assert!(found["cure"].as_str().unwrap().contains(filter), "{found:#}");
     project
         .write(".config/nextest.toml", found["cure"].as_str().unwrap().split_once('\n').unwrap().1);
     flaky(&["stress", "--lever=company", "--runs=30"]);
@@ -71,6 +73,7 @@ fn randomness_gets_a_seed_that_fails_and_one_that_passes() {
     let project = Project::fixture("provoke/faults");
     let found = diagnose(&project, "randomness", "flaky_map_order");
     assert_eq!(found["cause"], "randomness", "{found:#}");
+    assert!(found["summary"].as_str().unwrap().contains("on the order of a"), "{found:#}");
     let seeds = found["summary"].as_str().unwrap().split("`--seed ").skip(1);
     let run = |rest: &str| {
         let seed = rest.split('`').next().unwrap();

@@ -155,6 +155,7 @@ fn the_page_shows_the_trend_groups_pins_and_findings() {
         control: Tally::default(),
         message: String::new(),
         matches_history: Some(false),
+        code: None,
     };
     let note = Note {
         test: TestId::new("shop", "pays"),

@@ -144,6 +144,70 @@ fn a_deadlock_is_a_failure() {
     project.flaky(&args).exits(1).says("every thread waiting for another");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_is_never_set_aside_and_a_replay_shows_the_panic_behind_it() {
+    let project = Project::cargo(
+        r#"struct Stuck;
+        impl Drop for Stuck { fn drop(&mut self) { loop { std::thread::park(); } } }
+        #[test] fn once() { if attempt("n") == 5 { drop(Stuck) } }
+        #[test] fn dated() {
+            let day = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 86_400;
+            println!("backtraces: {:?}", std::env::var("RUST_BACKTRACE"));
+            if day() != day() { let _stuck = Stuck; panic!("the day changed") }
+        }"#,
+    );
+    let args = ["stress", "once", "--lever=random", "--runs=8", "--timeout=20s"];
+    assert_eq!(entry(&project.json(&args, 1), "once")["verdict"], "flaky");
+
+    let mut replay = project.flaky_command(&["stress", "dated", "--seed=clock:year:0:0"]);
+    let ran = Ran::from(replay.env("RUST_BACKTRACE", "1")).exits(1);
+    let ran = ran.says("src/lib.rs:7: the day changed").says("then it hung");
+    ran.says("| backtraces: Ok(\"1\")").says("| stack backtrace:");
+    project.flaky(&["stress", "dated", "--seed=plain", "--no-capture"]).says("backtraces: Err");
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn file_times_that_are_set_behind_the_c_library_are_no_fault() {
+    let project = Project::cargo(
+        r#"unsafe extern "C" { fn syscall(number: usize, ...) -> isize; }
+        fn ages(set: fn(*const u8, *const [u64; 4])) {
+            let file = state(&std::process::id().to_string());
+            std::fs::write(&file, "").unwrap();
+            let then = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - 60;
+            set(format!("{}\0", file.display()).as_ptr(), &[then, 0, then, 0]);
+            let modified = file.metadata().unwrap().modified().unwrap();
+            assert_eq!(modified.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs(), then);
+        }
+        #[test] fn by_number() { ages(|path, times| unsafe { syscall(280, -100isize, path, times, 0usize); }) }
+        #[test] fn by_assembly() {
+            ages(|path, times| unsafe {
+                std::arch::asm!("syscall", inout("rax") 280usize => _, in("rdi") -100isize,
+                    in("rsi") path, in("rdx") times, in("r10") 0usize, out("rcx") _, out("r11") _)
+            })
+        }"#,
+    );
+    let document = project.json(&["stress", "--all", "--lever=clock", "--runs=12"], 0);
+    assert_eq!(entry(&document, "by_number")["set_aside"], 0);
+    assert_eq!(entry(&document, "by_assembly")["unavailable_levers"], json!(["clock"]));
+}
+
+#[test]
+fn company_is_what_the_projects_own_runner_would_give() {
+    let project = Project::cargo(
+        r#"static LOGGER: std::sync::OnceLock<()> = std::sync::OnceLock::new();
+        #[test] fn first() { attempt("log"); LOGGER.set(()).unwrap() }
+        #[test] fn second() { LOGGER.set(()).unwrap() }"#,
+    );
+    project.write("tests/other.rs", "#[test] fn elsewhere() {}");
+    project.write(".config/nextest.toml", "");
+    let args = ["stress", "-E", "binary(shop) & test(first)", "--lever=company", "--runs=20"];
+    project.flaky(&args).exits(0).says("not tried company in one process");
+    project.write(".github/workflows/ci.yml", "- run: cargo test");
+    project.flaky(&args).exits(1).says("`second`");
+}
+
 /// The fixtures with deadlines are left to the benchmark: a starved machine can miss any deadline.
 #[test]
 fn correct_tests_survive_every_lever() {

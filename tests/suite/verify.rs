@@ -46,12 +46,27 @@ fn a_fix_releases_the_test_but_not_from_a_pin() {
 
 #[test]
 fn a_rarer_flake_takes_more_plain_runs() {
-    let project = Project::cargo(r#"#[test] fn adds() { assert!(attempt("adds") != 1); }"#);
+    let project = Project::cargo(r#"#[test] fn adds() { assert!(attempt("adds") % 121 != 1); }"#);
     project.flaky(&["repeat", "adds", "--runs", "120"]).exits(1);
     project.source("src/lib.rs", "#[test] fn adds() { assert_eq!(1 + 1, 2); }");
     let document = verify(&project, &["adds"]).exits(0).says("failed 1 of 120 runs").json();
     assert_eq!(check(&document, "plain")["needed"], 358);
     assert!(document["ruled_out_rate"].as_f64().unwrap() <= 1.0 / 120.0, "{document:#}");
+}
+
+#[test]
+fn a_failure_that_only_a_fresh_checkout_has_is_not_fixed_by_no_edit_nor_by_any() {
+    let source =
+        r#"#[test] fn opens() { std::fs::create_dir("target/db").expect_err("no table"); }"#;
+    let project = Project::cargo(source);
+    project.flaky(&["repeat", "--runs=2"]).exits(1);
+    let verify = || verify(&project, &["opens"]).exits(1);
+    assert_eq!(verify().says("this very code").json()["result"], "inconclusive");
+
+    project.source("src/lib.rs", &format!("{source} // Fixed."));
+    let document = verify().says("never shown").json();
+    assert_eq!(check(&document, "base")["failures"], 1);
+    assert_eq!(entry(&project.json(&["status"], 0), "opens")["state"], "flaky");
 }
 
 #[test]
@@ -96,13 +111,14 @@ fn a_saved_order_is_rerun_and_never_passed_over() {
 }
 
 #[test]
-fn no_test_outside_with_runs() {
+fn a_test_that_never_failed_is_not_fixed_and_no_test_outside_with_runs() {
     let project = Project::cargo(
         r#"#[test] fn adds() { assert_eq!(1 + 1, 2); }
         #[test] fn friend() { attempt("friend"); }
         #[test] fn stranger() { attempt("stranger"); }"#,
     );
-    verify(&project, &["adds", "--with", "test(friend)"]).exits(0);
+    let ran = verify(&project, &["adds", "--with", "test(friend)"]).exits(1).says("never shown");
+    assert_eq!(ran.json()["result"], "inconclusive");
     assert!(project.attempts("friend") > 0);
     assert_eq!(project.attempts("stranger"), 0);
 }
@@ -195,6 +211,7 @@ fn a_build_without_the_flags_under_which_it_failed_proves_nothing() {
     for finder in ["run", "stress"] {
         let project = Project::cargo(source);
         project.write("Cargo.toml", project.read("Cargo.toml") + "[features]\nfast = []\n");
+        project.commit();
         project.flaky(&[finder, "adds", "-F", "fast"]).says("--features fast");
         let document = verify(&project, &["adds"]).exits(1).says("--features=fast").json();
         assert_eq!(document["result"], "inconclusive");

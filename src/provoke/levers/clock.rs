@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, ToSpan};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Source;
 use crate::provoke::Budget;
@@ -41,7 +41,12 @@ impl Crossings {
             trace.wall_reads.iter().zip(0..).map(|(time, nth)| (Some(nth), lead(*time))).collect();
         gaps.insert(gaps.len().min(2), (None, Duration::ZERO));
         let crossings = gaps.into_iter().flat_map(|(last_read, lead)| {
-            boundaries.iter().map(move |&boundary| Crossing { boundary, last_read, lead })
+            boundaries.iter().map(move |&boundary| Crossing {
+                boundary,
+                last_read,
+                lead,
+                clear: false,
+            })
         });
         let all = crossings
             .map(|crossing| Case { clock: Some(crossing), ..Case::default() })
@@ -70,6 +75,14 @@ pub fn setting(crossing: Crossing) -> (u64, u64) {
     let earliest = Timestamp::now() + crossing.lead + SignedDuration::from_secs(2);
     let boundary =
         next(crossing.boundary, earliest).unwrap_or(earliest).as_duration().unsigned_abs();
+    let midway = Duration::from_millis(match crossing.boundary {
+        _ if !crossing.clear => 0,
+        Boundary::Second => 500,
+        Boundary::Minute => 30_500,
+        Boundary::Hour => 1_830_500,
+        _ => 45_030_500,
+    });
+    let boundary = boundary + midway;
     let (boundary, lead) = match crossing.last_read {
         Some(_) => (boundary, crossing.lead + jitter),
         None => (boundary + jitter, Duration::ZERO),
@@ -87,7 +100,6 @@ fn next(boundary: Boundary, earliest: Timestamp) -> Result<Timestamp, jiff::Erro
     let zone = if boundary == Boundary::LocalMidnight { TimeZone::system() } else { TimeZone::UTC };
     let today = zone.to_datetime(earliest).date();
     let day = match boundary {
-        Boundary::Sham => return every(1, 60)?.checked_add(500.milliseconds()),
         Boundary::Second => return every(1, 60),
         Boundary::Minute => return every(60, 3_600),
         Boundary::Hour => return every(3_600, 86_400),

@@ -123,7 +123,7 @@ pub unsafe fn shift_statx(result: i32, stat: *mut Statx) -> i32 {
 }
 
 /// Sets a file's times so that they read back as given.
-unsafe fn unshifted(
+pub unsafe fn unshifted(
     times: *const [Timespec; 2],
     set: impl FnOnce(*const [Timespec; 2]) -> i32,
 ) -> i32 {

@@ -9,7 +9,7 @@ use crate::{Sheet, shared, threads};
 /// Fills the buffer from the plan's seed, if it has one. Each thread has a stream of its own, so
 /// the numbers do not depend on the schedule. Other processes get true random numbers: with ours
 /// they would all draw the same.
-pub unsafe fn fill(buffer: *mut u8, size: usize) -> bool {
+pub unsafe fn fill(buffer: *mut u8, size: usize, flags: u32) -> bool {
     let Some(thread) = threads::current().filter(|_| size > 0 && !buffer.is_null()) else {
         return false;
     };
@@ -17,6 +17,8 @@ pub unsafe fn fill(buffer: *mut u8, size: usize) -> bool {
     let drawn = thread.private.random_bytes.fetch_add(size as u64, Relaxed);
     if thread.id() != 0 || drawn > 0 {
         thread.sheet.status.random_reads.fetch_add(1, Relaxed);
+        // Only for the keys of a map is the standard library content with weak numbers.
+        thread.sheet.status.map_keys.fetch_add(u64::from(size == 16 && flags != 0), Relaxed);
     }
     let seed = thread.sheet.plan.random;
     if seed != 0 {
@@ -55,11 +57,11 @@ fn note_query() {
 
 hooks! {
     fn getrandom(buffer: *mut u8, size: usize, flags: u32) -> isize {
-        if fill(buffer, size) { size as isize } else { real(buffer, size, flags) }
+        if fill(buffer, size, flags) { size as isize } else { real(buffer, size, flags) }
     }
 
     fn getentropy(buffer: *mut u8, size: usize) -> i32 {
-        if fill(buffer, size) { 0 } else { real(buffer, size) }
+        if fill(buffer, size, 0) { 0 } else { real(buffer, size) }
     }
 
     fn sched_getaffinity(process: i32, size: usize, set: *mut u8) -> i32 {

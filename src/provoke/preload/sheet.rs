@@ -109,6 +109,8 @@ pub struct Status<W> {
     /// path. It is a signed number.
     pub blind_spots: W,
     pub random_reads: W,
+    /// Those of them that were for a `HashMap`.
+    pub map_keys: W,
     pub core_queries: W,
     pub pins_threads: W,
     pub clock_shift: W,

@@ -28,6 +28,7 @@ pub const TIMER_ABSTIME: i32 = 1;
 const X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_FUTEX: Word = if X86 { 202 } else { 98 };
 pub const SYS_GETRANDOM: Word = if X86 { 318 } else { 278 };
+pub const SYS_UTIMENSAT: Word = if X86 { 280 } else { 88 };
 pub const SYS_STATX: Word = if X86 { 332 } else { 291 };
 
 #[repr(C)]

@@ -100,9 +100,13 @@ hooks! {
     fn syscall(number: Word, a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> Word {
         match number {
             sys::SYS_FUTEX => futex(b, d as _, |time| real(number, a, b, c, time as Word, e, f)),
-            sys::SYS_GETRANDOM if machine::fill(a as _, b) => b,
+            sys::SYS_GETRANDOM if machine::fill(a as _, b, c as u32) => b,
             sys::SYS_STATX => {
                 clock::shift_statx(real(number, a, b, c, d, e, f) as i32, e as _) as Word
+            }
+            sys::SYS_UTIMENSAT => {
+                clock::unshifted(c as _, |times| real(number, a, b, times as Word, d, e, f) as i32)
+                    as Word
             }
             _ => real(number, a, b, c, d, e, f),
         }

@@ -10,12 +10,14 @@ use anyhow::Result;
 use super::case::{Case, Point};
 use super::search::{Options, PLENTY_OF_RUNS, Search};
 use super::subject::{Purpose, Subject};
-use super::{Budget, Lab, Until, replay};
-use crate::judge::verify::{company_runs, plain_runs, saved_runs};
+use super::{Budget, Checkout, Lab, Until, replay};
+use crate::judge::verify::{
+    company_runs, plain_runs, saved_runs, shows_failure, shows_failure_at_base,
+};
 use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Margin, Stage, Verification};
-use crate::model::{Tally, TestId, text};
+use crate::model::{Exception, Tally, TestId, text};
 use saved::Fit;
 
 /// Plain runs beyond the needed ones go on up to this many in all, while they are cheap.
@@ -27,11 +29,18 @@ const SEARCH_TIME: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(
 const LONGEST_SEARCH: Duration = Duration::from_secs(10);
 
 /// What is known of how the test used to fail.
-pub struct Past {
+pub struct Past<'a> {
     /// The newest first.
     pub saved: Vec<Reproduction>,
     /// Its ordinary runs, if any of them failed.
     pub natural: Option<Tally>,
+    /// How they failed, if history holds it to be flaky.
+    pub failures: Vec<&'a Exception>,
+    /// It has failed on the code that is built now.
+    pub unchanged: bool,
+    /// The commits that may lack the fix, and what builds one.
+    pub bases: Vec<String>,
+    pub open: &'a dyn Fn(&str) -> Result<Checkout>,
     /// The flags that choose what is built now.
     pub flags: Vec<String>,
 }
@@ -41,19 +50,30 @@ pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<V
     let mut verifier = Verifier {
         subject,
         past,
+        natural: past.natural,
         budget,
         survived: None,
         points: Vec::new(),
         company: None,
-        found: Verification::default(),
+        found: Verification {
+            shown: past.saved.iter().any(|saved| shows_failure(saved, !past.failures.is_empty())),
+            unchanged: past.unchanged,
+            ..Verification::default()
+        },
     };
     if first.iter().any(|run| run.failed()) {
         let mut trial = Trial::new(test.clone());
         first.iter().for_each(|run| trial.add(run.failure.as_ref()));
         verifier.add(Stage::Plain, "alone".into(), 1, trial);
     }
-    let stages =
-        [Verifier::saved, Verifier::margin, Verifier::search, Verifier::company, Verifier::plain];
+    let stages = [
+        Verifier::saved,
+        Verifier::margin,
+        Verifier::search,
+        Verifier::base,
+        Verifier::company,
+        Verifier::plain,
+    ];
     for stage in stages {
         if verifier.found.failing.is_none() {
             stage(&mut verifier)?;
@@ -64,7 +84,9 @@ pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<V
 
 struct Verifier<'a> {
     subject: Subject<'a>,
-    past: &'a Past,
+    past: &'a Past<'a>,
+    /// How it fared in plain runs, if any of them failed.
+    natural: Option<Tally>,
     budget: Budget,
     /// The longest pause of a saved case that no longer breaks the test.
     survived: Option<Duration>,
@@ -101,47 +123,100 @@ impl Verifier<'_> {
     }
 
     fn saved(&mut self) -> Result<()> {
-        // What failed in plain runs is left to the last stage.
-        for saved in
-            self.past.saved.iter().filter(|saved| saved.seed != Case::default().to_string())
-        {
-            let same_build = self.past.flags.iter().all(|flag| saved.replay.contains(flag));
-            let (how, doubt) = match saved::fit(self.subject.lab, &self.subject.test, &saved.seed) {
-                Fit::Runs(case) => match self.subject.lacks_library() {
-                    Some(why) if case.needs_library() => {
-                        (case.describe(), Some(format!("the saved case cannot run here: {why}")))
-                    }
-                    _ => {
-                        self.rerun(&case, saved.replayed)?;
-                        if self.found.failing.is_some() {
-                            break;
-                        }
-                        continue;
-                    }
-                },
-                Fit::Parted(case) => {
-                    (format!("{}: your nextest settings now part them", case.describe()), None)
-                }
-                Fit::Forbidden(case) => (
-                    case.describe(),
-                    Some(
-                        "the saved case needs a test that is ignored, skipped or outside --with"
-                            .into(),
-                    ),
-                ),
-                Fit::Unreadable => (
-                    "with an unknown seed".into(),
-                    Some("a newer version saved the case; upgrade to run it".into()),
-                ),
-                Fit::Gone if same_build => ("with a test that is gone".into(), None),
-                Fit::Gone => (
-                    "with a test that was not built".into(),
-                    Some("the saved case needs a test that these flags may leave out".into()),
-                ),
-            };
-            self.add(Stage::Saved, how, 0, self.no_runs()).doubt = doubt;
+        for saved in &self.past.saved {
+            if self.found.failing.is_none() {
+                let same_build = self.past.flags.iter().all(|flag| saved.replay.contains(flag));
+                self.try_case(saved, same_build)?;
+            }
         }
         Ok(())
+    }
+
+    fn try_case(&mut self, saved: &Reproduction, same_build: bool) -> Result<()> {
+        let (how, doubt) = match saved::fit(self.subject.lab, &self.subject.test, &saved.seed) {
+            // What failed in plain runs is left to the last stage.
+            Fit::Runs(case) if case == Case::default() => return Ok(()),
+            Fit::Runs(case) => {
+                match self.subject.lacks_library().filter(|_| case.needs_library()) {
+                    Some(why) => {
+                        (case.describe(), Some(format!("the saved case cannot run here: {why}")))
+                    }
+                    None => return self.rerun(&case, saved.replayed),
+                }
+            }
+            Fit::Parted(case) => {
+                // Those settings are no part of the test's package.
+                self.found.unchanged = false;
+                (format!("{}: your nextest settings now part them", case.describe()), None)
+            }
+            Fit::Forbidden(case) => (
+                case.describe(),
+                Some(
+                    "the saved case needs a test that is ignored, skipped or outside --with".into(),
+                ),
+            ),
+            Fit::Unreadable => (
+                "with an unknown seed".into(),
+                Some("a newer version saved the case; upgrade to run it".into()),
+            ),
+            Fit::Gone if same_build => ("with a test that is gone".into(), None),
+            Fit::Gone => (
+                "with a test that was not built".into(),
+                Some("the saved case needs a test that these flags may leave out".into()),
+            ),
+        };
+        self.add(Stage::Saved, how, 0, self.no_runs()).doubt = doubt;
+        Ok(())
+    }
+
+    /// Where no saved case shows the failure, looks for one in the old code, and tries it here.
+    fn base(&mut self) -> Result<()> {
+        for (commit, tried) in self.past.bases.iter().zip(0..) {
+            if self.found.shown || self.found.unchanged || self.budget.is_over() {
+                break;
+            }
+            let started = Instant::now();
+            let checkout = (self.past.open)(commit)?;
+            self.budget = self.budget.later(started.elapsed());
+            let share = self.budget.share(1 + self.past.bases.len() - tried);
+            let (trial, but) = match checkout {
+                Checkout::Built(lab, test) => (self.search_at_base(&lab, &test, share)?, ""),
+                Checkout::Absent => (self.no_runs(), ", which does not have the test"),
+                Checkout::Unbuildable => (self.no_runs(), ", which does not build"),
+            };
+            self.found.shown = shows_failure_at_base(&trial, &self.past.failures);
+            let but = match trial.failure.is_some() && !self.found.shown {
+                true => ", but only once, every time, or not as in history",
+                false => but,
+            };
+            let how = format!("at {}{but}", text::short_commit(commit));
+            let tally = trial.tally();
+            self.found.checks.push(Check {
+                stage: Stage::Base,
+                how,
+                tally,
+                needed: 0,
+                doubt: None,
+            });
+            if let Some(found) = trial.reproduction().filter(|_| self.found.shown) {
+                self.natural = self.natural.or(Some(found.control).filter(|it| it.failures > 0));
+                self.try_case(found, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn search_at_base(&self, lab: &Lab, test: &TestId, budget: Budget) -> Result<Trial> {
+        let mut search = Search::new(lab, test, &Options::default(), budget)?;
+        search.try_order_first()?;
+        for runs in (1..=AMPLE_PLAIN / SEARCH_RUNS[0]).map(|leg| leg * SEARCH_RUNS[0]) {
+            search.budget.runs = Some(runs);
+            search.finish()?;
+            if shows_failure_at_base(&search.trial(), &self.past.failures) {
+                break;
+            }
+        }
+        Ok(search.trial())
     }
 
     fn rerun(&mut self, case: &Case, before: Tally) -> Result<()> {
@@ -219,9 +294,11 @@ impl Verifier<'_> {
 
         let doubt = if trial.failure.is_some() {
             None
-        } else if trial.starved || (trial.set_aside > 0 && trial.serial.is_none()) {
+        } else if trial.may_be_real {
             let failures = text::count(trial.set_aside, "failure");
-            Some(format!("{failures} may have come from a starved machine, or may be real"))
+            Some(format!(
+                "{failures} may have come from a starved machine or its own copies, or may be real"
+            ))
         } else {
             // Some faults come at one moment of each second.
             (started.elapsed() < SEARCH_TIME[0]).then(|| "the search had less than a second".into())
@@ -232,7 +309,7 @@ impl Verifier<'_> {
 
     fn company(&mut self) -> Result<()> {
         let Some(case) = self.company.take() else { return Ok(()) };
-        let needed = company_runs(self.past.natural);
+        let needed = company_runs(self.natural);
         let trial = self.run(&case, needed, self.budget)?;
         self.add(Stage::Company, case.describe(), needed, trial);
         Ok(())
@@ -240,7 +317,7 @@ impl Verifier<'_> {
 
     fn plain(&mut self) -> Result<()> {
         let replayed = |check: &Check| check.stage == Stage::Saved && check.tally.passes > 0;
-        let needed = plain_runs(self.past.natural, self.found.checks.iter().any(replayed));
+        let needed = plain_runs(self.natural, self.found.checks.iter().any(replayed));
         let (plain, started) = (Case::default(), Instant::now());
         let mut trial = self.run(&plain, needed, self.budget)?;
         if trial.failure.is_none() {

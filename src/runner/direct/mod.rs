@@ -4,6 +4,7 @@
 mod launches;
 mod scripts;
 mod terms;
+mod usage;
 
 use std::process::Command;
 use std::time::Duration;
@@ -21,6 +22,11 @@ use terms::Terms;
 pub struct Direct {
     /// Every test of the built binaries, sorted.
     pub tests: Vec<Listed>,
+    /// The tests that an ordinary run would have, sorted. `-E` and `--partition` only choose among
+    /// these.
+    pub ordinary: Vec<TestId>,
+    /// Whether the project's tests ever share a process, as they do under `cargo test`.
+    pub shares_processes: bool,
     pub fingerprint: Option<Fingerprint>,
     pub root: Utf8PathBuf,
     engine: Engine,
@@ -35,8 +41,19 @@ pub fn cores() -> usize {
 }
 
 impl Direct {
-    pub fn new(workspace: &Workspace, _selection: &Selection, built: Built) -> Result<Self> {
-        let tests = built.tests()?;
+    pub fn new(workspace: &Workspace, selection: &Selection, built: Built) -> Result<Self> {
+        let mut tests = built.tests()?;
+        let narrowed = !selection.filterset.is_empty() || selection.partition.is_some();
+        let mut ordinary = match &built.engine {
+            Engine::Nextest(nextest) if narrowed => nextest.unfiltered()?,
+            _ => tests.iter().filter(|test| test.selected).map(|test| test.id.clone()).collect(),
+        };
+        ordinary.sort();
+        // nextest does not list the tests of a binary that a filterset rules out.
+        let unselected = |id: &TestId| Listed { id: id.clone(), selected: false, ignored: false };
+        tests.extend(ordinary.iter().map(unselected));
+        tests.sort_by(|a, b| a.id.cmp(&b.id));
+        tests.dedup_by(|later, first| later.id == first.id);
         let ids: Vec<_> = tests.iter().map(|test| test.id.clone()).collect();
         let (launches, terms, scripts) = match &built.engine {
             Engine::Libtest(_) => Default::default(),
@@ -47,6 +64,9 @@ impl Direct {
         };
         Ok(Self {
             tests,
+            ordinary,
+            shares_processes: matches!(built.engine, Engine::Libtest(_))
+                || !usage::is_nextest_only(workspace, selection),
             fingerprint: built.fingerprint,
             root: workspace.root.clone(),
             engine: built.engine,
@@ -68,19 +88,6 @@ impl Direct {
                 .help(super::nextest::INSTALL)
                 .into()),
         }
-    }
-
-    /// The tests that an ordinary run would have. `-E` and `--partition` only choose among these.
-    pub fn ordinary_tests(&self, selection: &Selection) -> Result<Vec<TestId>> {
-        let narrowed = !selection.filterset.is_empty() || selection.partition.is_some();
-        let mut tests: Vec<_> = match &self.engine {
-            Engine::Nextest(nextest) if narrowed => nextest.unfiltered()?,
-            _ => {
-                self.tests.iter().filter(|test| test.selected).map(|test| test.id.clone()).collect()
-            }
-        };
-        tests.sort();
-        Ok(tests)
     }
 
     /// How the user's runner starts the binary of `test`.

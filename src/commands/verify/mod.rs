@@ -1,5 +1,7 @@
 //! `verify`: checks that a flaky test is fixed, and if so releases it from quarantine.
 
+mod base;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -14,6 +16,7 @@ use crate::process::interrupt;
 use crate::provoke::{self, Budget, Lab, Past, parse_time};
 use crate::report::verify::Verified;
 use crate::runner::{Selection, code_flags};
+use base::Base;
 
 const TIME: Duration = Duration::from_secs(120);
 
@@ -27,6 +30,10 @@ pub struct Args {
     /// At most this long, after the build [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
+    /// A commit from before the fix, where no case is saved [default: HEAD if there are edits, else
+    /// where it last failed]
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
     #[command(flatten)]
     pub terms: Terms,
 }
@@ -40,11 +47,25 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let obstacle = rules::obstacle(
         lacking_flags(&context, &history, &test, selection),
         lab.direct.listed(&test).is_some(),
-        lab.direct.ordinary_tests(selection)?.contains(&test),
+        lab.direct.ordinary.contains(&test),
     );
 
+    let code = experiment::code(&context, &lab);
+    let failed = judge.natural_failures(&test);
+    let last_failure = failed.last().and_then(|sighting| sighting.run.code.commit.as_deref());
+    let flakes = failed.iter().filter(|_| standing.record.flaky_runs > 0);
+    let base = Base::new(&context, &args.terms, &lab, &test);
+
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
-    let past = Past { saved: judge.reproductions(&test), natural, flags: selection.for_replay() };
+    let past = Past {
+        saved: judge.reproductions(&test),
+        natural,
+        failures: flakes.filter_map(|sighting| sighting.exception).collect(),
+        unchanged: code.as_ref().is_some_and(|code| judge.has_failed_on(&test, code)),
+        bases: base.commits(args.base.as_deref(), code.is_some_and(|it| it.dirty), last_failure)?,
+        open: &|commit| base.open(commit),
+        flags: selection.for_replay(),
+    };
     let mut found = match obstacle {
         Some(_) => Verification { obstacle, ..Verification::default() },
         None => provoke::verify(&lab, &test, &past, Budget::new(Some(time), None))?,
@@ -58,7 +79,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     }
     let is_new = rules::is_worth_saving(&found);
     if let Some(trial) = &mut found.failing {
-        experiment::compare(trial, &history);
+        experiment::compare(trial, &context, &lab, &history);
         if let Some(case) = trial.reproduction().filter(|_| is_new) {
             context.note(&test, Finding::Provoked(case.clone()));
         }
@@ -68,7 +89,6 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
         released: fixed
             && standing.record.flaky
             && !context.judge(&context.load(&context.store).0).record(&test).flaky,
-        unchanged: fixed && is_unchanged(&context, &lab, &history, &test),
         standing,
         found,
         natural,
@@ -114,10 +134,4 @@ pub(super) fn lacking_flags(
         flags
     });
     lacking.min_by_key(Vec::len).unwrap_or_default()
-}
-
-/// Whether the test has failed on the very code that was verified.
-fn is_unchanged(context: &Context, lab: &Lab, history: &History, test: &TestId) -> bool {
-    let code = context.snapshot(&[]).map(|it| it.code(&context.workspace, lab.direct.fingerprint));
-    code.is_some_and(|code| context.judge(history).last_failed_on(test, &code))
 }
