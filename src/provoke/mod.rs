@@ -1,45 +1,44 @@
 //! Making tests fail on demand.
 //!
-//! A [`Lab`] holds the built tests. [`repeat`] runs one plainly, [`stress`] searches for a
-//! [`Case`] that makes it fail, [`replay`] runs such a case again, and [`diagnose`] shrinks it to
-//! a cause. `levers` proposes the cases, `execute` runs one, and `preload` is the library that
-//! applies them from within the test.
+//! Each part imports only from those below it in this list.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `bisect` | Finds the commit that brought a failure. |
+//! | `stress`, `diagnose`, `verify` | Search for several tests; name a cause; put a fix to the test. |
+//! | `search`, `repeat` | Look for a case that decides the outcome; run one case many times. |
+//! | `levers` | Propose cases. |
+//! | `subject`, `binary` | The test under study; the executor for Rust test binaries. |
+//! | `executor` | The one interface that runs a test under a case. |
+//! | `case` | All that we change about one run, and its seed. |
+//!
+//! `preload` is the source of the library that applies a case from within the test.
 
+mod binary;
 mod bisect;
 mod budget;
 mod case;
-mod command;
-mod confirm;
-mod describe;
 mod diagnose;
-mod execute;
-mod lab;
-mod leads;
+mod executor;
 mod levers;
-mod library;
-mod locate;
+mod log;
 mod meter;
-mod order;
-mod probe;
 mod repeat;
 mod search;
-mod seed;
-mod sharing;
 #[path = "preload/sheet.rs"]
 #[allow(dead_code, reason = "the library uses the rest")]
 mod sheet;
-mod shrink;
 mod stress;
 mod subject;
 mod verify;
 
-pub use bisect::{Checkout, bisect};
+pub use binary::Lab;
+pub use bisect::bisect;
 pub use budget::{Budget, parse_time};
 pub use case::Case;
-pub use command::{Repeated, repeat_command};
 pub use diagnose::diagnose;
-pub use lab::Lab;
-pub use repeat::{Until, repeat, replay};
-pub use search::{Options, Search};
+pub use executor::Checkout;
+pub use repeat::{Repeated, Until, repeat, repeat_command, replay};
+pub use search::Options;
 pub use stress::stress;
 pub use verify::{Past, verify};

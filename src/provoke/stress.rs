@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::meter::Meter;
-use super::search::{Options, Search, take_turns};
-use super::subject::{Purpose, Subject};
-use super::{Budget, Lab};
 use crate::model::trial::Trial;
 use crate::model::{Tally, TestId};
 use crate::process::interrupt;
+use crate::provoke::budget::Budget;
+use crate::provoke::executor::Executor;
+use crate::provoke::meter::Meter;
+use crate::provoke::search::{Options, Search, take_turns};
+use crate::provoke::subject::{Purpose, Subject};
 
 /// A first run may always take this long before other tests go ahead of it.
 const QUICK: Duration = Duration::from_secs(3);
@@ -18,7 +19,7 @@ const QUICK: Duration = Duration::from_secs(3);
 /// Searches for each test until it has a replayable failure or the budget is over. The tests take
 /// turns, so that no two of them ever run at once.
 pub fn stress(
-    lab: &Lab,
+    executor: &dyn Executor,
     tests: &[TestId],
     options: &Options,
     budget: Budget,
@@ -32,7 +33,7 @@ pub fn stress(
         meter.show(test, Tally::default());
         let quick = budget.overtime().within(QUICK.max(time / 8));
         let studied = (!interrupt::requested())
-            .then(|| Subject::study_within(lab, test, Purpose::Provoking, budget, quick));
+            .then(|| Subject::study_within(executor, test, Purpose::Provoking, budget, quick));
         match studied.transpose()?.filter(|(_, runs)| !runs.is_empty()) {
             Some(studied) => searches.push(Search::after(studied, options, budget)),
             None => slow.push(test),
@@ -46,7 +47,7 @@ pub fn stress(
         meter.show(test, Tally::default());
         match interrupt::requested() {
             true => unrun.push(Trial::new(test.clone())),
-            false => searches.push(Search::new(lab, test, options, budget)?),
+            false => searches.push(Search::new(executor, test, options, budget)?),
         }
     }
     take_turns(&mut searches, budget, &meter)?;

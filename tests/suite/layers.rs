@@ -14,10 +14,25 @@ const ROWS: [&[&str]; 9] = [
     &["model"],
 ];
 
+const PROVOKE_ROWS: [&[&str]; 7] = [
+    &["bisect"],
+    &["stress.rs", "diagnose", "verify"],
+    &["search", "repeat"],
+    &["levers"],
+    &["subject", "binary"],
+    &["executor"],
+    &["case", "budget.rs", "log.rs", "meter.rs"],
+];
+
 #[test]
 fn a_folder_imports_only_from_the_rows_below_its_own() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for (row, folders) in ROWS.iter().enumerate() {
+    assert_layers("src", "crate", &ROWS);
+    assert_layers("src/provoke", "crate::provoke", &PROVOKE_ROWS);
+}
+
+fn assert_layers(source: &str, module: &str, rows: &[&[&str]]) {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
+    for (row, folders) in rows.iter().enumerate() {
         for folder in *folders {
             let files =
                 ignore::Walk::new(source.join(folder)).map(|entry| entry.unwrap().into_path());
@@ -26,8 +41,10 @@ fn a_folder_imports_only_from_the_rows_below_its_own() {
             {
                 let text = std::fs::read_to_string(&file).unwrap();
                 let mut forbidden =
-                    ROWS[..=row].iter().copied().flatten().filter(|other| *other != folder);
-                let upward = forbidden.find(|other| text.contains(&format!("crate::{other}")));
+                    rows[..=row].iter().copied().flatten().filter(|other| *other != folder);
+                let upward = forbidden.find(|other| {
+                    text.contains(&format!("{module}::{}", other.trim_end_matches(".rs")))
+                });
                 assert_eq!(upward, None, "in {}", file.display());
             }
         }

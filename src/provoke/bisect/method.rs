@@ -12,8 +12,13 @@ use crate::judge::stress::REPLAY_RUNS;
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
-use crate::provoke::verify::saved::{self, Fit};
-use crate::provoke::{Budget, Case, Lab, Options, Until, repeat, stress};
+use crate::provoke::budget::Budget;
+use crate::provoke::case::Case;
+use crate::provoke::executor::Executor;
+use crate::provoke::executor::saved::{self, Fit};
+use crate::provoke::repeat::{Until, repeat};
+use crate::provoke::search::Options;
+use crate::provoke::stress::stress;
 
 /// The separate failures that give a good rate, a usable one, and a check on one.
 const AMPLE_BURSTS: u64 = 12;
@@ -61,7 +66,7 @@ fn append(trial: &mut Trial, more: Trial) {
 
 /// Adds plain runs to `trial`, in growing batches, until there are `enough`.
 fn sample(
-    lab: &Lab,
+    executor: &dyn Executor,
     trial: &mut Trial,
     budget: Budget,
     enough: impl Fn(&Trial) -> bool,
@@ -69,7 +74,7 @@ fn sample(
     while !enough(trial) && !budget.is_over() {
         let runs = Some((trial.outcomes.len() as u64 / 2).clamp(32, 512));
         let batch = Budget { runs, ..budget };
-        append(trial, repeat(lab, &trial.test, &Case::default(), batch, Until::Spent)?);
+        append(trial, repeat(executor, &trial.test, &Case::default(), batch, Until::Spent)?);
     }
     Ok(())
 }
@@ -82,13 +87,13 @@ fn share(budget: Budget) -> Budget {
 impl Method {
     /// Finds a way to see the flake at the bad commit, whose runs go into `trial`.
     pub fn choose(
-        lab: &Lab,
+        executor: &dyn Executor,
         trial: &mut Trial,
         saved: &[Reproduction],
         budget: Budget,
     ) -> Result<Option<Self>> {
         let started = Instant::now();
-        sample(lab, trial, share(budget), |trial| {
+        sample(executor, trial, share(budget), |trial| {
             bursts(trial) >= AMPLE_BURSTS
                 || (trial.tally().runs() >= FIRST_RUNS && started.elapsed() >= FIRST_TIME)
         })?;
@@ -97,10 +102,10 @@ impl Method {
         }
         let test = &trial.test.clone();
         for Reproduction { lever, seed, .. } in saved {
-            let (Some(lever), Fit::Runs(case)) = (*lever, saved::fit(lab, test, seed)) else {
+            let (Some(lever), Fit::Runs(case)) = (*lever, saved::fit(executor, test, seed)) else {
                 continue;
             };
-            let runs = replay(lab, test, &case, REPLAY_RUNS, share(budget), Until::Spent)?;
+            let runs = replay(executor, test, &case, REPLAY_RUNS, share(budget), Until::Spent)?;
             if runs.tally().rate() > 0.5 {
                 let method = Self::provoked(lever, &case, runs.tally());
                 append(trial, runs);
@@ -108,22 +113,27 @@ impl Method {
             }
         }
         let tests = std::slice::from_ref(test);
-        for runs in stress(lab, tests, &Options::default(), share(budget))? {
+        for runs in stress(executor, tests, &Options::default(), share(budget))? {
             if let Some(found) = runs.reproduction()
                 && let Some(lever) =
                     found.lever.filter(|_| found.seed != Case::default().to_string())
             {
-                let method = Self::provoked(lever, &lab.case(test, &found.seed)?, found.replayed);
+                let method =
+                    Self::provoked(lever, &executor.case(test, &found.seed)?, found.replayed);
                 append(trial, runs);
                 return Ok(Some(method));
             }
         }
-        Self::plain(lab, trial, budget)
+        Self::plain(executor, trial, budget)
     }
 
     /// Plain runs, however rare their failures are.
-    pub fn plain(lab: &Lab, trial: &mut Trial, budget: Budget) -> Result<Option<Self>> {
-        sample(lab, trial, share(budget), |trial| bursts(trial) >= USABLE_BURSTS)?;
+    pub fn plain(
+        executor: &dyn Executor,
+        trial: &mut Trial,
+        budget: Budget,
+    ) -> Result<Option<Self>> {
+        sample(executor, trial, share(budget), |trial| bursts(trial) >= USABLE_BURSTS)?;
         Ok(Self::by_rate(trial))
     }
 
@@ -145,12 +155,12 @@ impl Method {
     }
 
     /// Runs the test at another commit.
-    pub fn apply(&self, lab: &Lab, test: &TestId, budget: Budget) -> Result<Trial> {
+    pub fn apply(&self, executor: &dyn Executor, test: &TestId, budget: Budget) -> Result<Trial> {
         let mut trial = Trial::new(test.clone());
         match self {
             Self::Plain { rate } => {
                 let (runs, started) = (2 * runs_to_show(*rate), Instant::now());
-                sample(lab, &mut trial, budget, |trial| {
+                sample(executor, &mut trial, budget, |trial| {
                     bursts(trial) >= CHECK_BURSTS
                         || trial.tally().failures >= 10 * CHECK_BURSTS
                         || (trial.tally().runs() >= runs && started.elapsed() >= CHEAP)
@@ -158,8 +168,11 @@ impl Method {
             }
             Self::Provoked { lever, seeds, runs, .. } => {
                 for seed in seeds {
-                    let Fit::Runs(case) = saved::fit(lab, test, seed) else { continue };
-                    append(&mut trial, replay(lab, test, &case, *runs, budget, Until::Failure)?);
+                    let Fit::Runs(case) = saved::fit(executor, test, seed) else { continue };
+                    append(
+                        &mut trial,
+                        replay(executor, test, &case, *runs, budget, Until::Failure)?,
+                    );
                     if trial.failure.is_some() {
                         return Ok(trial);
                     }
@@ -168,7 +181,7 @@ impl Method {
                 let options = Options { levers: vec![*lever], ..Options::default() };
                 let budget =
                     Budget { runs: Some(SEARCH_RUNS.max(*runs)), ..budget.within(SEARCH_TIME) };
-                for runs in stress(lab, std::slice::from_ref(test), &options, budget)? {
+                for runs in stress(executor, std::slice::from_ref(test), &options, budget)? {
                     trial.provoked.clone_from(&runs.provoked);
                     append(&mut trial, runs);
                 }
@@ -200,15 +213,15 @@ impl Method {
 
 /// No runs where the case needs the preloaded library and this machine has none.
 fn replay(
-    lab: &Lab,
+    executor: &dyn Executor,
     test: &TestId,
     case: &Case,
     runs: u64,
     budget: Budget,
     until: Until,
 ) -> Result<Trial> {
-    if case.needs_library() && lab.library().is_err() {
+    if case.needs_library() && executor.lacks_library().is_some() {
         return Ok(Trial::new(test.clone()));
     }
-    repeat(lab, test, case, Budget { runs: Some(runs), ..budget }, until)
+    repeat(executor, test, case, Budget { runs: Some(runs), ..budget }, until)
 }

@@ -7,29 +7,24 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Budget, Case, Lab, Until, repeat};
 use crate::judge::stats;
 use crate::model::bisection::{Bisection, Blame, Commit, Seen};
 use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
 use crate::model::{Failure, Tally, TestId};
 use crate::process::interrupt;
+use crate::provoke::budget::Budget;
+use crate::provoke::case::Case;
+use crate::provoke::executor::{Checkout, Executor};
+use crate::provoke::repeat::{Until, repeat};
 use method::Method;
 use odds::{Graph, Known};
 
-/// The tests of one commit.
-pub enum Checkout {
-    /// With the id that the test has there.
-    Built(Box<Lab>, TestId),
-    Absent,
-    Unbuildable,
-}
-
-/// `range` leads from the good commit to the bad one, at which `lab` was built. `open` builds
+/// `range` leads from the good commit to the bad one, at which `executor` was built. `open` builds
 /// another commit in its place, and `tell` is told of each result as it comes.
 pub fn bisect(
     range: &[Commit],
-    (lab, test): (Lab, TestId),
+    (executor, test): (impl Executor + 'static, TestId),
     saved: &[Reproduction],
     budget: Budget,
     open: &dyn Fn(&Commit) -> Result<Checkout>,
@@ -37,13 +32,13 @@ pub fn bisect(
 ) -> Result<Bisection> {
     let bad = range.len() - 1;
     let mut trial = Trial::new(test.clone());
-    let method = Method::choose(&lab, &mut trial, saved, budget)?;
+    let method = Method::choose(&executor, &mut trial, saved, budget)?;
     let mut walk = Walk {
         range,
         budget,
         open,
         tell,
-        current: (bad, Checkout::Built(Box::new(lab), test)),
+        current: (bad, Checkout::Built(Box::new(executor), test)),
         visits: BTreeMap::new(),
         failure: trial.failure.clone(),
     };
@@ -103,13 +98,15 @@ impl Walk<'_> {
         let seen = match &self.current.1 {
             Checkout::Absent => Seen::Absent,
             Checkout::Unbuildable => Seen::Unbuildable,
-            Checkout::Built(lab, test) => {
-                let trial = method.apply(lab, test, self.budget)?;
+            Checkout::Built(executor, test) => {
+                let trial = method.apply(&**executor, test, self.budget)?;
                 match &trial.failure {
                     // Passes that the deadline cut short are fewer than the method counts on.
                     None if self.budget.is_over() => return Ok(interrupt::check()?),
                     None => Seen::Ran(trial.tally()),
-                    Some(failure) if self.is_other_break(lab, test, failure)? => Seen::Broken,
+                    Some(failure) if self.is_other_break(&**executor, test, failure)? => {
+                        Seen::Broken
+                    }
                     Some(_) => {
                         method.learn(&trial);
                         Seen::Ran(trial.tally())
@@ -120,7 +117,12 @@ impl Walk<'_> {
         self.record(commit, seen)
     }
 
-    fn is_other_break(&self, lab: &Lab, test: &TestId, failure: &Failure) -> Result<bool> {
+    fn is_other_break(
+        &self,
+        executor: &dyn Executor,
+        test: &TestId,
+        failure: &Failure,
+    ) -> Result<bool> {
         if self.failure.as_ref().is_some_and(|sought| sought.signature() == failure.signature()) {
             return Ok(false);
         }
@@ -130,7 +132,7 @@ impl Walk<'_> {
             return Ok(false);
         }
         let budget = Budget { runs: Some(stats::runs_to_show_broken()), ..self.budget };
-        Ok(repeat(lab, test, &Case::default(), budget, Until::Flaky)?.tally().passes == 0)
+        Ok(repeat(executor, test, &Case::default(), budget, Until::Flaky)?.tally().passes == 0)
     }
 
     fn known(&self, method: &Method) -> Vec<Known> {
@@ -174,9 +176,9 @@ impl Walk<'_> {
     fn start_over(&mut self) -> Result<Option<Method>> {
         let bad = self.range.len() - 1;
         self.go_to(bad)?;
-        let Checkout::Built(lab, test) = &self.current.1 else { return Ok(None) };
+        let Checkout::Built(executor, test) = &self.current.1 else { return Ok(None) };
         let mut trial = Trial::new(test.clone());
-        let method = Method::plain(lab, &mut trial, self.budget)?;
+        let method = Method::plain(&**executor, &mut trial, self.budget)?;
         interrupt::check()?;
         if method.is_some() {
             self.visits.clear();

@@ -10,9 +10,9 @@ use super::Source;
 use super::points::points;
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
-use crate::provoke::Budget;
+use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Point, Stall, TEST_THREAD};
-use crate::provoke::execute::Run;
+use crate::provoke::executor::Run;
 use crate::provoke::sheet::{Call, OTHER_TESTS};
 use crate::provoke::subject::Subject;
 
@@ -103,7 +103,11 @@ pub struct Before {
 impl Before {
     pub fn new(subject: &Subject) -> Self {
         Self {
-            rounds: Rounds::new(subject.lab.siblings(&subject.test), BEFORE, subject),
+            rounds: Rounds::new(
+                subject.executor.siblings(&subject.test).unwrap_or_default(),
+                BEFORE,
+                subject,
+            ),
             cut_short: false,
         }
     }
@@ -140,11 +144,11 @@ pub struct AtOnce {
 
 impl AtOnce {
     pub fn new(subject: &Subject) -> Self {
-        let (lab, test) = (subject.lab, &subject.test);
-        let mut others = lab.siblings(test);
-        others.retain(|other| lab.most_at_once(test, std::slice::from_ref(other)) > 1);
+        let (executor, test) = (subject.executor, &subject.test);
+        let mut others = executor.siblings(test).unwrap_or_default();
+        others.retain(|other| executor.most_at_once(test, std::slice::from_ref(other)) > 1);
         // Each of them may run beside ours, but perhaps not all at one time.
-        let most = lab.most_at_once(test, &others).saturating_sub(1).clamp(1, AT_ONCE);
+        let most = executor.most_at_once(test, &others).saturating_sub(1).clamp(1, AT_ONCE);
         let rounds = Rounds::new(others, most, subject);
         let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
         let mut middles = points(&threads);

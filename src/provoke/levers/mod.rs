@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Budget;
-use super::case::Case;
-use super::execute::Run;
-use super::subject::Subject;
 use crate::model::finding::Lever;
+use crate::provoke::budget::Budget;
+use crate::provoke::case::Case;
+use crate::provoke::executor::Run;
+use crate::provoke::subject::Subject;
 use crate::runner::direct::cores;
 
 pub trait Source: Send {
@@ -38,6 +38,8 @@ pub trait Source: Send {
 
 /// A source, and the share of the search's time that it deserves.
 pub struct Arm {
+    /// For the log.
+    pub name: &'static str,
     pub lever: Lever,
     pub weight: f64,
     pub source: Box<dyn Source>,
@@ -60,26 +62,34 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
     let trace = subject.trace.clone().unwrap_or_default();
     let traced = subject.trace.is_some();
     let share = |reason: bool, weight: f64| if reason { weight } else { 0.05 };
-    let arm = |lever, weight, source| Arm { lever, weight, source };
+    let arm = |name, lever, weight, source| Arm { name, lever, weight, source };
     let stalls = stall::Stalls::new(subject);
     let concurrent = !traced || subject.threads().len() > 1 || trace.starts_processes;
 
     let mut arms = vec![
-        arm(Lever::Stall, share(stalls.promising, 5.0), Box::new(stalls) as Box<dyn Source>),
         arm(
+            "calls",
+            Lever::Stall,
+            share(stalls.promising, 5.0),
+            Box::new(stalls) as Box<dyn Source>,
+        ),
+        arm(
+            "clock",
             Lever::Clock,
             share(!trace.wall_reads.is_empty(), 6.0),
             Box::new(clock::Crossings::new(&trace)),
         ),
-        arm(Lever::Random, share(trace.draws_random, 2.5), Box::new(Draw(seeds))),
-        arm(Lever::Company, 2.0, Box::new(company::Before::new(subject))),
+        arm("seeds", Lever::Random, share(trace.draws_random, 2.5), Box::new(Draw(seeds))),
+        arm("after others", Lever::Company, 2.0, Box::new(company::Before::new(subject))),
         arm(
+            "neighbours",
             Lever::Company,
             if subject.serial.is_some() { 5.5 } else { 0.75 },
             Box::new(neighbour::Neighbours::new(subject)),
         ),
-        arm(Lever::Company, 1.5, Box::new(company::AtOnce::new(subject))),
+        arm("with others", Lever::Company, 1.5, Box::new(company::AtOnce::new(subject))),
         arm(
+            "load",
             Lever::Load,
             share(concurrent, 0.3),
             Box::new(Draw(|_: &mut Rng| vec![Case { load: true, ..Case::default() }; 2])),
@@ -89,6 +99,7 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
     if !trace.pins_threads {
         let counts = trace.counts_cores || !traced;
         arms.push(arm(
+            "cores",
             Lever::Threads,
             share(concurrent || counts, if counts { 2.0 } else { 0.5 }),
             Box::new(Draw(move |rng: &mut Rng| machines(counts, rng))),

@@ -8,9 +8,9 @@ use fastrand::Rng;
 
 use super::Source;
 use crate::model::TestId;
-use crate::provoke::Budget;
+use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Point, Stall};
-use crate::provoke::probe::{Resource, Trace};
+use crate::provoke::executor::{Resource, Trace};
 use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
 
@@ -31,11 +31,10 @@ pub struct Neighbours {
 
 impl Neighbours {
     pub fn new(subject: &Subject) -> Self {
-        let (lab, test) = (subject.lab, &subject.test);
+        let (executor, test) = (subject.executor, &subject.test);
         let isolated = subject.trace.as_ref().is_some_and(|trace| trace.touches.is_empty());
-        let others =
-            lab.company(test).filter(|other| !isolated && lab.direct.may_overlap(test, other));
-        let mut others: Vec<_> = others.cloned().collect();
+        let mut others = executor.company(test);
+        others.retain(|other| !isolated && executor.may_overlap(test, other));
         let common = |other: &TestId| {
             other.name.bytes().zip(test.name.bytes()).take_while(|(a, b)| a == b).count()
         };
@@ -46,10 +45,10 @@ impl Neighbours {
     fn meet(&mut self, subject: &Subject, other: TestId, budget: Budget) -> Result<()> {
         let beside = |stall| Case::in_company(Company::Beside { other: other.clone(), stall });
         if let Some(ours) = &subject.trace {
-            if subject.lab.footprint(&other).is_none() {
+            if subject.executor.footprints().of(&other).is_none() {
                 subject.survey(&other, budget.within(SURVEY))?;
             }
-            let (theirs, duration) = subject.lab.footprint(&other).unwrap_or_default();
+            let (theirs, duration) = subject.executor.footprints().of(&other).unwrap_or_default();
             let shared = ours.shared_with(&theirs);
             if shared.is_empty() {
                 return Ok(());

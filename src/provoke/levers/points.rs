@@ -1,8 +1,7 @@
 //! The places at which a thread can be paused, the likeliest to matter first.
 
-use crate::provoke::case::Point;
-use crate::provoke::probe::Thread;
-use crate::provoke::seed::CALLS;
+use crate::provoke::case::{CALLS, Point};
+use crate::provoke::executor::Thread;
 use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER};
 
 impl Point {

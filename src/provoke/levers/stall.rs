@@ -9,11 +9,9 @@ use fastrand::Rng;
 use super::Source;
 use super::points::points;
 use crate::model::Outcome;
-use crate::provoke::Budget;
-use crate::provoke::case::{Case, Point, Stall, TEST_THREAD};
-use crate::provoke::execute::{ALLOWANCE, Run};
-use crate::provoke::probe::Thread;
-use crate::provoke::seed::CALLS;
+use crate::provoke::budget::Budget;
+use crate::provoke::case::{ALLOWANCE, CALLS, Case, Point, Stall, TEST_THREAD};
+use crate::provoke::executor::{Run, Thread};
 use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
 

@@ -7,19 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::sheet::Call;
 use crate::sys::{self, Timespec, Word};
-use crate::{Sheet, shared, stall, threads};
-
-/// A true clock, in nanoseconds.
-pub fn read(clock: i32) -> u64 {
-    let mut time = Timespec::default();
-    // SAFETY: the pointer is to a time.
-    unsafe { clock_gettime::real(clock, &mut time) };
-    time.total()
-}
-
-pub fn monotonic() -> u64 {
-    read(sys::CLOCK_MONOTONIC)
-}
+use crate::shared::{Sheet, shared};
+use crate::{stall, threads};
 
 fn shift() -> i64 {
     shared().map_or(0, |sheet| sheet.status.clock_shift.load(Relaxed) as i64)
@@ -40,7 +29,7 @@ fn settle(sheet: &Sheet, now: u64) -> i64 {
 
 /// One read of the wall clock by the test.
 fn wall() -> Timespec {
-    let now = read(sys::CLOCK_REALTIME);
+    let now = sys::now(sys::CLOCK_REALTIME);
     let Some(sheet) = shared() else { return Timespec::of(now) };
     let shift = settle(sheet, now);
     if threads::current().is_some() {
@@ -50,7 +39,7 @@ fn wall() -> Timespec {
         }
         if sheet.plan.boundary != 0 && nth == sheet.plan.last_read {
             let left = sheet.plan.boundary.saturating_sub(now.wrapping_add(shift as u64));
-            sys::keeping_errno(|| stall::sleep(left.min(sheet.plan.allowance)));
+            sys::keeping_errno(|| sys::sleep(left.min(sheet.plan.allowance)));
         }
     }
     Timespec::of(now).plus(shift)
@@ -74,7 +63,7 @@ impl Deadline {
     }
 
     pub fn left(&self) -> u64 {
-        self.real.total().saturating_sub(read(self.clock))
+        self.real.total().saturating_sub(sys::now(self.clock))
     }
 }
 
@@ -83,7 +72,7 @@ impl Deadline {
 fn file_shift() -> i64 {
     match shared() {
         Some(sheet) if threads::current().map_or(true, |thread| thread.id() != 0) => {
-            settle(sheet, read(sys::CLOCK_REALTIME))
+            settle(sheet, sys::now(sys::CLOCK_REALTIME))
         }
         _ => shift(),
     }

@@ -18,42 +18,16 @@ mod clock;
 mod machine;
 mod programs;
 mod resources;
+mod shared;
 mod sheet;
+mod spawn;
 mod stall;
 mod threads;
 mod waits;
 
-use core::ptr::null_mut;
-use core::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 
-type Sheet = sheet::Sheet<AtomicU64>;
-
-static SHEET: AtomicPtr<Sheet> = AtomicPtr::new(null_mut());
-
-/// The sheet, in the test's process and in every process around or below it.
-fn shared() -> Option<&'static Sheet> {
-    // SAFETY: the pointer is null or a mapping of a whole sheet that is never unmapped.
-    unsafe { SHEET.load(Relaxed).as_ref() }
-}
-
-fn map_sheet() -> Option<&'static Sheet> {
-    // SAFETY: the strings end in NUL, and `cargo flaky` made the file as long as a sheet.
-    unsafe {
-        let path = sys::getenv(sheet::VARIABLE.as_ptr());
-        if path.is_null() {
-            return None;
-        }
-        let file = resources::open64::real(path, sys::O_RDWR, 0);
-        let size = core::mem::size_of::<Sheet>();
-        let address = sys::mmap(0, size, sys::PROT_READ_WRITE, sys::MAP_SHARED, file, 0);
-        resources::close::real(file);
-        if address == usize::MAX {
-            return None;
-        }
-        SHEET.store(address as *mut Sheet, Relaxed);
-    }
-    shared()
-}
+use shared::{map_sheet, shared};
 
 extern "C" fn load() {
     let Some(sheet) = sys::keeping_errno(map_sheet) else { return };
@@ -72,7 +46,7 @@ extern "C" fn load() {
 
 extern "C" fn unload() {
     if let Some(sheet) = shared() {
-        sheet.status.cpu.fetch_add(clock::read(sys::CLOCK_PROCESS_CPUTIME), Relaxed);
+        sheet.status.cpu.fetch_add(sys::now(sys::CLOCK_PROCESS_CPUTIME), Relaxed);
     }
 }
 

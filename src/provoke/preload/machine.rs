@@ -4,7 +4,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::sheet::mix;
 use crate::sys::{self, Word};
-use crate::{Sheet, shared, threads};
+use crate::shared::{Sheet, shared};
+use crate::{threads};
 
 /// Fills the buffer from the plan's seed, if it has one. Each thread has a stream of its own, so
 /// the numbers do not depend on the schedule. Other processes get true random numbers: with ours

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::shared;
+use crate::shared::shared;
 use crate::sys::Word;
 
 /// `start` returns 0, or does not return, if the program started.

@@ -4,7 +4,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::sheet::{Access, Call, EVERY};
 use crate::sys::{self, AT_FDCWD, Word};
-use crate::{machine, shared, stall, threads};
+use crate::shared::shared;
+use crate::{machine, stall, threads};
 
 /// No test changes what is in these.
 const SYSTEM: [&[u8]; 6] = [b"/proc/", b"/sys/", b"/dev/", b"/usr/", b"/lib", b"/etc/"];

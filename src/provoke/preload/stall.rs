@@ -5,9 +5,8 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use crate::sheet::{
     self, ANY_WORKER, CALLS, Call, EACH_WORKER, EVERY, FRAMES, OTHER_TESTS, RULES, Rule,
 };
-use crate::sys::{self, MILLISECOND, Timespec, Word};
+use crate::sys::{self, MILLISECOND, Word};
 use crate::threads::{self, Current};
-use crate::{clock, waits};
 
 // SAFETY: atomics may be all zeroes.
 static WORKER_CALLS: [AtomicU64; CALLS] = unsafe { core::mem::zeroed() };
@@ -66,7 +65,7 @@ fn follow_plan(thread: Current, call: Call, (own, common): (u64, u64), after: bo
 /// brings out races between threads that otherwise never overlap.
 fn pause(thread: Current, rule: &Rule, paused_until: &AtomicU64) {
     let status = &thread.sheet.status;
-    let now = clock::monotonic();
+    let now = sys::monotonic();
     let mut until = paused_until.load(Relaxed);
     if until <= now {
         if SPENT.load(Relaxed) + rule.pause > thread.sheet.plan.allowance {
@@ -88,17 +87,12 @@ fn pause(thread: Current, rule: &Rule, paused_until: &AtomicU64) {
     // Timers wake threads too far apart, so those that go on together spin for the last stretch.
     let spin = if rule.thread == EACH_WORKER { MILLISECOND / 4 } else { 0 };
     while status.release.load(Relaxed) == 0 {
-        match until.saturating_sub(clock::monotonic()) {
+        match until.saturating_sub(sys::monotonic()) {
             0 => break,
-            left if left > spin => sleep((left - spin).min(4 * MILLISECOND)),
+            left if left > spin => sys::sleep((left - spin).min(4 * MILLISECOND)),
             _ => core::hint::spin_loop(),
         }
     }
-}
-
-pub fn sleep(nanos: u64) {
-    // SAFETY: the time is valid, and the remainder is optional.
-    unsafe { waits::nanosleep::real(&Timespec::of(nanos), 0) };
 }
 
 /// Stores the calling thread's return addresses, as offsets from the test binary's base.

@@ -113,6 +113,41 @@ pub fn next(cache: &AtomicUsize, name: &str) -> Word {
     found
 }
 
+/// Defines `ours`, which calls the C library's `theirs` and not our hook for it.
+macro_rules! original {
+    ($ours:ident = $theirs:ident($($arg:ident: $type:ty),*) -> $result:ty) => {
+        pub unsafe fn $ours($($arg: $type),*) -> $result {
+            static NEXT: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
+            match $crate::sys::next(&NEXT, concat!(stringify!($theirs), "\0")) {
+                0 => $crate::sys::fail($crate::sys::ENOSYS) as $result,
+                next => core::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(next)($($arg),*),
+            }
+        }
+    };
+}
+
+original!(open = open64(path: *const u8, flags: i32, mode: u32) -> i32);
+original!(close = close(file: i32) -> i32);
+original!(clock_gettime = clock_gettime(clock: i32, time: *mut Timespec) -> i32);
+original!(nanosleep = nanosleep(time: *const Timespec, left: Word) -> i32);
+
+/// A true clock, in nanoseconds.
+pub fn now(clock: i32) -> u64 {
+    let mut time = Timespec::default();
+    // SAFETY: the pointer is to a time.
+    unsafe { clock_gettime(clock, &mut time) };
+    time.total()
+}
+
+pub fn monotonic() -> u64 {
+    now(CLOCK_MONOTONIC)
+}
+
+pub fn sleep(nanos: u64) {
+    // SAFETY: the time is valid, and the remainder is optional.
+    unsafe { nanosleep(&Timespec::of(nanos), 0) };
+}
+
 /// Exports each function under its C name, and defines `NAME::real`, which calls the original.
 /// The body sees that as `real`. On the two architectures that we support, a variadic function
 /// takes its integer arguments as a fixed one does.
@@ -122,13 +157,7 @@ macro_rules! hooks {
             #[allow(unused_imports)]
             use super::*;
 
-            pub unsafe fn real($($arg: $type),*) -> $result {
-                static NEXT: core::sync::atomic::AtomicUsize = core::sync::atomic::AtomicUsize::new(0);
-                match $crate::sys::next(&NEXT, concat!(stringify!($name), "\0")) {
-                    0 => $crate::sys::fail($crate::sys::ENOSYS) as $result,
-                    next => core::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> $result>(next)($($arg),*),
-                }
-            }
+            original!(real = $name($($arg: $type),*) -> $result);
 
             #[no_mangle]
             unsafe extern "C" fn $name($($arg: $type),*) -> $result $body

@@ -5,7 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::clock::{self, Deadline};
 use crate::sheet::Call;
 use crate::sys::{self, MILLISECOND, SECOND, Timespec, Word};
-use crate::{machine, shared, stall, threads};
+use crate::shared::shared;
+use crate::{machine, stall, threads};
 
 /// A timeout up to this is a guess at how long work takes. One above it is a safety net.
 const SHORT: u64 = 750 * MILLISECOND;
@@ -41,11 +42,11 @@ fn begin(timeout: Option<u64>) -> u64 {
         }
         _ => {}
     }
-    timeout.map_or(0, |_| clock::monotonic())
+    timeout.map_or(0, |_| sys::monotonic())
 }
 
 fn end(timeout: Option<u64>, began: u64) {
-    let ran_out = timeout.filter(|nanos| clock::monotonic() - began + MILLISECOND / 10 >= *nanos);
+    let ran_out = timeout.filter(|nanos| sys::monotonic() - began + MILLISECOND / 10 >= *nanos);
     if let (Some(sheet), Some(nanos)) = (shared(), ran_out) {
         sheet.status.slept.fetch_add(nanos, Relaxed);
     }

@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::model::Outcome;
-use crate::provoke::Budget;
+use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Point, TEST_THREAD};
-use crate::provoke::execute::Run;
+use crate::provoke::executor::{Run, Thread, Trace};
 use crate::provoke::levers::points::points;
-use crate::provoke::probe::{Thread, Trace};
 use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
 

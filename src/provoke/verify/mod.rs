@@ -1,16 +1,11 @@
 //! Whether a fix holds: a series of checks, which ends at the first failure.
 
 mod margin;
-pub(super) mod saved;
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::case::{Case, Point};
-use super::search::{Options, PLENTY_OF_RUNS, Search};
-use super::subject::{Purpose, Subject};
-use super::{Budget, Checkout, Lab, Until, replay};
 use crate::judge::verify::{
     company_runs, plain_runs, saved_runs, shows_failure, shows_failure_at_base,
 };
@@ -18,7 +13,13 @@ use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Margin, Stage, Verification};
 use crate::model::{Exception, Tally, TestId, text};
-use saved::Fit;
+use crate::provoke::budget::Budget;
+use crate::provoke::case::{Case, Point};
+use crate::provoke::executor::saved::{self, Fit};
+use crate::provoke::executor::{Checkout, Executor};
+use crate::provoke::repeat::{Until, replay};
+use crate::provoke::search::{Options, PLENTY_OF_RUNS, Search};
+use crate::provoke::subject::{Purpose, Subject};
 
 /// Plain runs beyond the needed ones go on up to this many in all, while they are cheap.
 const AMPLE_PLAIN: u64 = 3_000;
@@ -45,8 +46,13 @@ pub struct Past<'a> {
     pub flags: Vec<String>,
 }
 
-pub fn verify(lab: &Lab, test: &TestId, past: &Past, budget: Budget) -> Result<Verification> {
-    let (subject, first) = Subject::study(lab, test, Purpose::Provoking, budget)?;
+pub fn verify(
+    executor: &dyn Executor,
+    test: &TestId,
+    past: &Past,
+    budget: Budget,
+) -> Result<Verification> {
+    let (subject, first) = Subject::study(executor, test, Purpose::Provoking, budget)?;
     let mut verifier = Verifier {
         subject,
         past,
@@ -118,8 +124,14 @@ impl Verifier<'_> {
         if budget.is_over() {
             return Ok(self.no_runs());
         }
-        let (lab, test) = (self.subject.lab, &self.subject.test);
-        replay(lab, test, &case.to_string(), Budget { runs: Some(runs), ..budget }, Until::Failure)
+        let (executor, test) = (self.subject.executor, &self.subject.test);
+        replay(
+            executor,
+            test,
+            &case.to_string(),
+            Budget { runs: Some(runs), ..budget },
+            Until::Failure,
+        )
     }
 
     fn saved(&mut self) -> Result<()> {
@@ -133,7 +145,8 @@ impl Verifier<'_> {
     }
 
     fn try_case(&mut self, saved: &Reproduction, same_build: bool) -> Result<()> {
-        let (how, doubt) = match saved::fit(self.subject.lab, &self.subject.test, &saved.seed) {
+        let (how, doubt) = match saved::fit(self.subject.executor, &self.subject.test, &saved.seed)
+        {
             // What failed in plain runs is left to the last stage.
             Fit::Runs(case) if case == Case::default() => return Ok(()),
             Fit::Runs(case) => {
@@ -180,7 +193,9 @@ impl Verifier<'_> {
             self.budget = self.budget.later(started.elapsed());
             let share = self.budget.share(1 + self.past.bases.len() - tried);
             let (trial, but) = match checkout {
-                Checkout::Built(lab, test) => (self.search_at_base(&lab, &test, share)?, ""),
+                Checkout::Built(executor, test) => {
+                    (self.search_at_base(&*executor, &test, share)?, "")
+                }
                 Checkout::Absent => (self.no_runs(), ", which does not have the test"),
                 Checkout::Unbuildable => (self.no_runs(), ", which does not build"),
             };
@@ -206,8 +221,13 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn search_at_base(&self, lab: &Lab, test: &TestId, budget: Budget) -> Result<Trial> {
-        let mut search = Search::new(lab, test, &Options::default(), budget)?;
+    fn search_at_base(
+        &self,
+        executor: &dyn Executor,
+        test: &TestId,
+        budget: Budget,
+    ) -> Result<Trial> {
+        let mut search = Search::new(executor, test, &Options::default(), budget)?;
         search.try_order_first()?;
         for runs in (1..=AMPLE_PLAIN / SEARCH_RUNS[0]).map(|leg| leg * SEARCH_RUNS[0]) {
             search.budget.runs = Some(runs);
@@ -269,14 +289,14 @@ impl Verifier<'_> {
             self.add(Stage::Search, how, SEARCH_RUNS[0], self.no_runs());
             return Ok(());
         }
-        let (lab, test, started) = (self.subject.lab, &self.subject.test, Instant::now());
+        let (executor, test, started) = (self.subject.executor, &self.subject.test, Instant::now());
         let share = self.budget.share(2).within(LONGEST_SEARCH);
         let legs = [
             Budget { runs: Some(SEARCH_RUNS[1]), ..share },
             share.within(SEARCH_TIME[1]),
             Budget { runs: Some(SEARCH_RUNS[0]), ..self.budget },
         ];
-        let mut search = Search::new(lab, test, &Options::default(), share)?;
+        let mut search = Search::new(executor, test, &Options::default(), share)?;
         search.try_order_first()?;
         for leg in legs {
             if search.trial().failure.is_none() {
@@ -286,7 +306,7 @@ impl Verifier<'_> {
         }
         let trial = search.trial();
         self.found.lacking = trial.provoked.as_ref().and_then(|provoked| provoked.lacking());
-        let case = trial.reproduction().and_then(|found| lab.case(test, &found.seed).ok());
+        let case = trial.reproduction().and_then(|found| executor.case(test, &found.seed).ok());
         let pause = case.filter(|case| case.others().is_empty()).map(|case| case.pause());
         self.found.margin = pause
             .filter(|pause| self.survived.is_some_and(|survived| *pause > survived))

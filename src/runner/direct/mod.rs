@@ -171,11 +171,6 @@ impl Direct {
             && self.harness_threads(a) > 1
     }
 
-    /// The most tests that those settings would run at one time in the process of `test`.
-    pub fn most_threads(&self, test: &TestId) -> usize {
-        self.most_copies(test)
-    }
-
     /// The limit that the user gave libtest. nextest pays it no heed, but whoever set it has tests
     /// that must not meet, and may never have run them under nextest.
     fn harness_threads(&self, test: &TestId) -> usize {

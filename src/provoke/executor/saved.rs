@@ -1,7 +1,7 @@
 //! Fitting a saved seed to tests that have changed since.
 
+use super::Executor;
 use crate::model::TestId;
-use crate::provoke::Lab;
 use crate::provoke::case::{Case, Company};
 
 pub enum Fit {
@@ -15,17 +15,16 @@ pub enum Fit {
     Unreadable,
 }
 
-pub fn fit(lab: &Lab, test: &TestId, seed: &str) -> Fit {
-    let Ok(case) = lab.case(test, seed) else {
-        let built: Vec<_> = lab.tests().cloned().collect();
+pub fn fit(executor: &dyn Executor, test: &TestId, seed: &str) -> Fit {
+    let Ok(case) = executor.case(test, seed) else {
         let unbuilt = if Case::runs_others(seed) { Fit::Gone } else { Fit::Unreadable };
-        return Case::parse(seed, &built).map_or(unbuilt, Fit::Forbidden);
+        return executor.parse(seed, &executor.all_tests()).map_or(unbuilt, Fit::Forbidden);
     };
     let allowed = match &case.company {
         Some(Company::Shared { others, at_once: true, .. }) => {
-            others.chunks(1).all(|other| lab.most_at_once(test, other) > 1)
+            others.chunks(1).all(|other| executor.most_at_once(test, other) > 1)
         }
-        Some(Company::Beside { other, .. }) => lab.direct.may_overlap(test, other),
+        Some(Company::Beside { other, .. }) => executor.may_overlap(test, other),
         _ => true,
     };
     if allowed { Fit::Runs(case) } else { Fit::Parted(case) }

@@ -5,22 +5,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Case, Company, Crossing, Point, Stall};
-use super::execute::{ALLOWANCE, Run};
-use super::leads::Lead;
-use super::levers::points::spread;
-use super::levers::stall::Stalls;
-use super::search::Search;
-use super::shrink;
+use super::{Lead, Search, shrink};
 use crate::model::Outcome;
 use crate::model::finding::Lever;
+use crate::provoke::case::{ALLOWANCE, Case, Company, Crossing, Point, Stall};
+use crate::provoke::executor::Run;
+use crate::provoke::levers::points::spread;
+use crate::provoke::levers::stall::Stalls;
+use crate::provoke::log::log;
 
 const MOST_VISITS: u32 = 40;
 const SINGLE_PAUSE: Duration = Duration::from_millis(125);
 
 impl Search<'_> {
     /// Where plain runs fail too, a seed that fails proves little until another one passes.
-    pub(super) fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Run>) -> Result<()> {
+    pub fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Run>) -> Result<()> {
         for run in runs.filter(|run| run.outcome != Outcome::Skip) {
             self.seeds[usize::from(!run.failed())] = Some(run.clone());
         }
@@ -36,7 +35,7 @@ impl Search<'_> {
         }
     }
 
-    pub(super) fn open(&mut self, hit: &Run) -> Result<()> {
+    pub fn open(&mut self, hit: &Run) -> Result<()> {
         let hit = &shrink::simplest(self, hit)?;
         let lead = match (hit.outcome, hit.case.clock) {
             (Outcome::Pass, _) => {
@@ -71,6 +70,11 @@ impl Search<'_> {
         {
             return Ok(());
         }
+        let (test, Lead { case, contrast, .. }) = (&self.subject.test.name, &lead);
+        log(
+            self.subject.executor.elapsed(),
+            format_args!("{test}: new lead {case} against {contrast}"),
+        );
         self.evidence.follow(&lead.case, hit.failure.as_ref());
         self.evidence.follow(&lead.contrast, None);
         self.evidence.leads.push(lead.clone());
@@ -111,7 +115,7 @@ impl Search<'_> {
         cases
     }
 
-    pub(super) fn warmest_lead(&self) -> Option<usize> {
+    pub fn warmest_lead(&self) -> Option<usize> {
         let open =
             self.evidence.leads.iter().zip(0..).filter(|(lead, _)| lead.visits < MOST_VISITS);
         let promises = open.map(|(lead, at)| (self.evidence.promise(lead), at));
@@ -122,7 +126,7 @@ impl Search<'_> {
     }
 
     /// Gathers more evidence on a lead, or tries to make a proven one fail more surely.
-    pub(super) fn revisit(&mut self, at: usize) -> Result<()> {
+    pub fn revisit(&mut self, at: usize) -> Result<()> {
         self.evidence.leads[at].visits += 1;
         let lead = self.evidence.leads[at].clone();
         let measured = self.evidence.tally(&lead.case).passes >= 2;
@@ -180,7 +184,7 @@ impl Search<'_> {
     }
 
     /// For a case that pauses at every call of a kind, those that pause at one of them.
-    pub(super) fn single_pauses(&self, case: &Case) -> Vec<Case> {
+    pub fn single_pauses(&self, case: &Case) -> Vec<Case> {
         let [Stall { point: point @ Point { nth: None, .. }, .. }, ref rest @ ..] = case.stalls[..]
         else {
             return Vec::new();

@@ -1,11 +1,19 @@
 //! A case: everything that we change about one run of a test.
 
+mod describe;
+mod seed;
+
 use std::time::Duration;
 
-use super::sheet::{self, Call, OTHER_TESTS};
 use crate::model::TestId;
 use crate::model::finding::Lever;
+use crate::provoke::sheet::{self, Call, OTHER_TESTS};
 
+pub use describe::names;
+pub use seed::CALLS;
+
+/// By how much a rule that applies many times may delay a test in all.
+pub const ALLOWANCE: Duration = Duration::from_millis(300);
 /// The id of the thread that runs the test, when it runs alone.
 pub const TEST_THREAD: u64 = sheet::child_id(0, 1);
 
@@ -13,22 +21,22 @@ pub const TEST_THREAD: u64 = sheet::child_id(0, 1);
 /// machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Case {
-    pub(super) load: bool,
-    pub(super) cores: Option<u64>,
-    pub(super) random: Option<u64>,
-    pub(super) clock: Option<Crossing>,
-    pub(super) stalls: Vec<Stall>,
-    pub(super) company: Option<Company>,
+    pub load: bool,
+    pub cores: Option<u64>,
+    pub random: Option<u64>,
+    pub clock: Option<Crossing>,
+    pub stalls: Vec<Stall>,
+    pub company: Option<Company>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Stall {
+pub struct Stall {
     pub point: Point,
     pub pause: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Point {
+pub struct Point {
     /// A thread's id, or one of the sheet's wildcards.
     pub thread: u64,
     pub call: Call,
@@ -38,7 +46,7 @@ pub(super) struct Point {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Crossing {
+pub struct Crossing {
     pub boundary: Boundary,
     /// The last read of the wall clock before the boundary; `None` if the clock starts on it.
     pub last_read: Option<u64>,
@@ -57,7 +65,7 @@ impl Crossing {
 
 /// Each is also all those before it, but for the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Boundary {
+pub enum Boundary {
     Second,
     Minute,
     Hour,
@@ -68,7 +76,7 @@ pub(super) enum Boundary {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Company {
+pub enum Company {
     /// In one process. The others start first, in an order that `variant` chooses: each when the
     /// one before has ended, or all at once.
     Shared { others: Vec<TestId>, variant: u64, at_once: bool },
@@ -77,11 +85,11 @@ pub(super) enum Company {
 }
 
 impl Case {
-    pub(super) fn stalled(point: Point, pause: Duration) -> Self {
+    pub fn stalled(point: Point, pause: Duration) -> Self {
         Self { stalls: vec![Stall { point, pause }], ..Self::default() }
     }
 
-    pub(super) fn in_company(company: Company) -> Self {
+    pub fn in_company(company: Company) -> Self {
         Self { company: Some(company), ..Self::default() }
     }
 
@@ -109,7 +117,7 @@ impl Case {
 
     /// For a case that has company and pauses the test too: that pause alone, which may be all that
     /// it takes. A late start changes nothing by itself.
-    pub(super) fn without_company(&self) -> Option<Self> {
+    pub fn without_company(&self) -> Option<Self> {
         let own =
             |stall: &&Stall| stall.point.thread != OTHER_TESTS && stall.point.call != Call::Start;
         let stalls: Vec<_> = self.stalls.iter().filter(own).copied().collect();
@@ -128,13 +136,13 @@ impl Case {
     }
 
     /// The levers that it cannot do without the preloaded library.
-    pub(super) fn needs_library(&self) -> bool {
+    pub fn needs_library(&self) -> bool {
         let holds = matches!(self.company, Some(Company::Beside { stall: Some(_), .. }));
         holds || self.random.is_some() || self.clock.is_some() || !self.stalls.is_empty()
     }
 }
 
 /// The ordinals that lead from the main thread to the one with this id.
-pub(super) fn lineage(thread: u64) -> Vec<u8> {
+pub fn lineage(thread: u64) -> Vec<u8> {
     thread.to_be_bytes().into_iter().skip_while(|byte| *byte == 0).collect()
 }

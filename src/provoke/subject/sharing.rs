@@ -3,9 +3,8 @@
 
 use std::time::Duration;
 
-use super::execute::Run;
-use super::probe::{Resource, Trace};
 use crate::model::Outcome;
+use crate::provoke::executor::{Resource, Run, Trace};
 
 /// A run that fails may stop before it gets to its files, so a quick one is followed by more, up to
 /// so many in all.

@@ -12,12 +12,12 @@ use crate::process::Job;
 use crate::workspace::{Toolchain, cache_dir};
 
 macro_rules! sources {
-    ($($name:literal)*) => { [$(($name, include_str!(concat!("preload/", $name)))),*] };
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("../preload/", $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 10] = sources! {
-    "lib.rs" "clock.rs" "machine.rs" "programs.rs" "resources.rs" "sheet.rs" "stall.rs"
-    "sys.rs" "threads.rs" "waits.rs"
+const SOURCES: [(&str, &str); 12] = sources! {
+    "lib.rs" "clock.rs" "machine.rs" "programs.rs" "resources.rs" "shared.rs" "sheet.rs"
+    "spawn.rs" "stall.rs" "sys.rs" "threads.rs" "waits.rs"
 };
 
 /// Without optimisation the build takes less than half as long, and the first failure waits for it.

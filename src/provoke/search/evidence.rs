@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use super::case::Case;
-use super::execute::Run;
-use super::probe::Resource;
-use super::subject::{Subject, hints_at_clash};
 use crate::judge::stress::{Circumstances, Comparison, Doubt, PASSES_TO_CLEAR};
 use crate::model::finding::Lever;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Failure, FailureKind, Outcome, Tally};
+use crate::provoke::case::Case;
+use crate::provoke::executor::{Resource, Run};
+use crate::provoke::subject::{Subject, hints_at_clash};
 
 /// A case that may fail more than its contrast does.
 #[derive(Clone, Debug)]
@@ -167,7 +166,7 @@ impl Evidence {
         }
         if let Some(failure) = &run.failure {
             self.counterexample |= failure.counterexample;
-            self.first_failure.get_or_insert_with(|| subject.lab.started.elapsed());
+            self.first_failure.get_or_insert_with(|| subject.executor.elapsed());
         }
         if lever.is_none() {
             self.follow(&run.case, None);

@@ -8,58 +8,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::case::{self, Case, Company, Stall, TEST_THREAD};
-use super::levers::clock;
-use super::probe::{Probe, Trace};
-use super::sheet::{self, Plan, Rule};
-use super::{Lab, order};
+use super::probe::Probe;
+use super::{Lab, clock, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job, console, joined};
+use crate::provoke::case::{self, ALLOWANCE, Case, Company, Stall, TEST_THREAD};
+use crate::provoke::executor::{Conditions, Executor, Run};
+use crate::provoke::sheet::{self, Plan, Rule};
 use crate::runner::direct::cores;
 
-/// By how much a rule that applies many times may delay a test in all.
-pub const ALLOWANCE: Duration = Duration::from_millis(300);
 const KEPT_OUTPUT_BYTES: usize = 4 << 20;
 /// How thread pools are sized where we cannot change the number of cores that they see.
 const POOL_VARIABLES: [&str; 3] =
     ["RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS", "ASYNC_STD_THREAD_COUNT"];
-
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub case: Case,
-    /// `Skip` if the run was called off, or ended before the test had its turn.
-    pub outcome: Outcome,
-    pub failure: Option<Failure>,
-    pub duration: Duration,
-    pub trace: Option<Trace>,
-    /// In a shared process, the other tests that never ended, in the order of their start.
-    pub unfinished: Vec<TestId>,
-}
-
-impl Run {
-    pub fn failed(&self) -> bool {
-        self.outcome == Outcome::Fail
-    }
-}
-
-/// How to make a run, apart from its case.
-#[derive(Clone, Copy)]
-pub struct Conditions<'a> {
-    pub slot: usize,
-    /// Whether to preload the library.
-    pub traced: bool,
-    /// Whether to keep the stacks of the first pause.
-    pub locate: bool,
-    /// After how long it has hung, and after how long if all its threads stand still.
-    pub limit: Duration,
-    pub patience: Duration,
-    /// Whether its result is no longer wanted.
-    pub called_off: &'a (dyn Fn() -> bool + Sync),
-    /// How long a run that was called off may take to finish with its temporary files. It is zero for
-    /// a test that is known to change no file.
-    pub grace: Duration,
-}
 
 pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
     let ours = Process::new(lab, test, case, conditions)?;
@@ -149,7 +111,7 @@ impl<'a> Process<'a> {
             _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
         };
         let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
-        let probe = match conditions.traced.then(|| lab.library().ok()).flatten() {
+        let probe = match conditions.traced.then(|| lab.library.path().ok()).flatten() {
             Some(library) => {
                 let plan = plan(case, program, others.len(), conditions);
                 Some(Probe::attach(&mut command, library, &plan)?)

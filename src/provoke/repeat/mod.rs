@@ -1,20 +1,23 @@
 //! Running one case of a test many times.
 
+mod command;
+
 use std::iter::repeat_n;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::case::Case;
-use super::execute::Run;
-use super::meter::Meter;
-use super::subject::{Purpose, Subject, hints_at_clash};
-use super::{Budget, Lab};
 use crate::judge::stats;
 use crate::judge::stress::{REPLAY_RUNS, is_clash};
 use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Outcome, Problem, Tally, TestId};
+use crate::provoke::budget::Budget;
+use crate::provoke::case::Case;
+use crate::provoke::executor::{Executor, Run};
+use crate::provoke::meter::Meter;
+use crate::provoke::subject::{Purpose, Subject, hints_at_clash};
+pub use command::{Repeated, repeat_command};
 
 /// Enough lone runs to tell a clash from a test that fails as often by itself, at the least.
 const LONE_RUNS: usize = 30;
@@ -43,14 +46,14 @@ impl Until {
 /// Runs `case` as often as the budget allows: plain runs for the default case. A failure that only
 /// comes while copies of the test overlap is ours, and does not count.
 pub fn repeat(
-    lab: &Lab,
+    executor: &dyn Executor,
     test: &TestId,
     case: &Case,
     budget: Budget,
     until: Until,
 ) -> Result<Trial> {
     let purpose = if case.lever().is_some() { Purpose::Provoking } else { Purpose::Counting };
-    let (subject, first) = Subject::study(lab, test, purpose, budget)?;
+    let (subject, first) = Subject::study(executor, test, purpose, budget)?;
     let mut series = Series {
         subject: &subject,
         case,
@@ -86,9 +89,15 @@ pub fn repeat(
 }
 
 /// Like [`repeat`], for the case that a seed stands for. A failure comes with its reproduction.
-pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until) -> Result<Trial> {
-    let case = lab.case(test, seed)?;
-    let mut trial = repeat(lab, test, &case, budget, until)?;
+pub fn replay(
+    executor: &dyn Executor,
+    test: &TestId,
+    seed: &str,
+    budget: Budget,
+    until: Until,
+) -> Result<Trial> {
+    let case = executor.case(test, seed)?;
+    let mut trial = repeat(executor, test, &case, budget, until)?;
     let replayed = trial.tally();
     let provoked =
         trial.provoked.get_or_insert_with(|| Provoked { control: replayed, ..Provoked::default() });
@@ -96,7 +105,11 @@ pub fn replay(lab: &Lab, test: &TestId, seed: &str, budget: Budget, until: Until
     provoked.reproduction = trial.failure.as_ref().map(|failure| Reproduction {
         lever: case.lever(),
         seed: case.to_string(),
-        replay: lab.replay_command(test, &case, budget.runs.filter(|runs| *runs != REPLAY_RUNS)),
+        replay: executor.replay_command(
+            test,
+            &case,
+            budget.runs.filter(|runs| *runs != REPLAY_RUNS),
+        ),
         replayed,
         control: provoked.control,
         message: failure.message.clone(),

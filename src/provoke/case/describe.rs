@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::case::{Boundary, Case, Company, Crossing, Point, Stall, TEST_THREAD, lineage};
-use super::sheet::{ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use super::{Boundary, Case, Company, Crossing, Point, Stall, TEST_THREAD, lineage};
 use crate::model::{TestId, text};
+use crate::provoke::sheet::{ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
 
 impl Case {
     /// What it does, as a phrase that follows "it fails".
@@ -38,7 +38,7 @@ impl Case {
 }
 
 /// "`a` and `b`", "12 other tests".
-pub(super) fn names(tests: &[TestId]) -> String {
+pub fn names(tests: &[TestId]) -> String {
     if tests.len() > 3 {
         return text::count(tests.len(), "other test");
     }

@@ -1,26 +1,33 @@
 //! From a lead to a cause: further experiments, and what to tell a person about them.
 
+mod company;
+mod timing;
+
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Case, Company, Crossing};
-use super::describe;
-use super::leads::Lead;
-use super::probe::Resource;
-use super::search::{Options, Search};
-use super::{Budget, Lab, locate};
 use crate::judge::stats;
 use crate::model::finding::{Cause, Diagnosis, Lever};
 use crate::model::trial::Trial;
 use crate::model::{Location, Tally, TestId, text};
+use crate::provoke::budget::Budget;
+use crate::provoke::case::{Case, Company, Crossing};
+use crate::provoke::executor::Executor;
+use crate::provoke::search::{Lead, Options, Search};
+use company::by_company;
+use timing::{WAIT_FOR_THE_EVENT, by_machine, by_pause};
 
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
-pub fn diagnose(lab: &Lab, test: &TestId, budget: Budget) -> Result<(Diagnosis, Trial)> {
+pub fn diagnose(
+    executor: &dyn Executor,
+    test: &TestId,
+    budget: Budget,
+) -> Result<(Diagnosis, Trial)> {
     // The rest of the time is for shrinking what the search finds.
     let searching = budget.time_left().map_or(budget, |left| budget.within(left.mul_f64(0.8)));
     let mut search =
-        Search::new(lab, test, &Options { thorough: true, ..Options::default() }, searching)?;
+        Search::new(executor, test, &Options { thorough: true, ..Options::default() }, searching)?;
     search.try_order_first()?;
     search.finish()?;
     search.budget = budget;
@@ -85,66 +92,9 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     Ok(diagnosis)
 }
 
-const WAIT_FOR_THE_EVENT: &str = "Wait for the event itself (join the thread, receive from a channel, or poll with a \
-    deadline of seconds) instead of counting on how long it takes. A longer sleep only widens the margin.";
-
-fn by_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
-    let case = single_pause(search, case)?;
-    search.subject.locate = true;
-    let located = search.run_once(&case)?.and_then(|run| run.trace);
-    search.subject.locate = false;
-    let trace = located.unwrap_or_default();
-    let direct = &search.subject.lab.direct;
-    let binary = &direct.launch(&search.subject.test)?.binary;
-    let [paused, spawned] =
-        locate::own_lines(binary, &direct.root, [&trace.paused_stack, &trace.spawn_stack]);
-
-    let shortest = search.shortest_pause(&case)?;
-    let lines = if paused.is_empty() { &spawned } else { &paused };
-    let place = match lines.first() {
-        Some(line) if paused.is_empty() => format!(" (that thread is started at {line})"),
-        Some(line) => format!(", at {line}"),
-        None => String::new(),
-    };
-    let summary = format!("It fails {}{place}.", case.with_pause(shortest).describe());
-    let mut diagnosis = finding(Cause::Timing, summary, WAIT_FOR_THE_EVENT);
-    diagnosis.evidence.push(format!(
-        "The shortest pause that was seen to break it is {}.",
-        text::duration(shortest)
-    ));
-    diagnosis.evidence.extend(match &lines[..] {
-        [] => Some("No line of the workspace is on that thread's stack, or the build has no debug information; the place given is that of the failure.".into()),
-        [_] => None,
-        [_, callers @ ..] => {
-            let callers: Vec<_> = callers.iter().take(4).map(Location::to_string).collect();
-            Some(format!("That line is reached from {}.", callers.join(", from ")))
-        }
-    });
-    diagnosis.location = lines.first().cloned();
-    Ok(diagnosis)
-}
-
-/// A pause at every call of a kind has no one place. Mostly a long one at one of them does as well.
-fn single_pause(search: &mut Search, case: &Case) -> Result<Case> {
-    let budget = search.budget.within(Duration::from_secs(2));
-    let runs = search.run_all(search.single_pauses(case), budget, |run| run.failed())?;
-    let Some(hit) = runs.into_iter().find(|run| run.failed()) else { return Ok(case.clone()) };
-    Ok(if tally(search, &hit.case, 4)?.passes == 0 { hit.case } else { case.clone() })
-}
-
 fn tally(search: &mut Search, case: &Case, runs: usize) -> Result<Tally> {
     let runs = search.run_all(vec![case.clone(); runs], search.budget, |_| false)?;
     Ok(runs.iter().map(|run| run.outcome).collect())
-}
-
-fn by_machine(case: &Case) -> Diagnosis {
-    let cure = match case.cores {
-        Some(_) => {
-            "Give the thread pool a fixed size in the test, or assert only what holds for any number of threads."
-        }
-        None => WAIT_FOR_THE_EVENT,
-    };
-    finding(Cause::Timing, format!("It fails {}.", case.describe()), cure)
 }
 
 fn by_clock(crossing: Crossing, needed: bool) -> Diagnosis {
@@ -182,88 +132,6 @@ fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     };
     let summary = format!("It depends on {source}: it {}.", outcomes.join(" and "));
     Ok(finding(Cause::Randomness, summary, cure))
-}
-
-fn by_company(
-    search: &mut Search,
-    case: &Case,
-    company: &Company,
-    needed: bool,
-) -> Result<Diagnosis> {
-    let (subject, culprits) = (&search.subject, case.others());
-    let mut shared = Vec::new();
-    // Tests that meet at a port or a path would do so from two processes as well.
-    let overlap = !matches!(company, Company::Shared { at_once: false, .. });
-    if let (Some(ours), [other], true) = (&subject.trace, culprits, overlap) {
-        if subject.lab.footprint(other).is_none() && !ours.touches.is_empty() {
-            subject.survey(other, search.budget)?;
-        }
-        shared = subject
-            .lab
-            .footprint(other)
-            .map(|(theirs, _)| ours.shared_with(&theirs))
-            .unwrap_or_default();
-    }
-    let diagnosis = if needed {
-        let summary = format!("It passes only {}, and fails alone.", case.describe());
-        finding(
-            Cause::Order,
-            summary,
-            format!(
-                "Make it set up for itself what it now gets from {}.",
-                describe::names(culprits)
-            ),
-        )
-    } else if matches!(company, Company::Beside { .. }) || !shared.is_empty() {
-        by_neighbour(&subject.test, culprits, &shared, &subject.lab.direct.root)
-    } else {
-        let cure = "They share state of the process: a static, an environment variable or the working folder. Give \
-            each test its own, or have each take one lock and restore what it changes. nextest hides the fault, since \
-            it gives each test a process.";
-        finding(Cause::Order, format!("It fails {}.", case.describe()), cure)
-    };
-    Ok(Diagnosis { culprits: culprits.to_vec(), ..diagnosis })
-}
-
-/// A nextest filterset for a person to read.
-fn named(name: &str) -> String {
-    let spell = |c: char| match c.is_alphanumeric() || "_:-".contains(c) {
-        true => c.to_string(),
-        false => c.escape_unicode().to_string(),
-    };
-    format!("test(={})", name.chars().map(spell).collect::<String>())
-}
-
-fn by_neighbour(
-    test: &TestId,
-    culprits: &[TestId],
-    shared: &[Resource],
-    root: &camino::Utf8Path,
-) -> Diagnosis {
-    let short = |resource: &Resource| match resource {
-        Resource::Path(path) => {
-            Resource::Path(path.strip_prefix(root).unwrap_or(path).into()).to_string()
-        }
-        port => port.to_string(),
-    };
-    let used: Vec<_> = shared.iter().rev().take(3).map(short).collect();
-    let used =
-        if used.is_empty() { String::new() } else { format!(": both use {}", used.join(" and ")) };
-    let each: Vec<_> = [test].into_iter().chain(culprits).map(|it| named(&it.name)).collect();
-    let filter = toml::Value::from(each.join(" | "));
-    let cure = format!(
-        "Give each test its own: bind port 0, and work in a fresh temporary folder. Or part them in .config/nextest.toml:\n\
-        [test-groups]\n\
-        one-at-a-time = {{ max-threads = 1 }}\n\
-        [[profile.default.overrides]]\n\
-        filter = {filter}\n\
-        test-group = \"one-at-a-time\""
-    );
-    finding(
-        Cause::Neighbour,
-        format!("It fails while {} runs beside it{used}.", describe::names(culprits)),
-        cure,
-    )
 }
 
 fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {

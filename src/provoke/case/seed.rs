@@ -5,9 +5,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::case::{self, Boundary, Case, Company, Crossing, Point, Stall};
-use super::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use super::{Boundary, Case, Company, Crossing, Point, Stall, lineage};
 use crate::model::{Problem, TestId};
+use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
 
 const WILDCARDS: [(u64, &str); 4] =
     [(0, "main"), (EACH_WORKER, "each"), (ANY_WORKER, "any"), (OTHER_TESTS, "others")];
@@ -15,7 +15,7 @@ const BOUNDARIES: [Boundary; 7] = {
     use Boundary::{Hour, LocalMidnight, Midnight, Minute, Month, Second, Year};
     [Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
 };
-pub(super) const CALLS: [Call; sheet::CALLS] = {
+pub const CALLS: [Call; sheet::CALLS] = {
     use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
     [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc]
 };
@@ -34,7 +34,7 @@ fn tag(test: &TestId) -> String {
 fn stall_fields(Stall { point, pause }: &Stall) -> String {
     let thread = match WILDCARDS.iter().find(|(id, _)| *id == point.thread) {
         Some((_, name)) => (*name).to_owned(),
-        None => case::lineage(point.thread).iter().map(u8::to_string).collect::<Vec<_>>().join("."),
+        None => lineage(point.thread).iter().map(u8::to_string).collect::<Vec<_>>().join("."),
     };
     let side = if point.after { "after" } else { "before" };
     let nth = point.nth.map_or("all".into(), |nth| nth.to_string());
@@ -106,12 +106,12 @@ fn crossing(fields: &[&str]) -> Option<Crossing> {
 }
 
 impl Case {
-    pub(super) fn runs_others(seed: &str) -> bool {
+    pub fn runs_others(seed: &str) -> bool {
         ["with:", "after:", "beside:"].iter().any(|start| seed.starts_with(start))
     }
 
     /// `allowed` are the tests that the case may run besides its own.
-    pub(super) fn parse(seed: &str, allowed: &[TestId]) -> Result<Self, Problem> {
+    pub fn parse(seed: &str, allowed: &[TestId]) -> Result<Self, Problem> {
         let unreadable = || {
             Problem::usage(format!("`{seed}` is not a seed"))
                 .help("give a number, or the seed from a replay command")

@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use foldhash::HashSet;
 
-use super::Budget;
-use super::meter::Meter;
 use crate::formats::{self, ReadError};
 use crate::model::trial::Trial;
 use crate::model::{Failure, FailureKind, Outcome, Problem, Results, Tally, TestId, text};
 use crate::process::{self, Ending, Finished, Job};
+use crate::provoke::budget::Budget;
+use crate::provoke::meter::Meter;
 
 const OUTPUT_MEGABYTES: usize = 64;
 const SHOWN_BYTES: usize = 16_000;

@@ -3,26 +3,34 @@
 //! The levers take turns by their shares of the time. A run that differs from the plain ones opens
 //! a lead, which `shrink` simplifies and `confirm` follows.
 
+mod confirm;
+mod doubts;
+mod evidence;
+mod result;
+mod shrink;
+
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::case::Case;
-use super::execute::Run;
-use super::leads::Evidence;
-use super::levers::{self, Arm, PRELOADED};
-use super::meter::Meter;
-use super::subject::{Purpose, Subject};
-use super::{Budget, Lab};
-use crate::judge::stress::{Doubt, runs_to_replay};
-use crate::model::finding::{Lever, Reproduction};
-use crate::model::trial::{Trial, Unavailable};
+use crate::judge::stress::Doubt;
+use crate::model::finding::Lever;
 use crate::model::{Outcome, TestId};
+use crate::provoke::budget::Budget;
+use crate::provoke::case::Case;
+use crate::provoke::executor::{Executor, Run};
+use crate::provoke::levers::{self, Arm};
+use crate::provoke::log::log;
+use crate::provoke::meter::Meter;
+use crate::provoke::subject::{Purpose, Subject};
+use evidence::Evidence;
+pub use evidence::Lead;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
+const SHORTEST_TURN: Duration = Duration::from_millis(1);
 /// The shares of coming back to a lead that always fails, and of plain runs beyond the controls.
 const LEADS_WEIGHT: f64 = 8.0;
 const PLAIN_WEIGHT: f64 = 0.2;
@@ -44,12 +52,12 @@ pub struct Options {
 }
 
 impl Options {
-    pub(super) fn allows(&self, lever: Lever) -> bool {
+    pub fn allows(&self, lever: Lever) -> bool {
         self.levers.is_empty() || self.levers.contains(&lever)
     }
 }
 
-pub(super) fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
+pub fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
     while let Some(search) =
         searches.iter_mut().filter(|search| !search.is_done()).min_by_key(|search| search.spent)
         && !budget.is_over()
@@ -60,19 +68,29 @@ pub(super) fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter)
     Ok(())
 }
 
+/// What to do next. An arm or a lead is given by its place.
+#[derive(Clone, Copy)]
+enum Turn {
+    Arm(usize),
+    Lead(usize),
+    Plain,
+}
+
 struct Turns {
     arm: Arm,
     spent: Duration,
     /// Cases that its last turn did not get to.
     backlog: Vec<Case>,
+    /// It has nothing more to try.
+    is_dry: bool,
 }
 
 pub struct Search<'a> {
-    pub(super) subject: Subject<'a>,
-    pub(super) evidence: Evidence,
-    pub(super) budget: Budget,
-    pub(super) options: Options,
-    pub(super) rng: Rng,
+    pub subject: Subject<'a>,
+    pub evidence: Evidence,
+    pub budget: Budget,
+    pub options: Options,
+    pub rng: Rng,
     arms: Vec<Turns>,
     spent: Duration,
     spent_on_leads: Duration,
@@ -80,15 +98,24 @@ pub struct Search<'a> {
     /// When to stop looking for something better than what there is.
     settle_at: Option<Duration>,
     /// A random seed that failed and one that passed.
-    pub(super) seeds: [Option<Run>; 2],
+    pub seeds: [Option<Run>; 2],
 }
 
 impl<'a> Search<'a> {
-    pub fn new(lab: &'a Lab, test: &TestId, options: &Options, budget: Budget) -> Result<Self> {
-        Ok(Self::after(Subject::study(lab, test, Purpose::Provoking, budget)?, options, budget))
+    pub fn new(
+        executor: &'a dyn Executor,
+        test: &TestId,
+        options: &Options,
+        budget: Budget,
+    ) -> Result<Self> {
+        Ok(Self::after(
+            Subject::study(executor, test, Purpose::Provoking, budget)?,
+            options,
+            budget,
+        ))
     }
 
-    pub(super) fn after(
+    pub fn after(
         (subject, first): (Subject<'a>, Vec<Run>),
         options: &Options,
         budget: Budget,
@@ -99,7 +126,9 @@ impl<'a> Search<'a> {
         }
         let arms = levers::all(&subject).into_iter().filter(|arm| options.allows(arm.lever));
         Self {
-            arms: arms.map(|arm| Turns { arm, spent: FIRST_TURN, backlog: Vec::new() }).collect(),
+            arms: arms
+                .map(|arm| Turns { arm, spent: FIRST_TURN, backlog: Vec::new(), is_dry: false })
+                .collect(),
             subject,
             evidence,
             budget,
@@ -130,19 +159,20 @@ impl<'a> Search<'a> {
 
     /// Gives the first turn to running after the other tests of the binary. One such run can clear
     /// or convict them all.
-    pub(super) fn try_order_first(&mut self) -> Result<()> {
+    pub fn try_order_first(&mut self) -> Result<()> {
         let first = self.arms.iter().position(|turns| turns.arm.lever == Lever::Company);
         first.map_or(Ok(()), |arm| self.pull(arm))
     }
 
     /// Gives one lever some turns more, though the search is done.
-    pub(super) fn try_also(&mut self, lever: Lever, time: Duration) -> Result<()> {
+    pub fn try_also(&mut self, lever: Lever, time: Duration) -> Result<()> {
         let (budget, enough) =
             (self.budget.within(time), self.evidence.runs() + SECOND_OPINION_RUNS);
         let found = |search: &Self| {
             search.evidence.best().is_some_and(|lead| lead.case.lever() == Some(lever))
         };
-        while let Some(arm) = self.arms.iter().position(|turns| turns.arm.lever == lever)
+        while let Some(arm) =
+            self.arms.iter().position(|turns| turns.arm.lever == lever && !turns.is_dry)
             && !(budget.is_over() || found(self) || self.evidence.runs() >= enough)
         {
             self.pull(arm)?;
@@ -150,83 +180,59 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn take_turn(&mut self) -> Result<()> {
+    /// The turn that has had the least time for its share.
+    fn next_turn(&self) -> Turn {
         let plain = self.evidence.plain();
         // A test that fails by itself most often draws its fate from a random number.
         let weight = |arm: &Arm| {
             arm.weight * if arm.lever == Lever::Random && plain.failures > 0 { 8.0 } else { 1.0 }
         };
-        let due =
-            self.arms.iter().map(|turns| turns.spent.div_f64(weight(&turns.arm))).zip(0..).min();
-        let lead = self.warmest_lead();
-        let leads_due = lead.map_or(Duration::MAX, |at| {
-            self.spent_on_leads
-                .div_f64(1.0 + LEADS_WEIGHT * self.evidence.promise(&self.evidence.leads[at]))
+        let arms = (self.arms.iter().zip(0..))
+            .map(|(turns, at)| (Turn::Arm(at), turns.spent, weight(&turns.arm)));
+        let lead = self.warmest_lead().map(|at| {
+            let promise = self.evidence.promise(&self.evidence.leads[at]);
+            (Turn::Lead(at), self.spent_on_leads, 1.0 + LEADS_WEIGHT * promise)
         });
-        let plain_due = self.spent_plainly.div_f64(if plain.passes == 0 && plain.runs() < 4 {
-            100.0
-        } else {
-            PLAIN_WEIGHT
-        });
+        let may_be_broken = plain.passes == 0 && plain.runs() < 4;
+        let plainly =
+            (Turn::Plain, self.spent_plainly, if may_be_broken { 100.0 } else { PLAIN_WEIGHT });
+        let all = arms.chain(lead).chain([plainly]);
+        all.min_by_key(|(_, spent, weight)| spent.div_f64(*weight)).unwrap_or(plainly).0
+    }
 
-        let (started, runs) = (Instant::now(), self.evidence.runs());
-        let arm = due.filter(|(due, _)| *due <= leads_due.min(plain_due)).map(|(_, arm)| arm);
-        let lead = lead.filter(|_| leads_due <= plain_due);
-        let arms = self.arms.len();
-        match (arm, lead) {
-            (Some(arm), _) => self.pull(arm)?,
-            (None, Some(lead)) => self.revisit(lead)?,
-            (None, None) => drop(self.run_all(
-                vec![
-                    Case::default();
-                    self.runs_left().min(self.turn_size(&Case::default())).min(4)
-                ],
-                self.budget,
-                |_| false,
-            )?),
-        }
+    fn take_turn(&mut self) -> Result<()> {
+        let (turn, executor) = (self.next_turn(), self.subject.executor);
+        let (started, before) = (executor.elapsed(), self.evidence.total());
+        let name = match turn {
+            Turn::Arm(at) => self.pull(at).map(|()| self.arms[at].arm.name)?,
+            Turn::Lead(at) => self.revisit(at).map(|()| "a lead")?,
+            Turn::Plain => {
+                let runs = self.runs_left().min(self.turn_size(&Case::default())).min(4);
+                self.run_all(vec![Case::default(); runs], self.budget, |_| false)
+                    .map(|_| "plain")?
+            }
+        };
+        let (time, after) = (executor.elapsed() - started, self.evidence.total());
+        let (runs, failures) = (after.runs() - before.runs(), after.failures - before.failures);
         // Where runs are what is scarce, quick ones are not cheap.
         let charge = self.budget.runs.map_or(Duration::ZERO, |_| Duration::from_millis(5));
-        let cost = started.elapsed() + charge * (self.evidence.runs() - runs) as u32;
-        match (arm, lead) {
-            (Some(arm), _) if self.arms.len() == arms => self.arms[arm].spent += cost,
-            (Some(_), _) => {}
-            (None, Some(_)) => self.spent_on_leads += cost,
-            (None, None) => self.spent_plainly += cost,
-        }
-        self.spent += started.elapsed();
+        let spent = match turn {
+            Turn::Arm(at) => &mut self.arms[at].spent,
+            Turn::Lead(_) => &mut self.spent_on_leads,
+            Turn::Plain => &mut self.spent_plainly,
+        };
+        *spent += time.max(SHORTEST_TURN) + charge * runs as u32;
+        let (test, so_far) = (&self.subject.test.name, *spent - FIRST_TURN);
+        log(
+            executor.elapsed(),
+            format_args!(
+                "{test}: {name}: {failures} of {runs} failed in {time:.0?}, {so_far:.0?} so far"
+            ),
+        );
+        self.spent += time;
+        self.arms.retain(|turns| !turns.is_dry);
         self.take_stock();
         self.settle_doubts()
-    }
-
-    /// Runs alone each case whose failure we may have caused, even if the time is up.
-    fn settle_doubts(&mut self) -> Result<()> {
-        while let Some(case) = self.evidence.open_doubt() {
-            let runs = self.run_all(vec![case], self.budget.overtime(), |_| false)?;
-            if runs.iter().all(|run| run.outcome == Outcome::Skip) {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether `hit` failed by the shift of its clock alone. A test that uses files or other
-    /// programs can learn the true time in ways that we do not see, and then the two disagree.
-    fn fails_by_shift(&mut self, hit: &Run) -> Result<bool> {
-        let reaches_out = hit.trace.as_ref().is_some_and(|trace| {
-            trace.starts_processes || trace.incomplete || !trace.touches.is_empty()
-        });
-        let Some(crossing) = hit.case.clock.filter(|_| hit.failed() && reaches_out) else {
-            return Ok(false);
-        };
-        let shifted = Case { clock: Some(crossing.shift_alone()), ..Case::default() };
-        let budget = self.budget.overtime();
-        for _ in 0..2 {
-            if !self.run_all(vec![shifted.clone()], budget, |_| false)?.iter().any(Run::failed) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     fn take_stock(&mut self) {
@@ -246,17 +252,17 @@ impl<'a> Search<'a> {
     }
 
     /// How many runs like this one make a turn.
-    pub(super) fn turn_size(&self, case: &Case) -> usize {
+    pub fn turn_size(&self, case: &Case) -> usize {
         let waves = TURN.div_duration_f64(self.subject.duration.max(Duration::from_millis(1)));
         self.subject.lanes(case) * (waves as usize).max(1)
     }
 
-    pub(super) fn runs_left(&self) -> usize {
+    pub fn runs_left(&self) -> usize {
         self.budget.runs_left(self.evidence.runs())
     }
 
     /// Runs and records `cases` until one is `enough`, and returns the runs.
-    pub(super) fn run_all(
+    pub fn run_all(
         &mut self,
         cases: Vec<Case>,
         budget: Budget,
@@ -280,7 +286,7 @@ impl<'a> Search<'a> {
     }
 
     /// One run with nothing beside it.
-    pub(super) fn run_once(&mut self, case: &Case) -> Result<Option<Run>> {
+    pub fn run_once(&mut self, case: &Case) -> Result<Option<Run>> {
         let run = self.run_all(vec![case.clone()], self.budget, |_| false)?.pop();
         Ok(run.filter(|run| run.outcome != Outcome::Skip))
     }
@@ -298,7 +304,7 @@ impl<'a> Search<'a> {
         if cases.is_empty() {
             let Some(fresh) = turns.arm.source.cases(&self.subject, &mut self.rng, self.budget)?
             else {
-                self.arms.remove(arm);
+                self.arms[arm].is_dry = true;
                 return Ok(());
             };
             cases = fresh;
@@ -330,7 +336,7 @@ impl<'a> Search<'a> {
         let Some(hit) = runs.iter().find(|run| is_hit(run)) else { return Ok(()) };
         if self.fails_by_shift(hit)? {
             self.evidence.distrust_clock();
-            self.arms.remove(arm);
+            self.arms[arm].is_dry = true;
             return Ok(());
         }
         cases.retain(|case| {
@@ -344,60 +350,7 @@ impl<'a> Search<'a> {
         }
         self.open(hit)
     }
-
-    /// What the search was asked to try, and could not.
-    fn unavailable(&self) -> Vec<Unavailable> {
-        let Subject { lab, test, .. } = &self.subject;
-        let shifted = (self.evidence.doubts(Doubt::ShiftedClock) > 0).then_some(
-            "it fails however the clock is shifted, so it may see file times or clocks that we cannot shift",
-        );
-        let apart = lab.is_kept_from_siblings(test).then_some(
-            "nextest gives each test its own process; to share one as `cargo test` does, pass `--runner libtest`",
-        );
-        let gaps = [
-            (&PRELOADED[..], None, self.subject.lacks_library()),
-            (&[Lever::Clock], None, shifted),
-            (&[Lever::Company], Some("in one process"), apart),
-        ];
-        let asked = gaps.into_iter().filter_map(|(levers, part, why)| {
-            let levers: Vec<_> =
-                levers.iter().copied().filter(|lever| self.options.allows(*lever)).collect();
-            let why = why.filter(|_| !levers.is_empty())?.to_owned();
-            Some(Unavailable { levers, part, why })
-        });
-        asked.collect()
-    }
-
-    /// What has been found so far.
-    pub fn trial(&self) -> Trial {
-        let mut trial = self.evidence.trial(&self.subject);
-        let lead = self.evidence.best();
-        let case = lead.map(|lead| lead.case.clone()).or_else(|| self.evidence.fallback());
-        trial.failure =
-            case.as_ref().and_then(|case| self.evidence.failure(case)).cloned().or(trial.failure);
-        let provoked = trial.provoked.get_or_insert_default();
-        provoked.unavailable = self.unavailable();
-        if let Some((case, failure)) = case.zip(trial.failure.as_ref()) {
-            provoked.how = match lead.filter(|lead| lead.case.lever().is_none()) {
-                Some(lead) => format!("alone, and passes {}", lead.contrast.describe()),
-                None => case.describe(),
-            };
-            let replayed = self.evidence.tally(&case);
-            provoked.reproduction = Some(Reproduction {
-                lever: lead.and_then(|lead| lead.provocation().lever()),
-                seed: case.to_string(),
-                replay: self.subject.lab.replay_command(
-                    &trial.test,
-                    &case,
-                    runs_to_replay(replayed),
-                ),
-                replayed,
-                control: provoked.control,
-                message: failure.message.clone(),
-                matches_history: None,
-                code: None,
-            });
-        }
-        trial
-    }
 }
+
+#[cfg(test)]
+mod tests;

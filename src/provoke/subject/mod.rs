@@ -1,5 +1,7 @@
 //! The test under study: how it behaves undisturbed, and running many cases of it at once.
 
+mod sharing;
+
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -7,13 +9,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Case, Company, TEST_THREAD};
-use super::execute::{ALLOWANCE, Conditions, Run, execute};
-use super::probe::{Thread, Trace};
-use super::sheet::Call;
-use super::{Budget, Lab, sharing};
 use crate::model::{Failure, Outcome, TestId};
 use crate::process::joined;
+use crate::provoke::budget::Budget;
+use crate::provoke::case::{ALLOWANCE, Case, Company, TEST_THREAD};
+use crate::provoke::executor::{Conditions, Executor, Run, Thread, Trace};
+use crate::provoke::sheet::Call;
 use crate::runner::direct::cores;
 
 /// After how long a test that was never seen to end counts as hung, unless the user says.
@@ -47,7 +48,7 @@ pub enum Purpose {
 }
 
 pub struct Subject<'a> {
-    pub lab: &'a Lab,
+    pub executor: &'a dyn Executor,
     pub test: TestId,
     /// Of a plain run; `None` where the library does not work.
     pub trace: Option<Trace>,
@@ -65,26 +66,26 @@ impl<'a> Subject<'a> {
     /// Watches one plain run, and more if they are needed to tell fixed paths and ports from
     /// fresh ones. The first may overrun the budget: without it nothing could be said.
     pub fn study(
-        lab: &'a Lab,
+        executor: &'a dyn Executor,
         test: &TestId,
         purpose: Purpose,
         budget: Budget,
     ) -> Result<(Self, Vec<Run>)> {
         let last_chance =
             if purpose == Purpose::Provoking { budget.overtime() } else { Budget::default() };
-        Self::study_within(lab, test, purpose, budget, last_chance)
+        Self::study_within(executor, test, purpose, budget, last_chance)
     }
 
     /// The same, but the runs are called off when `last_chance` is over.
     pub fn study_within(
-        lab: &'a Lab,
+        executor: &'a dyn Executor,
         test: &TestId,
         purpose: Purpose,
         budget: Budget,
         last_chance: Budget,
     ) -> Result<(Self, Vec<Run>)> {
         let mut subject = Self {
-            lab,
+            executor,
             test: test.clone(),
             trace: None,
             duration: Duration::ZERO,
@@ -100,13 +101,13 @@ impl<'a> Subject<'a> {
                 grace: FIRST_GRACE,
                 ..subject.conditions(&Case::default(), 0, &called_off)
             };
-            execute(lab, test, &Case::default(), conditions)
+            executor.run(test, &Case::default(), conditions)
         };
         let mut first = watch(true)?;
         // A sanitizer refuses to start behind a preloaded library.
         let refused = |failure: &Failure| !failure.output.contains("running 1 test");
         if first.trace.is_none()
-            && lab.library().is_ok()
+            && executor.lacks_library().is_none()
             && first.failure.as_ref().is_some_and(refused)
         {
             first = watch(false)?;
@@ -124,7 +125,7 @@ impl<'a> Subject<'a> {
         let fullest = runs.iter().max_by_key(|run| run.outcome == Outcome::Pass);
         subject.trace = fullest.and_then(|run| run.trace.clone());
         if let Some(trace) = &subject.trace {
-            lab.keep_footprint(test, trace.clone(), subject.duration);
+            executor.footprints().keep(test, trace.clone(), subject.duration);
         }
         runs.retain(|run| run.outcome != Outcome::Skip);
         Ok((subject, runs))
@@ -133,7 +134,7 @@ impl<'a> Subject<'a> {
     /// Why the preloaded library does not work for it, if so.
     pub fn lacks_library(&self) -> Option<&str> {
         let unloaded = "its binary does not load libraries: it is linked statically, sanitized, or built for another machine";
-        self.lab.library().err().or(self.trace.is_none().then_some(unloaded))
+        self.executor.lacks_library().or(self.trace.is_none().then_some(unloaded))
     }
 
     /// Its threads, less the main one where that only runs the harness.
@@ -171,15 +172,14 @@ impl<'a> Subject<'a> {
     pub fn lanes(&self, case: &Case) -> usize {
         // With one seed or one time of day, copies would pick the same "unique" names.
         let same_names = self.could_clash() && (case.random.is_some() || case.clock.is_some());
-        let apart = self.serial.is_some() || self.unseen.is_some() || self.lab.shows_output;
+        let apart = self.serial.is_some() || self.unseen.is_some();
         let alone = apart || case.company.is_some() || case.load || same_names;
         let Some(trace) = self.trace.as_ref().filter(|_| !alone) else { return 1 };
         let cpu = trace.cpu.max(Duration::from_millis(1));
         // A run on a busy machine takes long too, so only what it slept counts as idle.
         let length = self.duration.min(cpu + trace.slept) + case.pause();
         let lanes = (cores() as f64 * length.div_duration_f64(cpu).min(16.0)) as usize + 1;
-        let direct = &self.lab.direct;
-        let allowed = direct.most_copies(&self.test).min(direct.most_threads(&self.test));
+        let allowed = self.executor.most_copies(&self.test);
         lanes.min(MOST_LANES.max(cores())).min(allowed).max(1)
     }
 
@@ -191,7 +191,7 @@ impl<'a> Subject<'a> {
     }
 
     fn limit(&self, otherwise: Duration) -> Duration {
-        self.lab.timeout.or(self.lab.direct.timeout(&self.test)).unwrap_or(otherwise)
+        self.executor.timeout(&self.test).unwrap_or(otherwise)
     }
 
     fn conditions<'c>(
@@ -250,7 +250,7 @@ impl<'a> Subject<'a> {
                 let outlasts = budget.time_left().is_some_and(|time| self.is_overdue(&case, time));
                 let called_off = || enough.load(Relaxed) || (budget.is_late() && !outlasts);
                 let run =
-                    execute(self.lab, &self.test, &case, self.conditions(&case, slot, &called_off));
+                    self.executor.run(&self.test, &case, self.conditions(&case, slot, &called_off));
                 let run = run.inspect_err(|_| enough.store(true, Relaxed))?;
                 if each.lock().unwrap_or_else(PoisonError::into_inner)(run).is_break() {
                     enough.store(true, Relaxed);
@@ -274,8 +274,8 @@ impl<'a> Subject<'a> {
             grace: FIRST_GRACE,
             ..self.conditions(&plain, 0, &called_off)
         };
-        let run = execute(self.lab, other, &plain, conditions)?;
-        self.lab.keep_footprint(other, run.trace.unwrap_or_default(), run.duration);
+        let run = self.executor.run(other, &plain, conditions)?;
+        self.executor.footprints().keep(other, run.trace.unwrap_or_default(), run.duration);
         Ok(())
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Boundary, Case, Company, Crossing};
-use super::execute::Run;
-use super::search::Search;
+use super::Search;
 use crate::model::TestId;
+use crate::provoke::case::{Boundary, Case, Company, Crossing};
+use crate::provoke::executor::Run;
 
 /// The runs that may go into finding several culprits at once.
 const MOST_ATTEMPTS: usize = 80;

@@ -1,20 +1,28 @@
-//! The built tests, and all else that experiments on them need.
+//! The executor for Rust test binaries.
+
+mod clock;
+mod library;
+mod locate;
+mod order;
+mod probe;
+mod process;
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use camino::Utf8Path;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use super::case::Case;
-use super::library::Library;
-use super::probe::Trace;
-use crate::model::{Problem, TestId};
+use crate::model::{Location, TestId};
+use crate::provoke::case::Case;
+use crate::provoke::executor::{Conditions, Executor, Footprints, Run};
 use crate::runner::direct::Direct;
 use crate::runner::{Built, Extra, Selection, Setup};
 use crate::workspace::{Workspace, current_dir};
+use library::Library;
 
+/// The built tests, and all else that experiments on them need.
 pub struct Lab {
     pub direct: Direct,
     /// After how long a run counts as hung, if the user says.
@@ -30,7 +38,7 @@ pub struct Lab {
     flags: Vec<String>,
     needs_package: bool,
     with: Option<String>,
-    footprints: Mutex<HashMap<TestId, (Trace, Duration)>>,
+    footprints: Footprints,
     ever_run: Mutex<HashSet<TestId>>,
 }
 
@@ -94,7 +102,7 @@ impl Lab {
             flags: selection.for_replay(),
             needs_package: !at_root && selection.package.is_empty() && !selection.workspace,
             with: with.map(str::to_owned),
-            footprints: Mutex::default(),
+            footprints: Footprints::default(),
             ever_run: Mutex::default(),
         })
     }
@@ -114,67 +122,22 @@ impl Lab {
         self.company.retain(|test| !unwanted(test));
     }
 
-    /// The case that a seed stands for.
-    pub fn case(&self, test: &TestId, seed: &str) -> Result<Case, Problem> {
-        Case::parse(seed, &self.company(test).cloned().collect::<Vec<_>>())
-    }
-
-    pub(super) fn company<'a>(&'a self, test: &'a TestId) -> impl Iterator<Item = &'a TestId> {
-        self.company.iter().filter(move |other| *other != test)
-    }
-
-    /// The tests that may run in the process of `test`.
-    pub(super) fn siblings(&self, test: &TestId) -> Vec<TestId> {
-        let may_share = |other: &&TestId| {
-            self.direct.shares_processes && self.direct.may_share_process(test, other)
-        };
-        self.company(test).filter(may_share).cloned().collect()
-    }
-
-    /// Whether it would have siblings under `cargo test`, which the project does not use.
-    pub(super) fn is_kept_from_siblings(&self, test: &TestId) -> bool {
-        !self.direct.shares_processes
-            && self.company(test).any(|other| self.direct.may_share_process(test, other))
-    }
-
-    /// How many of these tests of one binary the user's settings would run at one time.
-    pub(super) fn most_at_once(&self, test: &TestId, others: &[TestId]) -> usize {
-        let direct = &self.direct;
-        let each = others.iter().chain([test]).map(|test| direct.most_copies(test));
-        // A test that takes all of its own group may still run beside one from outside it.
-        let pair = matches!(others, [other] if direct.may_overlap(test, other));
-        each.min().unwrap_or(1).max(1 + usize::from(pair)).min(direct.most_threads(test))
-    }
-
     /// Counts a run of `test`, and tells whether it had one already.
-    pub(super) fn has_run_before(&self, test: &TestId) -> bool {
+    fn has_run_before(&self, test: &TestId) -> bool {
         !self.ever_run.lock().unwrap_or_else(PoisonError::into_inner).insert(test.clone())
     }
+}
 
-    /// The preloaded library, or why there is none.
-    pub(super) fn library(&self) -> Result<&Utf8Path, &str> {
-        self.library.path()
+impl Executor for Lab {
+    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
+        process::execute(self, test, case, conditions)
     }
 
-    /// What a run of `test` touched and how long it took, if one was seen.
-    pub(super) fn footprint(&self, test: &TestId) -> Option<(Trace, Duration)> {
-        self.footprints.lock().unwrap_or_else(PoisonError::into_inner).get(test).cloned()
+    fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
-    pub(super) fn keep_footprint(&self, test: &TestId, trace: Trace, duration: Duration) {
-        self.footprints
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(test.clone(), (trace, duration));
-    }
-
-    /// The command that runs `case` again, up to `runs` times.
-    pub(super) fn replay_command(
-        &self,
-        test: &TestId,
-        case: &Case,
-        runs: Option<u64>,
-    ) -> Vec<String> {
+    fn replay_command(&self, test: &TestId, case: &Case, runs: Option<u64>) -> Vec<String> {
         let unique = self.tests().filter(|other| other.name == test.name).count() == 1;
         let name = if unique && !test.name.starts_with('-') {
             test.name.to_string()
@@ -192,5 +155,61 @@ impl Lab {
             options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let start = ["cargo", "flaky", "stress", &name].map(str::to_owned);
         start.into_iter().chain(self.flags.clone()).chain(options.flatten()).collect()
+    }
+
+    fn all_tests(&self) -> Vec<TestId> {
+        self.tests().cloned().collect()
+    }
+
+    fn company(&self, test: &TestId) -> Vec<TestId> {
+        self.company.iter().filter(|other| *other != test).cloned().collect()
+    }
+
+    fn siblings(&self, test: &TestId) -> Result<Vec<TestId>, &str> {
+        let mut siblings = self.company(test);
+        siblings.retain(|other| self.direct.may_share_process(test, other));
+        if siblings.is_empty() || self.direct.shares_processes {
+            return Ok(siblings);
+        }
+        Err(
+            "nextest gives each test its own process; to share one as `cargo test` does, pass `--runner libtest`",
+        )
+    }
+
+    fn most_at_once(&self, test: &TestId, others: &[TestId]) -> usize {
+        let direct = &self.direct;
+        let each = others.iter().chain([test]).map(|test| direct.most_copies(test));
+        // A test that takes all of its own group may still run beside one from outside it.
+        let pair = matches!(others, [other] if direct.may_overlap(test, other));
+        each.min().unwrap_or(1).max(1 + usize::from(pair)).min(direct.most_copies(test))
+    }
+
+    fn may_overlap(&self, a: &TestId, b: &TestId) -> bool {
+        self.direct.may_overlap(a, b)
+    }
+
+    fn most_copies(&self, test: &TestId) -> usize {
+        if self.shows_output { 1 } else { self.direct.most_copies(test) }
+    }
+
+    fn timeout(&self, test: &TestId) -> Option<Duration> {
+        self.timeout.or(self.direct.timeout(test))
+    }
+
+    fn lacks_library(&self) -> Option<&str> {
+        self.library.path().err()
+    }
+
+    fn root(&self) -> &Utf8Path {
+        &self.direct.root
+    }
+
+    fn own_lines(&self, test: &TestId, stack: &[u64]) -> Vec<Location> {
+        let binary = self.direct.launch(test).map(|launch| &launch.binary);
+        binary.map(|binary| locate::own_lines(binary, self.root(), stack)).unwrap_or_default()
+    }
+
+    fn footprints(&self) -> &Footprints {
+        &self.footprints
     }
 }

@@ -1,0 +1,64 @@
+//! What a search has to show.
+
+use super::Search;
+use crate::judge::stress::{Doubt, runs_to_replay};
+use crate::model::finding::{Lever, Reproduction};
+use crate::model::trial::{Trial, Unavailable};
+use crate::provoke::levers::PRELOADED;
+use crate::provoke::subject::Subject;
+
+impl Search<'_> {
+    /// What the search was asked to try, and could not.
+    fn unavailable(&self) -> Vec<Unavailable> {
+        let Subject { executor, test, .. } = &self.subject;
+        let shifted = (self.evidence.doubts(Doubt::ShiftedClock) > 0).then_some(
+            "it fails however the clock is shifted, so it may see file times or clocks that we cannot shift",
+        );
+        let apart = executor.siblings(test).err();
+        let gaps = [
+            (&PRELOADED[..], None, self.subject.lacks_library()),
+            (&[Lever::Clock], None, shifted),
+            (&[Lever::Company], Some("in one process"), apart),
+        ];
+        let asked = gaps.into_iter().filter_map(|(levers, part, why)| {
+            let levers: Vec<_> =
+                levers.iter().copied().filter(|lever| self.options.allows(*lever)).collect();
+            let why = why.filter(|_| !levers.is_empty())?.to_owned();
+            Some(Unavailable { levers, part, why })
+        });
+        asked.collect()
+    }
+
+    /// What has been found so far.
+    pub fn trial(&self) -> Trial {
+        let mut trial = self.evidence.trial(&self.subject);
+        let lead = self.evidence.best();
+        let case = lead.map(|lead| lead.case.clone()).or_else(|| self.evidence.fallback());
+        trial.failure =
+            case.as_ref().and_then(|case| self.evidence.failure(case)).cloned().or(trial.failure);
+        let provoked = trial.provoked.get_or_insert_default();
+        provoked.unavailable = self.unavailable();
+        if let Some((case, failure)) = case.zip(trial.failure.as_ref()) {
+            provoked.how = match lead.filter(|lead| lead.case.lever().is_none()) {
+                Some(lead) => format!("alone, and passes {}", lead.contrast.describe()),
+                None => case.describe(),
+            };
+            let replayed = self.evidence.tally(&case);
+            provoked.reproduction = Some(Reproduction {
+                lever: lead.and_then(|lead| lead.provocation().lever()),
+                seed: case.to_string(),
+                replay: self.subject.executor.replay_command(
+                    &trial.test,
+                    &case,
+                    runs_to_replay(replayed),
+                ),
+                replayed,
+                control: provoked.control,
+                message: failure.message.clone(),
+                matches_history: None,
+                code: None,
+            });
+        }
+        trial
+    }
+}

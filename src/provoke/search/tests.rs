@@ -1,0 +1,73 @@
+use super::*;
+use crate::model::trial::Trial;
+use crate::provoke::executor::fake::{End, Fake, WORKER};
+use crate::provoke::sheet::Call;
+
+fn search(fake: &Fake, runs: u64) -> Trial {
+    let options = Options { seed: Some(1), ..Options::default() };
+    let mut search =
+        Search::new(fake, &fake.test, &options, Budget::new(None, Some(runs))).unwrap();
+    search.finish().unwrap();
+    search.trial()
+}
+
+/// The case that the search has credited.
+fn credited(fake: &Fake, runs: u64) -> Option<Case> {
+    let found = search(fake, runs).reproduction().cloned().filter(|found| found.lever.is_some())?;
+    Some(fake.case(&fake.test, &found.seed).unwrap())
+}
+
+fn holds_up_worker(case: &Case) -> bool {
+    case.stalls.iter().any(|stall| stall.point.thread == WORKER && stall.point.call == Call::Wake)
+}
+
+#[test]
+fn a_sound_test_meets_every_lever_and_nothing_is_found() {
+    let trial = search(&Fake::new(3, |_, _| End::Pass), 1_000);
+    assert_eq!((trial.tally().passes, &trial.failure), (1_000, &None));
+    assert_eq!(trial.provoked.unwrap().levers.len(), 6);
+}
+
+#[test]
+fn the_pause_that_breaks_a_test_is_found_and_the_search_ends_there() {
+    let fake = Fake::new(3, |case, _| End::fail_if(holds_up_worker(case)));
+    let case = credited(&fake, 10_000).unwrap();
+    assert!(holds_up_worker(&case) && case.company.is_none(), "{case}");
+    assert!(fake.elapsed() < Duration::from_secs(2));
+}
+
+#[test]
+fn one_polluter_is_found_among_many() {
+    let pollutes = |other: &TestId| &*other.name == "other_137";
+    let fake = Fake::new(300, move |case, _| End::fail_if(case.others().iter().any(pollutes)));
+    assert_eq!(credited(&fake, 500).unwrap().others(), &fake.others[137..138]);
+}
+
+#[test]
+fn a_test_that_fails_whatever_the_case_credits_no_lever() {
+    let fake = Fake::new(3, |_, nth| End::fail_if(nth % 3 == 1));
+    assert_eq!(credited(&fake, 500), None);
+}
+
+#[test]
+fn a_single_hang_is_a_failure() {
+    let fake = Fake::new(0, |case, nth| match holds_up_worker(case) && nth < 12 {
+        true => End::Hang,
+        false => End::Pass,
+    });
+    assert_eq!(search(&fake, 100).failure.unwrap().message, "it hung");
+}
+
+#[test]
+fn a_hang_under_load_is_set_aside_only_if_it_does_not_come_back() {
+    for (hangs, set_aside) in [(1, 1), (2, 0)] {
+        let loaded = std::sync::atomic::AtomicU32::new(0);
+        let count = move || loaded.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let fake = Fake::new(
+            0,
+            move |case, _| if case.load && count() < hangs { End::Hang } else { End::Pass },
+        );
+        let trial = search(&fake, 300);
+        assert_eq!((trial.set_aside, trial.failure.is_some()), (set_aside, set_aside == 0));
+    }
+}
