@@ -148,6 +148,12 @@ impl Config {
         }
     }
 
+    pub fn set_store(&mut self, dir: &Utf8Path) {
+        if let Some(store) = self.table_mut(&["store"]) {
+            store.insert("dir".into(), dir.as_str().into());
+        }
+    }
+
     /// Gives `tests` one retry in place. The overrides come last, so that all of the user's win.
     pub fn retry_once(&mut self, tests: &[TestId]) {
         if tests.is_empty() || self.retries() > 0 {

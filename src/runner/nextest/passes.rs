@@ -34,6 +34,8 @@ impl Nextest {
     pub(super) fn reporting_config(&self) -> Config {
         let mut config = self.config.clone();
         config.set(&["junit"], "path", self.report_path().as_str());
+        // For a report, nextest makes its store's folder, and the workspace may be read-only.
+        config.set_store(&self.scratch.join("store"));
         config
     }
 

@@ -103,6 +103,25 @@ fn cargo_s_settings_reach_every_start_under_libtest() {
 }
 
 #[test]
+fn variables_that_move_the_build_reach_every_start() {
+    let project = workspace("");
+    let host = Ran::from(project.command("rustc").args(["--print", "host-tuple"])).stdout;
+    let [target, build] = ["the target", "build"].map(|name| project.outside(name));
+    let env = &[
+        ("CARGO_TARGET_DIR", target.to_str().unwrap()),
+        ("CARGO_BUILD_BUILD_DIR", build.to_str().unwrap()),
+        ("CARGO_BUILD_TARGET", host.trim()),
+        ("NEXTEST_TEST_THREADS", "3"),
+    ];
+    for runner in [Runner::Nextest, Runner::Libtest] {
+        let call = Call { env, ..Call::new(runner, "tool", "") };
+        assert_same_main_pass(&project, call);
+        assert_same_again(&project, call, "in_tool");
+    }
+    assert!(!project.root.join("target").exists());
+}
+
+#[test]
 fn a_target_s_runner_is_found_wherever_and_however_it_is_set() {
     let project = workspace("");
     let host = Ran::from(project.command("rustc").args(["--print", "host-tuple"])).stdout;
