@@ -16,6 +16,7 @@ const QUICK: Duration = Duration::from_millis(300);
 pub fn measure(figures: &mut Figures, _args: &[String]) {
     small(figures);
     large(figures);
+    many_environments(figures);
 }
 
 fn small(figures: &mut Figures) {
@@ -123,4 +124,25 @@ fn large(figures: &mut Figures) {
         let taken = median((0..ROUNDS).map(|_| record(large, team)).collect());
         figures.show(&named(&format!("{what}, recording alone")), format!("{taken:.0?}"));
     }
+}
+
+/// Each has the same tests and the same flaky ones, and runs of its own.
+fn many_environments(figures: &mut Figures) {
+    const STATUS: &[&str] = &["status", "--history=../history"];
+    let project = Project::empty();
+    for job in 0..20 {
+        let store = store(project.outside("history"), Some(&format!("job {job}")));
+        let mut team = Team::new(1, 10_000, 100);
+        team.nth(job);
+        for _ in 0..50 {
+            store.record(&team.by_ref().take(20).collect::<Vec<_>>()).unwrap();
+        }
+    }
+    let status = project.json(STATUS, 0);
+    assert!(status["runs"] == 20_000 && status["tests"].as_array().unwrap().len() == 100);
+    let what = "20 environments of 10,000 tests and 1,000 runs, status";
+    let [took] = side_by_side(ROUNDS, [&mut || drop(project.flaky(STATUS).exits(0))]);
+    figures.check(what, format!("{took:.0?}"), "0.5 s", took < Duration::from_millis(500));
+    let megabytes = peak_megabytes(&project, &project.flaky_command(STATUS));
+    figures.check(what, format!("{megabytes} MB"), "300 MB", megabytes < 300);
 }

@@ -51,7 +51,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
     let repo = context.workspace.repo.as_ref().ok_or_else(|| {
         Problem::usage("bisect needs a git repository, and this workspace is not in one")
     })?;
-    let history = context.history();
+    let history = super::view::history(&context);
     let [good, bad] = ends(args, &context, &history)?;
     let (good, bad) = (repo.require(&good)?, repo.require(&bad)?);
     let range = repo.range(&good, &bad)?;

@@ -1,6 +1,7 @@
 //! What every command starts from: the workspace, its pins, and the history of this environment.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
@@ -8,13 +9,19 @@ use jiff::Timestamp;
 
 use crate::formats;
 use crate::history::Store;
-use crate::judge::Judge;
+use crate::judge::{Judge, renames};
 use crate::model::finding::{Finding, Note};
-use crate::model::{Code, Environment, Fingerprint, History, Pins, Run, RunInfo, RunKind, TestId};
+use crate::model::{
+    Code, Environment, Fingerprint, History, Pins, Results, Run, RunInfo, RunKind, TestId,
+};
 use crate::process::console;
+use crate::report::style;
 use crate::runner::Selection;
 use crate::workspace::ci::Ci;
-use crate::workspace::{Identifier, Outputs, Snapshot, Workspace, files};
+use crate::workspace::{Identifier, Locator, Outputs, Snapshot, Workspace, bodies, files};
+
+/// So many of a run's failed tests are looked up in the source.
+const MOST_BODIES: usize = 200;
 
 /// The options that every command takes.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -26,7 +33,7 @@ pub struct Common {
     /// Keep history in this folder
     #[arg(long, global = true, value_name = "DIR", env = "CARGO_FLAKY_HISTORY")]
     pub history: Option<String>,
-    /// Keep a separate history under this label, such as a matrix job's name
+    /// Keep a separate history under this label, such as a matrix job's name, or read only that
     #[arg(long, global = true, value_name = "LABEL", env = "CARGO_FLAKY_ENV")]
     pub env: Option<String>,
     /// Write history, even in a pull request
@@ -51,7 +58,30 @@ impl Common {
     pub fn hint_flags(&self, selection: &Selection) -> Vec<String> {
         let mut selection = selection.clone();
         selection.manifest.clone_from(&self.manifest_path);
-        selection.for_replay()
+        [selection.for_replay(), self.history_flags()].concat()
+    }
+
+    /// The same for a command that builds nothing.
+    pub fn reading_flags(&self) -> Vec<String> {
+        self.hint_flags(&Selection::default())
+    }
+
+    /// The same for a page or an issue, which is read on machines that have none of our folders.
+    pub fn flags_for_others(&self) -> Vec<String> {
+        Self { env: self.env.clone(), ..Self::default() }.history_flags()
+    }
+
+    /// What a command that we suggest needs to find the same history. A folder that the variable
+    /// names is left out: the same shell still has it, and another machine has no such folder.
+    fn history_flags(&self) -> Vec<String> {
+        let variable = std::env::var("CARGO_FLAKY_HISTORY").ok();
+        let dir = self.history.as_ref().filter(|dir| Some(*dir) != variable.as_ref());
+        let flag = |(name, value): (&str, Option<&String>)| match value {
+            Some(value) if value.starts_with('-') => vec![format!("{name}={value}")],
+            Some(value) if !value.is_empty() => vec![name.to_owned(), value.clone()],
+            _ => Vec::new(),
+        };
+        [("--history", dir), ("--env", self.env.as_ref())].into_iter().flat_map(flag).collect()
     }
 }
 
@@ -62,6 +92,8 @@ pub struct Context {
     pub pins: Pins,
     pub ci: Option<Ci>,
     pub default_branch: Option<String>,
+    /// Read once for all environments, and again after we add one.
+    notes: Mutex<Option<Vec<Note>>>,
 }
 
 impl Context {
@@ -81,6 +113,7 @@ impl Context {
             common: common.clone(),
             store: Store::new(root, Environment::here(common.env.as_deref())),
             pins: Self::pins_of(&workspace),
+            notes: Mutex::default(),
             ci,
             workspace,
         })
@@ -108,8 +141,29 @@ impl Context {
     /// The recent runs in `store` under today's ids, and a note on each file that cannot be read.
     pub fn load(&self, store: &Store) -> (History, Vec<String>) {
         let (mut history, damage) = store.load();
+        history.notes = self.notes();
         Identifier::new(&self.workspace).adapt_history(&mut history);
+        Vec::from_iter(history.renames().cloned()).iter().for_each(|it| history.follow(it));
         (history, damage)
+    }
+
+    /// The notes of all environments. A cause or a fix that was found on a laptop holds for CI too.
+    pub fn notes(&self) -> Vec<Note> {
+        let mut notes = self.notes.lock().expect("reading notes does not panic");
+        notes.get_or_insert_with(|| Store::all_notes(&self.store.root)).clone()
+    }
+
+    /// Finds the tests among `results` that were renamed or moved, gives them their record in
+    /// `history`, and has `info` remember it.
+    pub fn follow_renames(&self, history: &mut History, results: &Results, info: &mut RunInfo) {
+        let locator = Locator::of(&self.workspace);
+        let tests = results.tests.iter().filter(|it| it.ran() && !it.ambiguous).map(|it| &it.id);
+        for rename in renames::find(history, tests, |it| bodies::find(&locator, it)) {
+            let [from, to] = [&rename.from, &rename.to].map(style::test);
+            console::progress("Renamed", format_args!("{from} is now {to}, and keeps its record"));
+            history.follow(&rename);
+            info.renames.push(rename);
+        }
     }
 
     pub fn judge<'a>(&'a self, history: &'a History) -> Judge<'a> {
@@ -142,10 +196,15 @@ impl Context {
     }
 
     /// Stores `run` if this invocation writes history. A failure costs a warning, not the verdict.
-    pub fn record(&self, run: Run) {
-        if self.records()
-            && let Err(error) = self.store.record(&[run])
-        {
+    pub fn record(&self, mut run: Run) {
+        if !self.records() {
+            return;
+        }
+        let locator = Locator::of(&self.workspace);
+        for exception in run.exceptions.iter_mut().filter(|it| !it.outage).take(MOST_BODIES) {
+            exception.body = bodies::find(&locator, &exception.test).map(|it| it.fingerprint());
+        }
+        if let Err(error) = self.store.record(&[run]) {
             console::warn(format_args!("this run was not recorded: {error:#}"));
         }
     }
@@ -159,6 +218,7 @@ impl Context {
         {
             console::warn(format_args!("this finding was not saved: {error:#}"));
         }
+        self.notes.lock().expect("reading notes does not panic").take();
     }
 
     /// The canonical paths of `results` and of what we write ourselves.
@@ -194,6 +254,7 @@ impl Context {
             url: ci.and_then(|ci| ci.job_url.clone()),
             code,
             sources: Vec::new(),
+            renames: Vec::new(),
             incomplete: false,
             ok: true,
         }

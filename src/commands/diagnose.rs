@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     let (context, lab) = args.terms.open(common)?;
-    let history = context.history();
+    let history = super::view::history(&context);
     let test = experiment::resolve(&args.name, &context, &lab, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None);
     let diagnosed = diagnose(&context, &lab, &history, test, budget)?;

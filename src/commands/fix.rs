@@ -5,8 +5,10 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
+use super::view::{self, View};
 use super::{Common, Context, select, verify};
-use crate::model::{Exit, Secrets};
+use crate::model::overview::{Overview, TestView};
+use crate::model::{Exit, History, Secrets};
 use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
 use crate::report::prompt::Prompt;
@@ -30,25 +32,39 @@ pub struct Args {
     selection: Selection,
 }
 
+/// `flags` are for the commands in it. Those are added in which `selection` falls short of a build
+/// that has failed.
+pub(super) fn prompt(
+    context: &Context,
+    history: &History,
+    overview: &Overview,
+    test: &TestView,
+    selection: &Selection,
+    flags: Vec<String>,
+) -> String {
+    let prompt = Prompt {
+        overview,
+        test,
+        location: markers::locate(&context.workspace, test.id()),
+        is_rust: context.workspace.is_binary_test(test.id()),
+        flags: [flags, verify::lacking_flags(context, history, test.id(), selection)].concat(),
+    };
+    // History may come from a machine that did not know this one's secrets.
+    Secrets::of_process().mask(&prompt.to_string()).into_owned()
+}
+
 pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     let agent = args.agent.as_deref().map(command::split).transpose()?;
     let context = Context::open(common)?;
-    let history = context.history();
-    let test = select::test(&args.test, &context, &history, &args.selection)?;
-    let prompt = Prompt {
-        record: &context.judge(&history).record(&test),
-        location: markers::locate(&context.workspace, &test),
-        findings: history.findings_on(&test).collect(),
-        is_rust: context.workspace.is_binary_test(&test),
-        flags: [
-            args.selection.for_replay(),
-            verify::lacking_flags(&context, &history, &test, &args.selection),
-        ]
-        .concat(),
-        test: &test,
+    let (mut view, history) = (View::load(&context, Some(&args.test)), view::history(&context));
+    let test = match view.find(&args.test)? {
+        Some(found) => found.id().clone(),
+        None => select::test(&args.test, &context, &history, &args.selection)?,
     };
-    // History may come from a machine that did not know this one's secrets.
-    let prompt = Secrets::of_process().mask(&prompt.to_string()).into_owned();
+    view.overview.include(&test);
+    let flags = common.hint_flags(&args.selection);
+    let test = view.overview.find(&test).expect("it was included");
+    let prompt = prompt(&context, &history, &view.overview, test, &args.selection, flags);
     let told =
         |text: &str, sent: bool| Message::new(text, json!({ "prompt": prompt, "sent": sent }));
     let Some(agent) = agent else { return Ok(told(&prompt, false)) };

@@ -98,6 +98,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
             branch: None,
             code: code.unwrap_or_default(),
             sources: Vec::new(),
+            renames: Vec::new(),
             incomplete: false,
             ok: true,
         };

@@ -21,5 +21,6 @@ pub mod select;
 pub mod status;
 pub mod stress;
 pub mod verify;
+mod view;
 
 pub use context::{Common, Context};

@@ -84,11 +84,6 @@ pub fn test(
     Ok(one_of(query, known.chain(&listed))?)
 }
 
-/// Like [`test`], for a command that only reads history, and so builds nothing.
-pub fn recorded(query: &str, context: &Context, history: &History) -> Result<TestId, Problem> {
-    one_of(query, known(context, history))
-}
-
 fn known<'a>(
     context: &'a Context,
     history: &'a History,

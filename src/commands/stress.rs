@@ -1,6 +1,6 @@
 //! `stress`: provokes tests until each has a failure that can be replayed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use super::experiment::{Terms, compare, named, none_selected, unskipped};
 use super::{Common, Context};
 use crate::judge::stress::{REPLAY_RUNS, replayed};
 use crate::model::finding::{Finding, Lever};
-use crate::model::{History, PinMode, Problem, TestId};
+use crate::model::{History, Problem, TestId};
 use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Lab, Options, Until, parse_time};
 use crate::report::style;
@@ -58,7 +58,7 @@ pub struct Args {
 pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     let (context, mut lab) = args.terms.open(common)?;
     lab.shows_output = args.no_capture;
-    let history = context.history();
+    let history = super::view::history(&context);
     let tests = if !args.names.is_empty() {
         named(&args.names, &context, &lab, &history)?
     } else if args.quarantined {
@@ -108,9 +108,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
 }
 
 fn quarantined(context: &Context, history: &History, lab: &Lab) -> Vec<TestId> {
-    let standings = context.judge(history).standings().0.into_iter();
-    let kept = standings.filter(|it| it.quarantine.is_some_and(|mode| mode != PinMode::Never));
-    let kept: BTreeSet<_> = kept.map(|standing| standing.test).collect();
+    let kept = context.judge(history).in_quarantine();
     if kept.is_empty() {
         console::progress("Idle", "no test is in quarantine");
     }

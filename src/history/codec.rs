@@ -170,6 +170,7 @@ pub fn read_info(input: &mut Reader, entry: &Entry) -> Option<RunInfo> {
         branch,
         code: Code { commit, dirty, files, build, flags: Vec::new(), packages },
         sources: input.list(read_fingerprint)?,
+        renames: Vec::new(),
         incomplete,
         ok,
     })

@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 
 use super::wire::{Reader, Writer};
+use crate::model::Fingerprint;
 
 /// Says which field this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,10 @@ impl Tag {
     pub const BLAMED: Self = Self(4);
     /// Of an exception whose message lost its middle: the 8 bytes of its signature's digest.
     pub const DIGEST: Self = Self(5);
+    /// Of an exception: the 8 bytes of the fingerprint of its test's body.
+    pub const BODY: Self = Self(6);
+    /// Of a run: a test's old id and its new one, as a JSON list. It comes once for each test.
+    pub const RENAME: Self = Self(7);
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,6 +47,10 @@ impl<'a> Fields<'a> {
 
     pub fn get(&self, tag: Tag) -> Option<&[u8]> {
         self.all(tag).next()
+    }
+
+    pub fn fingerprint(&self, tag: Tag) -> Option<Fingerprint> {
+        Some(Fingerprint(u64::from_le_bytes(self.get(tag)?.try_into().ok()?)))
     }
 
     pub fn texts(&self, tag: Tag) -> impl Iterator<Item = String> {

@@ -73,6 +73,12 @@ impl Store {
         (environments.into_iter().map(store).collect(), sentences(&unusable))
     }
 
+    /// The notes of every environment in `root`, oldest first. Loading an environment tells of its
+    /// damaged files.
+    pub fn all_notes(root: &Utf8Path) -> Vec<Note> {
+        Folder { dir: root, depth: 1 }.survey(|files| Ok(window::notes(&Vec::from_iter(files)))).0
+    }
+
     /// The recent window, and a sentence on each file that could not be read.
     pub fn load(&self) -> (History, Vec<String>) {
         let (mut history, unusable) = self.survey(|files| {

@@ -198,6 +198,7 @@ fn fields_that_a_later_release_added_are_kept() {
         url: None,
         code: Default::default(),
         sources: Vec::new(),
+        renames: Vec::new(),
         incomplete: false,
         ok: true,
     };

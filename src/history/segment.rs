@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::fields::{Fields, Tag};
 use super::index::{Entry, Key};
-use crate::model::{Exception, Fingerprint, Location, PastAttempt, Run, RunInfo};
-use crate::model::{Signature, Tally, TestId, Verdict};
+use crate::model::{Exception, Location, PastAttempt, Rename, Run, RunInfo};
+use crate::model::{Secrets, Signature, Tally, TestId, Verdict};
 
 /// Sorted names compress better, but past this many sorting would be most of a recording's time.
 const SORTED_NAMES: usize = 20_000;
@@ -47,7 +47,7 @@ pub struct Segment<'a> {
 
 #[derive(Clone)]
 pub struct StoredRun<'a> {
-    /// Its URL and flags count for nothing here: `fields` has them.
+    /// Its URL, flags and renames count for nothing here: `fields` has them.
     pub info: Cow<'a, RunInfo>,
     pub roster: usize,
     pub exceptions: Vec<StoredException<'a>>,
@@ -94,6 +94,11 @@ impl<'a> Segment<'a> {
         let mut fields = Fields::default();
         run.info.url.iter().for_each(|url| fields.add(Tag::URL, url.as_bytes()));
         run.info.code.flags.iter().for_each(|flag| fields.add(Tag::FLAG, flag.as_bytes()));
+        for Rename { from, to, .. } in &run.info.renames {
+            let ids = [from, to]
+                .map(|id| TestId::new(id.suite.clone(), Secrets::of_process().mask_name(&id.name)));
+            fields.add(Tag::RENAME, serde_json::to_vec(&ids).expect("ids are plain text"));
+        }
         let run = StoredRun { info: Cow::Borrowed(&run.info), roster: 0, exceptions, fields };
         Self { names, rosters: vec![vec![everyone]], runs: vec![run] }
     }
@@ -127,6 +132,8 @@ impl StoredRun<'_> {
         let mut info = self.info.into_owned();
         info.url = self.fields.texts(Tag::URL).next();
         info.code.flags = self.fields.texts(Tag::FLAG).collect();
+        let pairs = self.fields.texts(Tag::RENAME).filter_map(|it| serde_json::from_str(&it).ok());
+        info.renames = pairs.map(|(from, to)| Rename { from, to, time: info.time }).collect();
         info
     }
 }
@@ -145,6 +152,7 @@ impl<'a> StoredException<'a> {
         let mut fields = Fields::default();
         fields.mark(Tag::CUT_SHORT, exception.cut_short);
         fields.mark(Tag::BLAMED, exception.blamed);
+        exception.body.iter().for_each(|body| fields.add(Tag::BODY, body.bytes().to_vec()));
         if lost_its_middle(&exception.message) {
             fields.add(Tag::DIGEST, exception.signature.digest().bytes().to_vec());
         }
@@ -163,8 +171,7 @@ impl<'a> StoredException<'a> {
 
     pub fn into_model(self, test: TestId, memo: &mut Memo) -> Exception {
         let location = self.location.map(|(file, line)| Location { file: file.into(), line });
-        let digest = self.fields.get(Tag::DIGEST).and_then(|bytes| bytes.try_into().ok());
-        let digest = digest.map(u64::from_le_bytes).map(Fingerprint);
+        let digest = self.fields.fingerprint(Tag::DIGEST);
         Exception {
             test,
             verdict: self.verdict,
@@ -176,6 +183,7 @@ impl<'a> StoredException<'a> {
             tally: self.tally,
             signature: Signature::of_stored(location.as_ref(), &self.message, digest, memo),
             message: self.message.into(),
+            body: self.fields.fingerprint(Tag::BODY),
             location,
         }
     }

@@ -60,6 +60,7 @@ pub fn run(second: i64, code: u64) -> RunInfo {
         url: None,
         code: Code { files: Some(Fingerprint(code)), ..Code::default() },
         sources: Vec::new(),
+        renames: Vec::new(),
         incomplete: false,
         ok: true,
     }

@@ -11,7 +11,9 @@ mod exit;
 mod failing;
 mod flip;
 mod outage;
+pub mod overview;
 mod record;
+pub mod renames;
 pub mod repeat;
 pub mod retry;
 mod seen;
@@ -31,12 +33,10 @@ pub use stale::Times;
 pub use unrun::MissingSuites;
 pub use verdict::Facts;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::finding::Finding;
-use crate::model::{
-    Failing, Group, History, PinMode, Pins, Record, Sighting, Standing, State, TestId,
-};
+use crate::model::{Failing, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};
 
 /// What is known before a run is judged.
 #[derive(Clone, Copy)]
@@ -96,25 +96,10 @@ impl Judge<'_> {
         all
     }
 
-    /// Every failing, flaky, suspected or pinned test, worst first, and the groups among them.
-    pub fn standings(&self) -> (Vec<Standing>, Vec<Group>) {
-        let groups = outage::groups(self.history);
-        let mut all = self.known();
-        for test in self.in_lasting_outage() {
-            all.entry(test).or_insert_with(|| self.standing(test));
-        }
-        for test in groups.iter().flat_map(|group| &group.tests) {
-            // The group is flaky, but its cause may be a dying service: that earns no quarantine.
-            all.entry(test).or_insert_with(|| self.standing(test)).state = Some(State::Flaky);
-        }
-        let mut standings: Vec<_> =
-            all.into_values().filter(|standing| standing.state.is_some()).collect();
-        // The sort is stable, so equals stay in the order of their ids.
-        standings.sort_by_cached_key(|standing| {
-            let Standing { state, record, .. } = standing;
-            (*state, std::cmp::Reverse((record.severity(), record.rate().to_bits())))
-        });
-        (standings, groups)
+    /// The tests that get retries, or that a pin mutes or skips.
+    pub fn in_quarantine(&self) -> BTreeSet<TestId> {
+        let is_in = |it: &Standing| it.quarantine.is_some_and(|mode| mode != PinMode::Never);
+        self.known().into_values().filter(is_in).map(|standing| standing.test).collect()
     }
 
     /// The tests that get a retry in place: pinned in, or proven flaky. Sorted.

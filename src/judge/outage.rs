@@ -31,7 +31,6 @@ pub fn groups(history: &History) -> Vec<Group> {
     #[derive(Default)]
     struct Seen<'a> {
         message: &'a str,
-        runs: u64,
         times_by_test: BTreeMap<usize, u64>,
         last_run: Option<usize>,
     }
@@ -50,24 +49,23 @@ pub fn groups(history: &History) -> Vec<Group> {
             let continues = group.last_run.replace(at).is_some_and(|last| last + 1 == at);
             if exception.is_proof() || (!continues && passes_elsewhere(runs, run, *first)) {
                 group.message = &exception.message;
-                group.runs += 1;
                 members
                     .iter()
                     .for_each(|(test, _)| *group.times_by_test.entry(*test).or_default() += 1);
             }
         }
     }
-    let group = |seen: Seen| {
+    let group = |(signature, seen): (&Signature, Seen)| {
         let regulars = seen.times_by_test.iter().filter(|(_, times)| **times >= RECURRENCES);
         let mut tests: Vec<_> = regulars.map(|(test, _)| history.names[*test].clone()).collect();
         tests.sort();
         (tests.len() >= SAME_SIGNATURE).then(|| Group {
             tests,
             message: seen.message.to_owned(),
-            runs: seen.runs,
+            signature: signature.clone(),
         })
     };
-    seen.into_values().filter_map(group).collect()
+    seen.into_iter().filter_map(group).collect()
 }
 
 fn passes_elsewhere(runs: &[PastRun], failed: &PastRun, test: usize) -> bool {

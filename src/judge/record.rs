@@ -30,7 +30,7 @@ enum Reading {
 
 /// `verified` is when `verify` last accepted a fix.
 pub fn of(test: &TestId, sightings: &[Sighting], verified: Option<Timestamp>) -> Record {
-    let mut record = Record::default();
+    let mut record = Record { squares: Vec::with_capacity(sightings.len()), ..Record::default() };
     let fixed_at = verified.map_or(0, |time| sightings.partition_point(|s| s.run.time <= time));
     for (at, (sighting, reading)) in sightings.iter().zip(readings(sightings)).enumerate() {
         add(&mut record, sighting, reading);
@@ -92,10 +92,8 @@ fn add(record: &mut Record, sighting: &Sighting, reading: Reading) {
         record.flaky_runs += 1;
         record.flaky |= reading == Reading::Proven;
         record.clean_needed = stats::runs_to_show(record.rate()).clamp(20, 200);
-        record.red_runs += u64::from(exception.blocking && is_ordinary && !exception.blamed);
     }
     if mark == Mark::Flaky && is_ordinary {
-        record.retry_time += exception.retry_time();
         for retry in exception.attempts.iter().skip(before_alone) {
             record.retries.passes += u64::from(retry.outcome == Outcome::Pass);
             record.retries.failures += u64::from(retry.outcome == Outcome::Fail);

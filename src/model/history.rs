@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::finding::{Finding, Note};
-use super::{Exception, Run, RunInfo, Secrets, TestId};
+use super::{Exception, Rename, Run, RunInfo, Secrets, TestId};
 
 /// Every test that a history knows. A test's place here is its number in each [`Roster`].
 pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
@@ -40,6 +40,11 @@ impl Roster {
     pub fn without(&self, others: &Self) -> Self {
         let theirs = others.0.iter().chain(std::iter::repeat(&0));
         Self(self.0.iter().zip(theirs).map(|(ours, theirs)| ours & !theirs).collect())
+    }
+
+    fn add(&mut self, others: &Self) {
+        self.0.resize(self.0.len().max(others.0.len()), 0);
+        self.0.iter_mut().zip(&others.0).for_each(|(ours, theirs)| *ours |= theirs);
     }
 
     pub fn count(&self) -> usize {
@@ -163,6 +168,66 @@ impl History {
                 note.test = self.names[number].clone();
             }
         }
+    }
+
+    /// The renames that its runs have seen, oldest first.
+    pub fn renames(&self) -> impl Iterator<Item = &Rename> {
+        self.runs.iter().flat_map(|run| &run.info.renames)
+    }
+
+    /// Hands what a test did before `rename`, and its notes, to its new id. The old id stays among
+    /// the names.
+    pub fn follow(&mut self, rename: &Rename) {
+        for note in &mut self.notes {
+            note.test = Rename::today(std::slice::from_ref(rename), &note.test, note.time).clone();
+        }
+        let Some(from) = self.number_of(&rename.from) else { return };
+        let to = self.names.insert_full(rename.to.clone()).0;
+        let [old, new] = [from, to].map(|test| Roster::from_iter([test]));
+        let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
+        let earlier = self.runs.iter_mut().take_while(|run| run.info.time < rename.time);
+        for run in earlier.filter(|run| run.roster.contains(from) && !run.roster.contains(to)) {
+            let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
+                let mut roster = roster.without(&old);
+                roster.add(&new);
+                Arc::new(roster)
+            });
+            run.roster = Arc::clone(roster);
+            if let Some((test, exception)) = run.exceptions.iter_mut().find(|it| it.0 == from) {
+                (*test, exception.test) = (to, rename.to.clone());
+                run.exceptions.sort_by_key(|(test, _)| *test);
+            }
+        }
+    }
+
+    /// The tests that are in any run.
+    pub fn recorded(&self) -> Roster {
+        let mut all = Roster::default();
+        self.runs.iter().for_each(|run| all.add(&run.roster));
+        all
+    }
+
+    /// Adds what `other` has of the `wanted` tests that this history lacks.
+    pub fn absorb(&mut self, mut other: Self, wanted: impl Fn(&TestId) -> bool) {
+        let recorded = other.recorded();
+        let unwanted = other.names.iter().enumerate().filter(|(number, test)| {
+            !recorded.contains(*number) || self.names.contains(*test) || !wanted(test)
+        });
+        other.rename(Vec::from_iter(unwanted.map(|(number, _)| (number, None))));
+        let offset = self.names.len();
+        let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
+        for run in other.runs.iter_mut().filter(|_| offset > 0) {
+            let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
+                Arc::new(roster.iter().map(|test| test + offset).collect())
+            });
+            run.roster = Arc::clone(roster);
+            run.exceptions.iter_mut().for_each(|(test, _)| *test += offset);
+        }
+        self.names.extend(other.names);
+        self.runs.extend(other.runs);
+        self.runs.sort_by_key(|run| (run.info.time, run.info.id));
+        self.older_runs += other.older_runs;
+        self.damaged |= other.damaged;
     }
 
     /// The place of `test` among the names. One whose name holds a secret is stored with that masked.

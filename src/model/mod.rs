@@ -9,8 +9,10 @@ mod failure;
 pub mod finding;
 mod fingerprint;
 mod history;
+pub mod overview;
 mod pin;
 mod record;
+mod rename;
 mod results;
 mod run;
 mod secrets;
@@ -32,6 +34,7 @@ pub use pin::{Pin, PinMode, Pins};
 pub use record::{
     Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State,
 };
+pub use rename::{Body, Rename};
 pub use results::{BinaryHint, ResultFile, Results};
 pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
 pub use secrets::Secrets;

@@ -1,12 +1,11 @@
 //! What history says about one test.
 
 use std::fmt;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Location, Pin, PinMode, Signature, Tally, TestId, text};
+use super::{Exception, Location, Pin, PinMode, Signature, Tally, TestId, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,6 +86,8 @@ pub struct KnownFailure {
 pub struct Record {
     /// One for each run of the test, oldest first.
     pub squares: Vec<Square>,
+    /// The runs before those, whose squares were dropped to save memory.
+    pub older_runs: u64,
     pub flaky_runs: u64,
     pub failed_runs: u64,
     /// History alone, whatever the pins and settings say, holds the test to be flaky.
@@ -102,9 +103,6 @@ pub struct Record {
     /// The most frequent first.
     pub failures: Vec<KnownFailure>,
     pub flips: Vec<Flip>,
-    /// Runs that it blocked although the failure turned out to be flaky.
-    pub red_runs: u64,
-    pub retry_time: Duration,
     /// How its retries alone fared in flaky runs. Failures come in bursts, so this is often worse
     /// than its rate.
     pub retries: Tally,
@@ -113,24 +111,38 @@ pub struct Record {
 impl Record {
     /// The runs that severity looks at.
     const RECENT: usize = 100;
+    /// Fewer runs than this say too little for a severity.
+    const FEWEST: usize = 10;
 
     pub fn runs(&self) -> u64 {
-        self.squares.len() as u64
+        self.older_runs + self.squares.len() as u64
+    }
+
+    /// Keeps only the squares that severity looks at.
+    pub fn forget_older_squares(&mut self) {
+        let recent = self.recent(Self::RECENT).to_vec();
+        self.older_runs = self.runs() - recent.len() as u64;
+        self.squares = recent;
+    }
+
+    /// How many more clean runs release it.
+    pub fn clean_runs_owed(&self) -> u64 {
+        self.clean_needed.saturating_sub(self.clean_streak)
     }
 
     pub fn recent(&self, most: usize) -> &[Square] {
         &self.squares[self.squares.len().saturating_sub(most)..]
     }
 
-    pub fn severity(&self) -> Severity {
+    pub fn severity(&self) -> Option<Severity> {
         let recent = self.recent(Self::RECENT);
         let flaky = recent.iter().filter(|square| square.mark == Mark::Flaky).count();
-        match flaky * 4 {
+        (recent.len() >= Self::FEWEST).then_some(match flaky * 4 {
             share if share > recent.len() * 3 => Severity::Urgent,
             share if share > recent.len() * 2 => Severity::High,
             share if share > recent.len() => Severity::Mid,
             _ => Severity::Low,
-        }
+        })
     }
 
     /// Its flaky runs as failures, and all others as passes.
@@ -163,10 +175,17 @@ impl fmt::Display for Record {
 /// Tests that fail together again and again, on code that also passes them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
+    /// Sorted.
     pub tests: Vec<TestId>,
+    pub signature: Signature,
     pub message: String,
-    /// The runs in which they did so.
-    pub runs: u64,
+}
+
+impl Group {
+    /// Whether a member's `failure` is that of the whole group.
+    pub fn has(&self, failure: &Exception) -> bool {
+        failure.outage && failure.signature == self.signature
+    }
 }
 
 /// The latest runs of the default branch have all failed a test in one way.
@@ -178,7 +197,7 @@ pub struct Failing {
 }
 
 /// Where a test stands today, by its record, its pin and the settings.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
     pub test: TestId,
     /// `None` for a test of which nothing is wrong.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Code, Failure, Fingerprint, Location, Outcome, Signature, TestId, Verdict, text};
+use super::{
+    Code, Failure, Fingerprint, Location, Outcome, Rename, Signature, TestId, Verdict, text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunKind {
@@ -29,6 +31,8 @@ pub struct RunInfo {
     pub code: Code,
     /// The identities of the result files that `gate` read.
     pub sources: Vec<Fingerprint>,
+    /// The tests that first ran under a new id in this run.
+    pub renames: Vec<Rename>,
     pub incomplete: bool,
     /// The run was green.
     pub ok: bool,
@@ -64,6 +68,8 @@ pub struct Exception {
     /// Short, and free of secrets.
     pub message: String,
     pub location: Option<Location>,
+    /// Of the test's [`Body`](super::Body), by which it is known again after a rename.
+    pub body: Option<Fingerprint>,
 }
 
 impl Exception {
@@ -84,6 +90,7 @@ impl Exception {
             signature,
             message: text::clip(&failure.message, Self::MESSAGE_BYTES).into(),
             location: failure.location.clone(),
+            body: None,
         }
     }
 

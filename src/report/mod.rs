@@ -7,6 +7,7 @@ pub mod history;
 pub mod html;
 pub mod junit;
 pub mod markdown;
+mod overview;
 pub mod prompt;
 pub mod replay;
 pub mod status;

@@ -3,18 +3,16 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::markdown::code_block;
-use super::style;
-use crate::model::finding::Finding;
-use crate::model::{Location, Record, TestId, text};
+use super::{overview, style};
+use crate::model::overview::{Overview, TestView};
+use crate::model::{Location, text};
 
 const SHOWN_FAILURES: usize = 3;
 
 pub struct Prompt<'a> {
-    pub test: &'a TestId,
+    pub overview: &'a Overview,
+    pub test: &'a TestView,
     pub location: Option<Location>,
-    pub record: &'a Record,
-    /// The newest first.
-    pub findings: Vec<&'a Finding>,
     /// We can run it ourselves.
     pub is_rust: bool,
     /// What our commands need to build it.
@@ -23,7 +21,7 @@ pub struct Prompt<'a> {
 
 impl Prompt<'_> {
     fn command(&self, name: &str) -> String {
-        code_block(&style::command_with(name, &self.flags, self.test))
+        code_block(&style::command_with(name, &self.flags, self.test.id()))
     }
 }
 
@@ -37,22 +35,20 @@ impl Display for Prompt<'_> {
         )?;
         let place =
             self.location.as_ref().map(|place| format!("\ndefined at {place}")).unwrap_or_default();
-        writeln!(
-            f,
-            "{}\nIts record: {}.",
-            code_block(&format!("{}{place}", self.test)),
-            self.record
-        )?;
+        let fails =
+            overview::where_it_fails(self.overview, self.test).map(|it| format!("\nfails {it}"));
+        let quoted = code_block(&format!("{}{place}{}", self.test.id(), fails.unwrap_or_default()));
+        let record = &self.test.standing.record;
+        writeln!(f, "{quoted}\nIts record: {record}.")?;
 
-        for failure in self.record.failures.iter().take(SHOWN_FAILURES) {
+        for failure in record.failures.iter().take(SHOWN_FAILURES) {
             let place =
                 failure.location.as_ref().map(|place| format!("at {place}\n")).unwrap_or_default();
             let quoted = code_block(&format!("{place}{}", failure.message));
             write!(f, "\n## Its failure in {}\n\n{quoted}", text::count(failure.runs, "run"))?;
         }
 
-        let current = || self.findings.iter().copied();
-        if let Some(diagnosis) = current().find_map(Finding::diagnosis) {
+        if let Some(diagnosis) = self.test.diagnosis() {
             let mut lines = vec![format!("cause: {}", diagnosis.cause), diagnosis.summary.clone()];
             lines.extend(diagnosis.location.iter().map(|place| format!("at {place}")));
             lines.extend(diagnosis.culprits.iter().map(|test| format!("culprit: {test}")));
@@ -67,7 +63,7 @@ impl Display for Prompt<'_> {
                 self.command("diagnose")
             )?;
         }
-        if let Some(found) = current().find_map(Finding::reproduction) {
+        if let Some(found) = self.test.reproduction() {
             let failures = found.replayed.failures;
             let command = code_block(&text::shell_line(&found.replay));
             write!(
@@ -85,7 +81,7 @@ impl Display for Prompt<'_> {
         if self.is_rust {
             write!(f, "The work is finished when this exits with 0:\n\n{}", self.command("verify"))
         } else {
-            let runs = self.record.clean_needed.max(20);
+            let runs = record.clean_needed.max(20);
             let command = code_block(&format!(
                 "cargo flaky repeat --runs {runs} --command 'THE COMMAND THAT RUNS THIS TEST'"
             ));

@@ -7,7 +7,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashMap;
 
 use crate::model::{Location, TestId};
-use crate::workspace::markers::Functions;
+use crate::workspace::markers::{Definition, Functions};
 use crate::workspace::{Workspace, current_dir, files};
 
 /// The search for a file by its name gives up on the rest of a larger tree.
@@ -57,14 +57,41 @@ impl<'a> Locator<'a> {
 
     /// Where `test` is defined, as far as its name tells.
     pub fn definition(&self, test: &TestId) -> Option<Location> {
-        let mut suites = self.functions.borrow_mut();
-        let parse = || Functions::of_suite(self.workspace, &test.suite);
-        match suites.entry(test.suite.clone()).or_insert_with(parse).find(&test.name) {
+        match self.rust_function(test) {
             Some(found) => {
                 Some(Location { file: self.existing(&found.file)?, line: Some(found.line) })
             }
             None => Some(Location { file: self.suite_file(test)?, line: None }),
         }
+    }
+
+    pub(super) fn rust_function(&self, test: &TestId) -> Option<Definition> {
+        let mut suites = self.functions.borrow_mut();
+        let parse = || Functions::of_suite(self.workspace, &test.suite);
+        suites.entry(test.suite.clone()).or_insert_with(parse).find(&test.name)
+    }
+
+    /// The file that the suite of `test` stands for, or the test files of its Go package.
+    pub(super) fn files_of_suite(&self, test: &TestId) -> Vec<String> {
+        self.suite_file(test)
+            .map(|file| vec![file])
+            .or_else(|| self.go_files(test))
+            .unwrap_or_default()
+    }
+
+    /// A package's path is its module's, and then its folder within that.
+    fn go_files(&self, test: &TestId) -> Option<Vec<String>> {
+        let is_go = ["Test", "Example", "Fuzz"].iter().any(|start| test.name.starts_with(start));
+        let modules = is_go.then(|| self.files_called("go"))?.iter().map(Utf8Path::new);
+        let folders = modules.filter(|file| file.ends_with("go.mod")).filter_map(|file| {
+            let text = files::read_text(&self.root.join(file)).ok()??;
+            let module = text.lines().find_map(|line| line.strip_prefix("module "))?.trim();
+            let inside = Utf8Path::new(&*test.suite).strip_prefix(module).ok()?;
+            Some(self.root.join(file).with_file_name(inside))
+        });
+        let entries = folders.filter_map(|folder| folder.read_dir_utf8().ok()).flatten().flatten();
+        let tests = entries.filter(|entry| entry.file_name().ends_with("_test.go"));
+        Some(tests.filter_map(|entry| self.relative(entry.path())).collect())
     }
 
     /// The file that a test's suite stands for: a path, a Python module or a class.

@@ -1,6 +1,6 @@
 //! Finding test functions in the source: where each is defined, and whether `// TIMING:` marks it.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use syn::spanned::Spanned;
@@ -21,6 +21,8 @@ pub struct Definition {
     pub file: Utf8PathBuf,
     /// The line of its name.
     pub line: u32,
+    /// The bytes of its braces and all between them.
+    pub body: Range<usize>,
     pub marked: bool,
 }
 
@@ -78,7 +80,10 @@ impl Functions {
             let reach = (previous_end + 1).min(*lines.start())..=*lines.end();
             previous_end = *lines.end();
             match item {
-                Item::Fn(function) => self.add(&function.sig.ident, source, scope, &reach),
+                Item::Fn(function) => {
+                    let body = function.block.brace_token.span.join();
+                    self.add(&function.sig.ident, body, source, scope, &reach);
+                }
                 Item::Mod(module) => self.enter(module, source, scope),
                 Item::Macro(call) if call.ident.is_none() => {
                     self.scan(call.mac.tokens.clone(), *reach.start(), source, scope);
@@ -91,6 +96,7 @@ impl Functions {
     fn add(
         &mut self,
         name: &syn::Ident,
+        body: proc_macro2::Span,
         source: &Source,
         scope: &Scope,
         reach: &RangeInclusive<usize>,
@@ -99,6 +105,7 @@ impl Functions {
             name: format!("{}{}", scope.prefix, plain(&name.to_string())),
             file: source.file.to_owned(),
             line: name.span().start().line as u32,
+            body: body.byte_range(),
             marked: source.markers.iter().any(|line| reach.contains(line)),
         });
     }
@@ -119,7 +126,7 @@ impl Functions {
                 TokenTree::Group(body) if body.delimiter() == Delimiter::Brace => {
                     let end = body.span().end().line;
                     match name.take() {
-                        Some(name) => self.add(&name, source, scope, &(from..=end)),
+                        Some(name) => self.add(&name, body.span(), source, scope, &(from..=end)),
                         None => self.scan(body.stream(), from, source, scope),
                     }
                     from = end + 1;
@@ -201,7 +208,7 @@ fn marker_lines(text: &str) -> Vec<usize> {
     in_comments.map(|at| text[..at].matches('\n').count() + 1).collect()
 }
 
-fn collect_strings(tokens: proc_macro2::TokenStream, found: &mut Vec<std::ops::Range<usize>>) {
+fn collect_strings(tokens: proc_macro2::TokenStream, found: &mut Vec<Range<usize>>) {
     for token in tokens {
         match token {
             proc_macro2::TokenTree::Group(group) => collect_strings(group.stream(), found),

@@ -1,5 +1,6 @@
 //! The user's project: where it is, its settings, and the state of its code.
 
+pub mod bodies;
 mod cargo;
 pub mod ci;
 pub mod dependencies;

@@ -41,7 +41,16 @@ flakes.forEach(([suite, name, message], commit) => {
   }
 });
 writeFileSync(join(project, "CODEOWNERS"), "till.js @till\ncart.js @cart @till-help\n");
+flaky("pin", "pays", "--until", "2999-01-01", "--reason", "races with the cache when the till is busy");
 flaky("report", "--output", "page.html");
+
+// Rows whose height is far from the guess that the page makes for those off screen.
+const many = Array.from({ length: 80 }, (_, number) => `${"a long name ".repeat(12)}${number}`);
+const cases = many.map((name) => `<testcase name="${name}"><flakyFailure message="${name}"/></testcase>`);
+const passes = Array.from({ length: 400 }, (_, number) => `<testcase name="sound ${number}"/>`);
+writeFileSync(join(project, "results.xml"), `<testsuite name="many">${[...cases, ...passes].join("")}</testsuite>`);
+flaky("gate", "results.xml", "--commit", "many", "--env", "many");
+flaky("report", "--output", "long.html");
 
 const browser = await launch();
 after(async () => {
@@ -133,4 +142,30 @@ onPage("a hostile name is text, and fits a phone", { viewport: { width: 360, hei
   await page.getByText(HOSTILE).first().click();
   assert.equal(await page.locator("img").count(), 0);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
+});
+
+onPage("a command is copied whole", { permissions: ["clipboard-read", "clipboard-write"] }, async (page) => {
+  await use(page, "summary");
+  await page.getByRole("button", { name: "Copy" }).waitFor();
+  await use(page, ".copyable button");
+  await page.getByText("Copied").waitFor();
+  assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "cargo flaky status 'till.js pays'");
+});
+
+onPage("every part of a pin is on a phone's screen", { viewport: { width: 360, height: 740 } }, async (page) => {
+  const edges = await page.locator("#pins td").evaluateAll((cells) => cells.map((it) => it.getBoundingClientRect().right));
+  assert.equal(edges.filter((edge) => edge > 0 && edge <= 360).length, 5);
+});
+
+test("a link in the header lands on its section, on a fresh load", async () => {
+  const page = await browser.newPage({ viewport: { width: 360, height: 400 } });
+  await page.goto(pathToFileURL(join(project, "long.html")).href);
+  assert.equal(await page.locator(".test").count(), 83);
+  await page.click("nav a[href='#pins']");
+  const top = await page.evaluate(async () => {
+    for (let frame = 0; frame < 10; frame++) await new Promise(requestAnimationFrame);
+    return document.getElementById("pins")?.getBoundingClientRect().top ?? NaN;
+  });
+  assert.ok(Math.abs(top) < 2, `${top}`);
+  await page.close();
 });

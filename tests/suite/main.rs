@@ -20,6 +20,7 @@ mod libtest;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod parity;
+mod past;
 mod pin;
 mod profile;
 mod repeat;

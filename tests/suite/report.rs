@@ -1,11 +1,12 @@
 //! `report`. The page's controls are tested in a browser, in `tests/node`.
 
 use cargo_flaky::history::Store;
-use cargo_flaky::model::finding::{Finding, Note, Reproduction};
-use cargo_flaky::model::{Environment, Tally, TestId};
+use cargo_flaky::model::finding::Note;
+use cargo_flaky::model::{Environment, TestId};
 use jiff::ToSpan;
 use serde_json::{Value, json};
 
+use crate::past::{LINUX, Past, WINDOWS, provoked};
 use crate::support::{Project, entry, junit};
 
 /// One run, on the code called `commit`. A test that is listed twice was retried.
@@ -42,7 +43,7 @@ fn tests_are_ranked_by_the_runs_they_turned_red() {
     gate(&project, "f", &[("broken", Some("expected 3"))]);
 
     let report = project.json(&["report"], 0);
-    assert_eq!(names(&report), ["costly", "often"]);
+    assert_eq!(names(&report), ["broken", "costly", "often"]);
     assert_eq!(entry(&report, "costly")["red_runs"], 2);
     assert_eq!(entry(&report, "often")["flaky_runs"], 3);
     assert_eq!([&report["runs"], &report["red_runs"], &report["saved_runs"]], [11, 3, 2]);
@@ -105,10 +106,11 @@ fn owners_come_from_the_file_that_the_suite_stands_for() {
 
 #[test]
 fn a_rust_test_belongs_to_the_owner_of_its_own_file_not_of_the_one_that_panics() {
-    let project = Project::cargo("mod cart;\nfn check() { assert!(attempt(\"a\") > 1); }");
+    let project = Project::cargo("mod cart;\nfn check() { assert!(in_run(\"a\") > 1); }");
     project.write("src/cart.rs", "#[test] fn adds() { super::check(); }");
     project.write("CODEOWNERS", "* @all\ncart.rs @cart\n");
-    project.flaky(&["run"]).exits(0);
+    project.commit();
+    project.flaky(&["run", "--no-vet"]).exits(0);
     assert_eq!(project.json(&["report"], 0)["tests"][0]["owners"], json!(["@cart"]));
 }
 
@@ -122,7 +124,7 @@ fn one_page_covers_every_environment_unless_one_is_named() {
         }
     }
     let both = project.flaky(&["report", "--markdown", "-"]).exits(0);
-    both.says("1 flaky test\n").says("4 runs in 2 environments").says(" arm` |").says(" intel` |");
+    both.says("1 flaky test\n").says("4 runs in 2 environments").says("`shop pays`, in all 2");
     let one = project.flaky(&["report", "--output", "-", "--env", "arm"]).exits(0);
     one.says("refused").never_says("timed out");
 }
@@ -147,21 +149,11 @@ fn the_page_shows_the_trend_groups_pins_and_findings() {
         ".config/flaky.toml",
         "[[pin]]\nname = 'ships'\nsince = 2020-01-01\nuntil = 2020-02-01",
     );
-    let case = Reproduction {
-        lever: None,
-        seed: "7".to_owned(),
-        replay: ["cargo", "flaky", "stress", "shop pays", "--seed", "7"].map(String::from).into(),
-        replayed: Tally { passes: 1, failures: 9 },
-        control: Tally::default(),
-        message: String::new(),
-        matches_history: Some(false),
-        code: None,
-    };
     let note = Note {
         test: TestId::new("shop", "pays"),
         time: jiff::Timestamp::now(),
         commit: None,
-        finding: Finding::Provoked(case),
+        finding: provoked("pays"),
     };
     let root = project.root.join("history").try_into().unwrap();
     Store::new(root, Environment::here(None)).note(&note).unwrap();
@@ -169,10 +161,60 @@ fn the_page_shows_the_trend_groups_pins_and_findings() {
     let page = project.flaky(&["report", "--output", "-", "--history", "history"]).exits(0);
     assert_eq!(page.stdout.matches("<div role=\"img\"").count(), 7, "a bar for each day");
     page.says(&format!("{}: 4 flaky failures in 2 runs", today - 3.days()))
-        .says("3 tests in 4 runs: <code>the database is down")
+        .says("3 tests failed together in 4 runs, and turned 4 red: <code>the database is down")
         .says("expired 2020-02-01")
         .says("failed 9 of 10 times when provoked, but not as it does in ordinary runs")
         .says("cargo flaky stress &#39;shop pays&#39; --seed 7");
+}
+
+#[test]
+fn tiles_rows_owners_and_groups_agree() {
+    let project = Project::empty();
+    project.write("CODEOWNERS", "db.js @db\ntill.js @till\n");
+    ["db.js", "till.js"].into_iter().for_each(|file| project.write(file, ""));
+    let mut past = Past::of(&project);
+    let all = "db.js:a db.js:b db.js:c db.js:d till.js:pays stray healed fresh";
+    let failing = |word: &str, how: &str| all.replace(word, &format!("{word}{how}"));
+    let together = "db.js:a* db.js:b* db.js:c* db.js:d* till.js:pays stray healed fresh";
+    for place in [LINUX, WINDOWS] {
+        past.runs(1, place, &failing("healed", "!"));
+        past.runs(20, place, all);
+        for commit in 0..5 {
+            past.commit = Some(1000 + commit);
+            past.runs(1, place, together);
+            past.runs(1, place, all);
+        }
+        past.commit = None;
+        past.runs(3, place, &failing("pays", "!"));
+    }
+    past.runs(2, LINUX, &failing("stray", "!"));
+    past.skip_days(28);
+    // Only one of these is new: the other has been flaky elsewhere for weeks.
+    past.runs(1, WINDOWS, &failing("fresh", "~").replace("stray", "stray~"));
+
+    let report = project.json(&["report"], 0);
+    assert_eq!(names(&report), ["a", "b", "c", "d", "pays", "stray", "fresh"]);
+    let red = |list: &Value| {
+        Vec::from_iter(list.as_array().unwrap().iter().map(|it| it["red_runs"].as_u64().unwrap()))
+    };
+    assert_eq!(red(&report["tests"]), [10, 10, 10, 10, 6, 2, 0]);
+    assert_eq!(red(&report["owners"]), [10, 6, 2]);
+    let totals = ["red_runs", "saved_runs", "new", "recovered"].map(|key| &report[key]);
+    assert_eq!(totals, [20, 1, 1, 1]);
+    let status = project.json(&["status"], 0);
+    for name in names(&report) {
+        assert_eq!(entry(&status, name)["flaky_runs"], entry(&report, name)["flaky_runs"]);
+    }
+
+    let page = page(&project);
+    let cell = |text: &str| format!("</td><td class=\"number\">{text}");
+    assert!(page.contains(&format!("No owner</button>{}{}<", cell("2"), cell("2"))), "{page}");
+    assert!(page.contains(&format!("Recovered or deleted</span>{}{}<", cell("1"), cell("2"))));
+    assert!(page.contains("Runs turned red</dt><dd>20<"));
+    assert_eq!(page.matches("4 tests failed together in 10 runs, and turned 10 red").count(), 1);
+    assert_eq!(page.matches("<pre>the database is down</pre>").count(), 4);
+    assert!(!page.contains("Began to pass"));
+    assert!(page.contains("<a href=\"https://ci.example/jobs/71\""));
 }
 
 #[test]
@@ -185,7 +227,9 @@ fn markdown_alone_writes_no_page() {
     let project = Project::empty();
     flake(&project, "a", "pays", "refused");
     assert_eq!(project.json(&["report", "--markdown", "short.md"], 0)["output"], Value::Null);
-    assert!(project.read("short.md").contains("| `shop pays` | mid | flaky in 1 of 2 runs | 1 |"));
+    assert!(
+        project.read("short.md").contains("| `shop pays` | flaky | flaky in 1 of 2 runs | 1 |")
+    );
     assert!(!project.root.join("target").exists());
 }
 

@@ -189,6 +189,7 @@ impl Alone {
                 ..Code::default()
             },
             sources: Vec::new(),
+            renames: Vec::new(),
             incomplete: false,
             ok: true,
         };

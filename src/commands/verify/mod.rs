@@ -40,7 +40,7 @@ pub struct Args {
 
 pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let (context, lab) = args.terms.open(common)?;
-    let history = context.history();
+    let history = super::view::history(&context);
     let test = resolve(&args.name, &context, &lab, &history)?;
     let (judge, selection) = (context.judge(&history), &args.terms.selection);
     let (standing, natural) = (judge.standing(&test), judge.natural_tally(&test));
@@ -88,7 +88,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
         // Read back, since this invocation may only read history, or fail to write it.
         released: fixed
             && standing.record.flaky
-            && !context.judge(&context.load(&context.store).0).record(&test).flaky,
+            && !context.judge(&super::view::history(&context)).record(&test).flaky,
         standing,
         found,
         natural,

@@ -3,100 +3,92 @@
 //! The template escapes every value, and the script only rearranges what the template wrote, so
 //! users' text never reaches a place where it could run.
 
-mod cost;
 mod entry;
 mod short;
 mod trend;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use askama::Template;
-use foldhash::HashSet;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Environment, Group, History, Mark, Pin, Pins, Record, Standing, State, text};
-use cost::{Cost, Timeline};
+use super::overview;
+use crate::judge::overview::ROW_RUNS;
+use crate::model::overview::{Cost, Overview, TestView};
+use crate::model::{Group, Pin, Pins, State, text};
 use entry::Entry;
 use trend::Trend;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-#[derive(Default, Template)]
+#[derive(Template)]
 #[template(path = "page.html", config = "src/report/html/askama.toml")]
 pub struct Report {
     project: String,
     now: Timestamp,
+    overview: Overview,
     /// The oldest first, expired ones included.
     pins: Vec<Pin>,
-    /// Those that have runs.
-    environments: Vec<String>,
-    /// The runs of all of them, oldest first.
+    /// What the page's commands need to read the same history.
+    flags: Vec<String>,
+    /// The runs of all environments, oldest first. Tests of which nothing is wrong today still
+    /// count in them, or the trend could never fall.
     runs: Vec<(Timestamp, Cost)>,
-    has_older_runs: bool,
-    /// Some of the history could not be read.
-    pub damaged: bool,
-    /// The costliest first.
-    entries: Vec<Entry>,
-    /// Tests that were flaky and have earned their release.
-    released: usize,
-    /// How many runs the grid has room for.
-    columns: usize,
-    groups: Vec<Group>,
 }
 
-/// What one owner's tests have cost.
-#[derive(Default)]
-struct Share {
+/// What some tests have cost.
+struct Share<'a> {
+    holder: Holder<'a>,
     tests: usize,
-    red_runs: u64,
-    retry_time: Duration,
+    cost: Cost,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Holder<'a> {
+    Owner(&'a str),
+    Nobody,
+    /// The tests that have no row, because they recovered or were deleted.
+    Past,
 }
 
 impl Report {
-    pub fn new(project: &str, now: Timestamp, pins: &Pins) -> Self {
+    pub fn new(
+        project: &str,
+        now: Timestamp,
+        overview: Overview,
+        pins: &Pins,
+        flags: Vec<String>,
+    ) -> Self {
         let mut pins: Vec<_> = pins.active().into_iter().chain(pins.expired()).cloned().collect();
         pins.sort_by_key(|pin| pin.since);
-        Self { project: project.to_owned(), now, pins, ..Self::default() }
+        let costs = overview.costs(&overview.tests);
+        let mut runs = Vec::new();
+        for (timeline, it) in overview.timelines.iter().enumerate() {
+            let cost = |run| costs.get(&(timeline, run)).copied().unwrap_or_default();
+            runs.extend(it.runs.iter().enumerate().map(|(at, run)| (run.time, cost(at))));
+        }
+        runs.sort_by_key(|(time, _)| *time);
+        Self { project: project.to_owned(), now, overview, pins, flags, runs }
     }
 
-    /// Adds one environment. `standings` covers every test that has failed there: those of which
-    /// nothing is wrong today still count in the trend, or it could never fall.
-    pub fn add(
-        &mut self,
-        environment: &Environment,
-        history: &History,
-        groups: Vec<Group>,
-        standings: impl IntoIterator<Item = Standing>,
-        owners: impl Fn(&Standing) -> Vec<String>,
-    ) {
-        let mut timeline = Timeline::of(history);
-        let grouped: HashSet<_> = groups.iter().flat_map(|group| &group.tests).collect();
-        for standing in standings {
-            // A group's failures look like an outage, but they keep coming back.
-            let is_grouped = grouped.contains(&standing.test);
-            let is_flake = |mark| mark == Mark::Flaky || is_grouped && mark == Mark::Outage;
-            timeline.charge(&standing, is_flake);
-            let Record { flaky_runs, failed_runs, .. } = standing.record;
-            match standing.state {
-                None => self.released += usize::from(flaky_runs > 0),
-                // The list of pins says all there is to say of it.
-                Some(State::Pinned) if flaky_runs + failed_runs == 0 => {}
-                Some(state) => {
-                    let entry = Entry::new(state, owners(&standing), standing, &timeline, self.now);
-                    let environment = environment.to_string();
-                    self.entries.push(Entry { environment, is_grouped, ..entry });
-                }
-            }
-        }
-        self.entries.sort_by(Entry::by_cost);
-        self.environments.extend((!history.runs.is_empty()).then(|| environment.to_string()));
-        self.columns = self.columns.max(timeline.columns());
-        self.runs.extend(timeline.costs());
-        self.runs.sort_by_key(|(time, _)| *time);
-        self.has_older_runs |= history.older_runs > 0;
-        self.groups.extend(groups);
+    /// The costliest first. A red run costs a person's attention, which outweighs any time spent on
+    /// retries.
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let tests = self.overview.tests.iter().filter(|test| has_row(test));
+        let mut entries: Vec<_> = tests.map(|test| Entry::new(self, test)).collect();
+        entries.sort_by_key(|Entry { test, cost, record, .. }| {
+            let cost = (cost.red_runs, cost.retry_time, record.flaky_runs, record.failed_runs);
+            (test.standing.state, Reverse(cost), test.id())
+        });
+        entries
+    }
+
+    /// How many runs the grid has room for.
+    fn columns(&self) -> usize {
+        self.overview.timelines.iter().map(|it| it.runs.len()).max().unwrap_or(0).min(ROW_RUNS)
     }
 
     pub fn html(&self) -> String {
@@ -120,12 +112,10 @@ impl Report {
         let Some(((first, _), (last, _))) = self.runs.first().zip(self.runs.last()) else {
             return "No runs".to_owned();
         };
-        let latest = if self.has_older_runs { "The latest " } else { "" };
-        let place = match &self.environments[..] {
-            [only] => format!("on {only}"),
-            all => format!("in {}", text::count(all.len(), "environment")),
-        };
-        format!("{latest}{} {place}, {}", text::count(self.runs.len(), "run"), days(*first, *last))
+        let has_older = self.overview.timelines.iter().any(|it| it.older_runs > 0);
+        let latest = if has_older { "The latest " } else { "" };
+        let (runs, place) = (text::count(self.runs.len(), "run"), overview::scope(&self.overview));
+        format!("{latest}{runs} {place}, {}", days(*first, *last))
     }
 
     fn total(&self) -> Cost {
@@ -143,34 +133,54 @@ impl Report {
         Trend::of(&self.runs)
     }
 
-    /// A test counts once, in however many environments it has the state.
     fn count(&self, state: State) -> usize {
-        self.count_if(|entry| entry.state == state)
+        self.overview.listed().filter(|test| test.standing.state == Some(state)).count()
+    }
+
+    /// It is flaky, and was first seen so within the last week.
+    fn is_new(&self, test: &TestView) -> bool {
+        test.standing.state == Some(State::Flaky)
+            && self.overview.first_seen(test).is_some_and(|time| time >= self.now - WEEK)
     }
 
     fn count_new(&self) -> usize {
-        self.count_if(|entry| entry.is_new)
+        self.overview.listed().filter(|test| self.is_new(test)).count()
     }
 
-    fn count_if(&self, wanted: impl Fn(&Entry) -> bool) -> usize {
-        let entries = self.entries.iter().filter(|entry| wanted(entry));
-        entries.map(|entry| &entry.test).collect::<HashSet<_>>().len()
+    fn count_recovered(&self) -> usize {
+        self.overview.tests.iter().filter(|test| test.has_recovered()).count()
     }
 
-    /// The costliest first. Empty unless some test has an owner.
-    fn shares(&self) -> Vec<(&str, Share)> {
-        let mut shares = BTreeMap::<_, Share>::new();
-        for entry in &self.entries {
-            for owner in &entry.owners {
-                let share = shares.entry(owner.as_str()).or_default();
-                share.tests += 1;
-                share.red_runs += entry.record.red_runs;
-                share.retry_time += entry.record.retry_time;
-            }
+    /// The owners, the costliest first, and then the rest. Empty unless some test has an owner.
+    fn shares(&self) -> Vec<Share<'_>> {
+        let mut held = BTreeMap::<_, Vec<_>>::new();
+        for test in &self.overview.tests {
+            let holders = match &test.owners[..] {
+                _ if !has_row(test) && test.standing.record.flaky_runs == 0 => Vec::new(),
+                _ if !has_row(test) => vec![Holder::Past],
+                [] => vec![Holder::Nobody],
+                owners => owners.iter().map(|owner| Holder::Owner(owner)).collect(),
+            };
+            holders.into_iter().for_each(|holder| held.entry(holder).or_default().push(test));
         }
-        let mut shares: Vec<_> = shares.into_iter().collect();
-        shares.sort_by_key(|(_, s)| std::cmp::Reverse((s.red_runs, s.retry_time, s.tests)));
-        shares
+        let share = |(holder, tests): (_, Vec<_>)| Share {
+            holder,
+            tests: tests.len(),
+            cost: self.overview.cost(tests),
+        };
+        let mut shares: Vec<_> = held.into_iter().map(share).collect();
+        let owners = shares.partition_point(|share| share.holder < Holder::Nobody);
+        shares[..owners]
+            .sort_by_key(|it| Reverse((it.cost.red_runs, it.cost.retry_time, it.tests)));
+        if owners == 0 { Vec::new() } else { shares }
+    }
+
+    /// "4 tests failed together in 12 runs, and turned 10 red".
+    fn toll(&self, group: &Group) -> String {
+        let tests = text::count(group.tests.len(), "test");
+        let runs = text::count(overview::group_runs(&self.overview, group), "run");
+        let red = self.overview.cost(self.overview.members(group)).red_runs;
+        format!("{tests} failed together in {runs}, and turned {red} red")
     }
 
     fn age(&self, pin: &Pin) -> String {
@@ -186,6 +196,12 @@ impl Report {
         let expired = if self.has_expired(pin) { "expired " } else { "" };
         pin.until.map_or_else(|| "no end".to_owned(), |last| format!("{expired}{last}"))
     }
+}
+
+/// Of a test that is pinned and never failed, the list of pins says all there is to say.
+fn has_row(test: &TestView) -> bool {
+    let record = &test.standing.record;
+    test.standing.state.is_some() && record.flaky_runs + record.failed_runs > 0
 }
 
 /// In UTC, so that the page is the same wherever it is made.

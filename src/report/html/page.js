@@ -1,4 +1,4 @@
-// Search, sorting and the theme switch. The page reads the same without them.
+// Search, sorting, copy buttons and the theme switch. The page reads the same without them.
 
 /** @param {string} selector */
 const all = (selector) => [.../** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(selector))];
@@ -28,7 +28,7 @@ function enableSearch(rows) {
     const words = search.value.toLowerCase().split(/\s+/);
     const owner = chosen?.dataset.owner;
     rows.forEach((row, index) => {
-      const owned = !owner || row.dataset.owners?.split(" ").includes(owner);
+      const owned = owner === undefined || row.dataset.owners?.split(" ").includes(owner);
       row.hidden = !owned || !words.every((word) => texts[index].includes(word));
     });
     const shown = rows.filter((row) => !row.hidden).length;
@@ -72,6 +72,30 @@ function enableSorting(rows) {
   }
 }
 
+/**
+ * Gives each command in a row a button, once the row is opened.
+ * @param {HTMLElement} row
+ */
+function enableCopying(row) {
+  for (const command of row.querySelectorAll(".command")) {
+    const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" });
+    button.addEventListener("click", async () => {
+      try {
+        await navigator.clipboard.writeText(command.textContent ?? "");
+        button.textContent = "Copied";
+      } catch {
+        // A page that is served without TLS has no clipboard.
+        getSelection()?.selectAllChildren(command);
+        button.textContent = "Selected";
+      }
+    });
+    button.addEventListener("blur", () => (button.textContent = "Copy"));
+    const line = Object.assign(document.createElement("div"), { className: "copyable" });
+    command.replaceWith(line);
+    line.append(command, button);
+  }
+}
+
 byId("theme").addEventListener("click", () => {
   const { style } = document.documentElement;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -82,4 +106,5 @@ const rows = all(".test");
 if (rows.length > 0) {
   enableSearch(rows);
   enableSorting(rows);
+  for (const row of rows) row.addEventListener("toggle", () => enableCopying(row), { once: true });
 }

@@ -3,16 +3,17 @@
 use serde_json::{Value, json};
 
 use super::entry::Entry;
-use super::{Report, spent};
+use super::{Holder, Report, Share, spent};
 use crate::model::text;
 use crate::report::markdown::{code, prose, table};
+use crate::report::overview;
 
 const MOST_TESTS: usize = 10;
 const MOST_GROUPS: usize = 3;
 
 impl Report {
     pub fn markdown(&self) -> String {
-        let total = self.total();
+        let (total, entries) = (self.total(), self.entries());
         let mut parts = vec![
             format!("### cargo flaky: {}\n", self.headline()),
             format!(
@@ -22,22 +23,15 @@ impl Report {
                 total.saved_runs,
             ),
         ];
-        if self.damaged {
+        if self.overview.damaged {
             parts.push("⚠️ Part of the history could not be read.\n".to_owned());
         }
-        if !self.entries.is_empty() {
+        if !entries.is_empty() {
             let headings = ["Test", "Severity", "History", "Red runs", "Retry time", "Owner"];
-            parts.push(table(
-                headings,
-                self.entries.iter().map(|entry| self.row(entry)),
-                MOST_TESTS,
-            ));
+            parts.push(table(headings, entries.iter().map(row), MOST_TESTS));
         }
-        parts.extend(self.groups.iter().take(MOST_GROUPS).map(|group| {
-            let (tests, runs) =
-                (text::count(group.tests.len(), "test"), text::count(group.runs, "run"));
-            format!("{tests} failed together in {runs}: {}\n", code(&group.message))
-        }));
+        let groups = self.overview.groups.iter().take(MOST_GROUPS);
+        parts.extend(groups.map(|it| format!("{}: {}\n", self.toll(it), code(&it.message))));
         if !self.pins.is_empty() {
             let rows = self.pins.iter().map(|pin| {
                 let reason = prose(pin.reason.as_deref().unwrap_or_default());
@@ -56,41 +50,47 @@ impl Report {
 
     pub fn json(&self) -> Value {
         let test = |entry: &Entry| {
-            json!({
-                "suite": entry.test.suite,
-                "name": entry.test.name,
-                "environment": entry.environment,
-                "state": entry.state,
-                "quarantine": entry.quarantine,
-                "severity": entry.severity(),
-                "runs": entry.record.runs(),
-                "flaky_runs": entry.record.flaky_runs,
-                "red_runs": entry.record.red_runs,
-                "retry_time_ms": entry.record.retry_time.as_millis(),
-                "owners": entry.owners,
-            })
+            let mut fields = overview::test_json(&self.overview, entry.test);
+            fields["environment"] = fields["envs"][0].clone();
+            fields["new"] = self.is_new(entry.test).into();
+            fields["red_runs"] = entry.cost.red_runs.into();
+            fields["retry_time_ms"] = json!(entry.cost.retry_time.as_millis());
+            fields
+        };
+        let owner = |Share { holder, tests, cost }| {
+            let owner = match holder {
+                Holder::Owner(owner) => Some(owner),
+                Holder::Nobody => None,
+                Holder::Past => return None,
+            };
+            Some(
+                json!({ "owner": owner, "tests": tests, "red_runs": cost.red_runs, "retry_time_ms": cost.retry_time.as_millis() }),
+            )
         };
         let total = self.total();
         json!({
-            "runs": total.runs,
+            "runs": self.runs.len(),
             "red_runs": total.red_runs,
             "saved_runs": total.saved_runs,
             "retry_time_ms": total.retry_time.as_millis(),
-            "tests": self.entries.iter().map(test).collect::<Value>(),
+            "new": self.count_new(),
+            "recovered": self.count_recovered(),
+            "owners": self.shares().into_iter().filter_map(owner).collect::<Value>(),
+            "tests": self.entries().iter().map(test).collect::<Value>(),
         })
     }
+}
 
-    fn row(&self, entry: &Entry) -> [String; 6] {
-        let place =
-            (self.environments.len() > 1).then(|| format!(" on {}", code(&entry.environment)));
-        [
-            code(&entry.test.to_string()) + &place.unwrap_or_default(),
-            entry.badge(),
-            entry.record.to_string(),
-            entry.record.red_runs.to_string(),
-            spent(&entry.record.retry_time),
-            // As code, so that a comment does not notify whole teams.
-            code(&entry.owners.join(" ")),
-        ]
-    }
+fn row(entry: &Entry) -> [String; 6] {
+    let place = entry.where_it_fails().map(|place| format!(", {}", prose(&place)));
+    let worse = if entry.test.rise().is_some() { ", worse" } else { "" };
+    [
+        code(&entry.test.id().to_string()) + &place.unwrap_or_default(),
+        entry.badge() + worse,
+        entry.record.to_string(),
+        entry.cost.red_runs.to_string(),
+        spent(&entry.cost.retry_time),
+        // As code, so that a comment does not notify whole teams.
+        code(&entry.test.owners.join(" ")),
+    ]
 }

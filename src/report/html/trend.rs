@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::cost::Cost;
 use super::{day, days};
+use crate::model::overview::Cost;
 use crate::model::text;
 
 const MOST_BARS: usize = 45;
@@ -49,7 +49,8 @@ impl Trend {
             .map(|slot| slots.partition_point(|s| *s > slot)..slots.partition_point(|s| *s >= slot))
             .map(|runs| (&times[runs.clone()], costs[runs].iter().copied().sum::<Cost>()))
             .collect();
-        let peak = periods.iter().map(|(_, sum)| sum.per_run(sum.flakes)).fold(0.0, f64::max);
+        let peak =
+            periods.iter().map(|(times, sum)| per_run(sum.flakes, times)).fold(0.0, f64::max);
         Self {
             period,
             bars: periods.iter().map(|(times, sum)| Bar::new(times, sum, peak)).collect(),
@@ -60,22 +61,26 @@ impl Trend {
     }
 }
 
+fn per_run(count: u64, runs: &[Timestamp]) -> f64 {
+    count as f64 / runs.len().max(1) as f64
+}
+
 impl Bar {
     fn new(times: &[Timestamp], sum: &Cost, peak: f64) -> Self {
-        let height = |count| if count == 0 { 0.0 } else { 100.0 * sum.per_run(count) / peak };
+        let height = |count| if count == 0 { 0.0 } else { 100.0 * per_run(count, times) / peak };
         let label = match times.first().zip(times.last()) {
             Some((first, last)) => format!(
                 "{}: {} in {}, {} blocking",
                 days(*first, *last),
                 text::count(sum.flakes, "flaky failure"),
-                text::count(sum.runs, "run"),
+                text::count(times.len(), "run"),
                 sum.blocking
             ),
             None => "No runs".to_owned(),
         };
         Self {
             label,
-            has_runs: sum.runs > 0,
+            has_runs: !times.is_empty(),
             blocking: height(sum.blocking),
             harmless: height(sum.flakes - sum.blocking),
         }

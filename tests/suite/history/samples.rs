@@ -114,6 +114,7 @@ pub fn info(id: u64, second: i64) -> RunInfo {
         branch: Some("main".to_owned()),
         code: Code::default(),
         sources: Vec::new(),
+        renames: Vec::new(),
         incomplete: false,
         ok: true,
     }
@@ -125,6 +126,7 @@ pub fn flake(test: &TestId) -> Exception {
     Exception {
         cut_short: false,
         blamed: false,
+        body: None,
         test: test.clone(),
         verdict: Verdict::Flaky,
         blocking: false,

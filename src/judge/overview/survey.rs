@@ -1,0 +1,127 @@
+//! What one environment adds to the overview. It is small, so the history need not be kept.
+
+use foldhash::HashMap;
+
+use super::{absence, rise};
+use crate::judge::{Judge, outage};
+use crate::model::overview::{BriefRun, Charge, FailedRun, Place, Timeline};
+use crate::model::{
+    Environment, Exception, Group, KnownFailure, Mark, Record, RunKind, Sighting, Standing, State,
+    TestId,
+};
+
+/// A test's row has its marks in this many of the environment's latest runs.
+pub const ROW_RUNS: usize = 60;
+
+pub struct Survey {
+    pub(super) timeline: Timeline,
+    pub(super) places: Vec<Place>,
+    pub(super) groups: Vec<Group>,
+}
+
+impl<'a> Judge<'a> {
+    /// Covers the tests that have failed, have a pin or have a finding, and `also` one more.
+    pub fn survey(&self, environment: Environment, also: Option<&'a TestId>) -> Survey {
+        let history = self.history;
+        let groups = outage::groups(history);
+        let group_of: HashMap<_, _> =
+            groups.iter().flat_map(|it| it.tests.iter().map(move |test| (test, it))).collect();
+        let place = |test: &TestId, sightings: &[Sighting]| {
+            self.place(test, sightings, group_of.get(test).copied())
+        };
+        let mut places: HashMap<_, _> =
+            history.stories().map(|(test, story)| (test, place(test, &story))).collect();
+        let others =
+            (self.pins.active().into_iter().chain(self.pins.expired()).map(|pin| &pin.test))
+                .chain(history.notes.iter().map(|note| &note.test))
+                .chain(self.in_lasting_outage())
+                .chain(group_of.keys().copied())
+                .chain(also);
+        for test in others.filter(|test| history.number_of(test).is_some()) {
+            places.entry(test).or_insert_with(|| place(test, &history.sightings(test)));
+        }
+        let runs = history.runs.iter().map(|run| BriefRun {
+            time: run.info.time,
+            commit: run.info.code.commit.clone(),
+            url: run.info.url.clone(),
+            ok: run.info.ok,
+        });
+        Survey {
+            timeline: Timeline {
+                environment,
+                runs: runs.collect(),
+                older_runs: history.older_runs,
+            },
+            places: places.into_values().collect(),
+            groups,
+        }
+    }
+
+    fn place(&self, test: &TestId, sightings: &[Sighting], group: Option<&Group>) -> Place {
+        let mut standing = self.standing_by(test, sightings);
+        if let Some(group) = group {
+            count_as_flaky(&mut standing, sightings, group);
+        }
+        let runs = &self.history.runs;
+        let position = |sighting: &Sighting| {
+            let key = (sighting.run.time, sighting.run.id);
+            runs.partition_point(|run| (run.info.time, run.info.id) < key)
+        };
+        let marked = || sightings.iter().zip(standing.record.squares.iter().map(|it| it.mark));
+        let failures = marked().filter_map(|(sighting, mark)| {
+            let exception = sighting.exception?;
+            let in_group = group.is_some_and(|group| group.has(exception));
+            Some(FailedRun {
+                run: position(sighting),
+                mark,
+                in_group,
+                charge: charge(sighting, exception, mark),
+            })
+        });
+        let row =
+            marked().rev().map(|(sighting, mark)| (runs.len() - 1 - position(sighting), mark));
+        let (failures, row) = (failures.collect(), row.take_while(|it| it.0 < ROW_RUNS).collect());
+        let rise = rise::of(&standing.record);
+        standing.record.forget_older_squares();
+        Place {
+            timeline: 0,
+            failures,
+            row,
+            rise,
+            missed: absence::missed(self.history, test),
+            body: sightings.iter().rev().find_map(|sighting| sighting.exception?.body),
+            standing,
+        }
+    }
+}
+
+/// `repeat` looks for failures on purpose, and holds up no merge. A change that was to blame
+/// deserved its red run.
+fn charge(sighting: &Sighting, exception: &Exception, mark: Mark) -> Option<Charge> {
+    (mark == Mark::Flaky && sighting.run.kind != RunKind::Repeat).then(|| Charge {
+        blocked: exception.blocking && !exception.blamed,
+        retry_time: exception.retry_time(),
+    })
+}
+
+/// A group's failures look like outages, but they keep coming back, so they are shown as flaky.
+/// Their cause may be a dying service, and so they earn no quarantine.
+fn count_as_flaky(standing: &mut Standing, sightings: &[Sighting], group: &Group) {
+    let Record { squares, flaky_runs, failed_runs, failures, .. } = &mut standing.record;
+    let mut shared = KnownFailure { signature: group.signature.clone(), ..KnownFailure::default() };
+    for (square, sighting) in squares.iter_mut().zip(sightings) {
+        if let Some(exception) = sighting.exception.filter(|it| group.has(it))
+            && square.mark == Mark::Outage
+        {
+            square.mark = Mark::Flaky;
+            shared.runs += 1;
+            shared.message.clone_from(&exception.message);
+            shared.location.clone_from(&exception.location);
+        }
+    }
+    shared.flaky_runs = shared.runs;
+    *flaky_runs += shared.runs;
+    *failed_runs -= shared.runs;
+    super::add_failure(failures, &shared);
+    standing.state = Some(State::Flaky);
+}
