@@ -12,7 +12,7 @@ use crate::history::Store;
 use crate::judge::{Judge, renames};
 use crate::model::finding::{Finding, Note};
 use crate::model::{
-    Code, Environment, Fingerprint, History, Pins, Results, Run, RunInfo, RunKind, TestId,
+    Code, Environment, Fingerprint, History, Pins, Run, RunInfo, RunKind, TestId, TestResult,
 };
 use crate::process::console;
 use crate::report::style;
@@ -155,9 +155,14 @@ impl Context {
 
     /// Finds the tests among `results` that were renamed or moved, gives them their record in
     /// `history`, and has `info` remember it.
-    pub fn follow_renames(&self, history: &mut History, results: &Results, info: &mut RunInfo) {
+    pub fn follow_renames<'a>(
+        &self,
+        history: &mut History,
+        results: impl IntoIterator<Item = &'a TestResult>,
+        info: &mut RunInfo,
+    ) {
         let locator = Locator::of(&self.workspace);
-        let tests = results.tests.iter().filter(|it| it.ran() && !it.ambiguous).map(|it| &it.id);
+        let tests = results.into_iter().filter(|it| it.ran() && !it.ambiguous).map(|it| &it.id);
         for rename in renames::find(history, tests, |it| bodies::find(&locator, it)) {
             let [from, to] = [&rename.from, &rename.to].map(style::test);
             console::progress("Renamed", format_args!("{from} is now {to}, and keeps its record"));

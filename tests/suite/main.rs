@@ -23,6 +23,7 @@ mod parity;
 mod past;
 mod pin;
 mod profile;
+mod renames;
 mod repeat;
 mod report;
 mod rerun;

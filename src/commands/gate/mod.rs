@@ -95,6 +95,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     let kind = if template.is_some() { RunKind::Run } else { RunKind::Gate };
     let mut info = context.run_info(kind, code(&context, committed.as_ref(), here.as_ref()));
+    context.follow_renames(&mut history, files.iter().flat_map(|it| &it.results.tests), &mut info);
     let by_name = committed.as_ref().is_some_and(Snapshot::is_only_a_name);
     let mut seen = Seen::find(&files, by_name, &mut info, &mut history);
     let mut changed_files = HashMap::default();
