@@ -59,11 +59,11 @@ fn find_retries(files: &[ResultFile]) -> Vec<bool> {
     let ran = |at: usize| files[at].results.tests.iter().filter(|test| test.ran());
     let mut failed_in = HashMap::<&TestId, Vec<usize>>::default();
     let mut ranks = Vec::new();
-    for at in 0..files.len() {
-        let failed = ran(at).filter(|test| test.has(Outcome::Fail) && !files[at].is_retry);
+    for (at, file) in files.iter().enumerate() {
+        let failed = ran(at).filter(|test| test.has(Outcome::Fail) && !file.is_retry);
         let failures = failed.map(|test| failed_in.entry(&test.id).or_default().push(at)).count();
         // Of two files that each hold only the other's failures, one must be the first run.
-        ranks.push((files[at].results.count_ran(), failures, Reverse(at)));
+        ranks.push((file.results.count_ran(), failures, Reverse(at)));
     }
     let retries = |at: usize, first: usize| {
         let (file, other) = (&files[at], &files[first]);

@@ -3,12 +3,14 @@
 use std::cell::OnceCell;
 
 use camino::Utf8Path;
+use foldhash::HashMap;
 
 use super::unrun::suite_or_title;
 use crate::model::TestId;
 
 /// How many of a run's suites are looked for, to learn whether such suites can be found at all.
 const SAMPLES: usize = 20;
+const BETWEEN_WORDS: [char; 7] = ['/', '\\', ' ', '.', ':', '$', '+'];
 
 /// The sources of the code under test, by their paths from the root.
 pub struct Sources<'a> {
@@ -27,21 +29,30 @@ impl Sources<'_> {
     /// Not to find a file proves nothing by itself: the job may have no checkout, and a suite's name
     /// may not lead to its file. So the file must have been there, or those of other suites must be.
     pub fn deletions<'t>(
-        &self,
+        &'t self,
         present: impl Iterator<Item = &'t TestId>,
     ) -> impl Fn(&TestId) -> bool {
+        // The name of a suite's file, or of its Go package's folder, starts with one of its words.
+        let mut by_word = HashMap::<&str, Vec<&str>>::default();
+        for path in &self.paths {
+            let name = path.rsplit('/').nth(usize::from(path.ends_with("_test.go")));
+            let word = name.and_then(|name| name.split(BETWEEN_WORDS).next());
+            by_word.entry(word.unwrap_or_default()).or_default().push(path);
+        }
         let texts = OnceCell::new();
         let is_found = move |suite: &str| {
             let read = || self.paths.iter().filter(|it| is_test_file(it)).map(|it| (self.read)(it));
             let texts = || texts.get_or_init(|| Vec::from_iter(read()));
-            self.paths.iter().any(|path| is_file_of(suite, path))
+            let mut paths =
+                suite.split(BETWEEN_WORDS).filter_map(|word| by_word.get(word)).flatten();
+            paths.any(|path| is_file_of(suite, path))
                 || title(suite).is_some_and(|title| texts().iter().any(|it| it.contains(title)))
         };
         let mut samples: Vec<_> = present.map(suite_or_title).collect();
         samples.dedup();
         let changed = self.changed.as_deref().filter(|_| !self.was_dirty);
         let can_tell = changed.is_none_or(|changed| changed.iter().any(|it| is_test_file(it)))
-            && samples.into_iter().take(SAMPLES).any(&is_found);
+            && samples.iter().take(SAMPLES).any(|suite| is_found(suite));
         let gone = self.changed.iter().flatten();
         let gone: Vec<_> =
             gone.filter(|it| self.paths.binary_search(&it.as_str()).is_err()).collect();
@@ -49,6 +60,10 @@ impl Sources<'_> {
             let suite = suite_or_title(test);
             // With the earlier files known, a path's deletion would be among them.
             let may_be_gone = can_tell && (changed.is_none() || title(suite).is_some());
+            // The package at the root of a Go module need not be named for its folder.
+            let is_above =
+                |other: &&str| other.strip_prefix(suite).is_some_and(|it| it.starts_with('/'));
+            let may_be_gone = may_be_gone && !samples.iter().any(is_above);
             gone.iter().any(|path| is_file_of(suite, path)) || (may_be_gone && !is_found(suite))
         }
     }
@@ -101,6 +116,7 @@ fn a_file_counts_as_deleted_only_on_evidence() {
         ("shop.BTest", "shop.ATest", "ATest.java App.java", Some("App.java"), false),
         ("x.org/shop/b", "x.org/shop/a", "a/a_test.go b/b.go", None, true),
         ("x.org/shop/b", "x.org/shop/a", "a/a_test.go b/b_test.go", None, false),
+        ("x.org/shop", "x.org/shop/a", "a/a_test.go b_test.go", None, false),
         ("the feed", "adds", "a.test.js", None, true),
         ("the feed", "adds", "a.test.js b.test.js", None, false),
     ] {
@@ -111,7 +127,7 @@ fn a_file_counts_as_deleted_only_on_evidence() {
             read: &|path| read(path).to_owned(),
         };
         let present = TestId::new(present, "t");
-        let is_deleted = sources.deletions([&present].into_iter());
+        let is_deleted = sources.deletions(std::iter::once(&present));
         assert_eq!(is_deleted(&TestId::new(missing, "t")), wanted, "{missing} among {paths}");
     }
 }

@@ -32,17 +32,6 @@ impl Judge<'_> {
         last?.run.code.commit.clone()
     }
 
-    /// Whether this failure looks like a flake, and a retry of ours could have cleared it.
-    pub(super) fn wants_retry(&self, case: &Case) -> bool {
-        let result = &case.result;
-        let is_hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
-        result.only_failed()
-            && !result.ambiguous
-            && (pinned_in(&case.standing) || !is_hopeless)
-            && case.standing.quarantine != Some(PinMode::Never)
-            && self.speaks_for(&result.id, case.run)
-    }
-
     pub(super) fn weigh(&self, case: &Case, facts: &Facts) -> Ruling {
         let doubt = case.result.failures().find_map(doubt::of_failure);
         match (doubt.filter(|_| !pinned_in(&case.standing)), &facts.trust) {
@@ -107,6 +96,16 @@ impl Judge<'_> {
             Ruling::new(Verdict::Excused, why)
         }
     }
+}
+
+/// Whether this failure looks like a flake, and a retry of ours could have cleared it.
+pub(super) fn wants_retry(Case { result, standing, run, sightings, .. }: &Case) -> bool {
+    let is_hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
+    result.only_failed()
+        && !result.ambiguous
+        && (pinned_in(standing) || !is_hopeless)
+        && standing.quarantine != Some(PinMode::Never)
+        && (known_flaky(standing) || passed_on(run, sightings))
 }
 
 fn failed(why: impl Into<String>) -> Ruling {

@@ -15,7 +15,7 @@ pub fn unexplained_exit(code: i32, results: &Results) -> Option<String> {
     // Mocha and Perl exit with the number of failures.
     let is_count = usize::try_from(code) == Ok(failed.len());
     let but = if failed.is_empty() {
-        "but none of its tests failed; see its own output"
+        "which no failed test explains; see its own output"
     } else if code != 1 && results.tests.iter().all(is_python) {
         "but pytest exits with 1 if all that went wrong is that tests failed"
     } else if !is_count && !(1..FIRST_ABNORMAL).contains(&code) {

@@ -79,7 +79,14 @@ impl<'a> Judge<'a> {
             return None;
         }
         let tests = results.tests.iter().map(|test| &test.id).chain(&results.unrun);
-        let present: Roster = tests.filter_map(|test| history.number_of(test)).collect();
+        // Tests mostly come in the order of earlier runs, which spares a look-up for each.
+        let mut next = 0;
+        let number = |test: &TestId| {
+            let is_next = history.names.get_index(next) == Some(test);
+            next = if is_next { next } else { history.number_of(test)? } + 1;
+            Some(next - 1)
+        };
+        let present: Roster = tests.filter_map(number).collect();
         let whole = |run: &&PastRun| {
             !run.info.incomplete && run.info.kind != RunKind::Repeat && is_whole(run)
         };

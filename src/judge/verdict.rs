@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::checks::Checked;
 use super::doubt::{self, Doubt, Streak};
 use super::retry::Retried;
-use super::{Judge, Trust, flip, known_flaky, outage, pinned_in};
+use super::{Judge, Trust, evidence, flip, known_flaky, outage, pinned_in};
 use crate::model::{
     Attempt, Counts, Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode,
     Results, Run, RunInfo, RunKind, Sighting, Signature, Standing, Tally, TestId, TestResult,
@@ -114,7 +114,7 @@ impl Judge<'_> {
                 wants_retry: ruling.blocking
                     && info.kind == RunKind::Gate
                     && !facts.confirmed.contains(&case.result.id)
-                    && self.wants_retry(&case),
+                    && evidence::wants_retry(&case),
                 comparison: vetted.and_then(|vetted| vetted.comparison.clone()),
                 ..self.judged(case.result, case.sightings, now, ruling)
             });

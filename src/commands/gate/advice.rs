@@ -1,5 +1,7 @@
 //! The command that would have retried a known flake.
 
+use clap::ValueEnum;
+
 use super::inputs::STDIN;
 use super::{Args, Context};
 use crate::model::{Judgement, RetryAdvice, TestResult, text};
@@ -42,6 +44,9 @@ pub fn retry(args: &Args, context: &Context, judgement: &Judgement) -> Option<Re
         words.extend(["--rerun", runner.map_or(ANY_COMMAND, |it| it.rerun)].map(String::from));
     }
     let common = &context.common;
+    let deny = args.options.deny.and_then(|deny| deny.to_possible_value());
+    words.extend(option("--deny", &deny.as_ref().map(|deny| deny.get_name())));
+    words.extend(common.no_record.then(|| "--no-record".to_owned()));
     words.extend(option("--env", &common.env));
     words.extend(option("--history", &common.history));
     words.extend(option("--manifest-path", &common.manifest_path));
@@ -81,6 +86,9 @@ fn runner_of(test: &TestResult, context: &Context) -> Option<&'static Runner> {
         Some(&PYTEST)
     } else if read("go.mod").any(is_module) || places.any(|place| place.file.ends_with(".go")) {
         Some(&GO)
+    } else if !top.join(suite).is_file() && (suite.contains('.') || suite.contains('/')) {
+        // A class, or a file with Playwright's project after it, whatever else the project uses.
+        None
     } else {
         let is_in = |text: &str, runner: &Runner| text.contains(&format!("\"{}", runner.rerun));
         read("package.json").find_map(|text| SCRIPTS.iter().find(|runner| is_in(&text, runner)))

@@ -26,7 +26,8 @@ pub fn count(context: &Context, info: &RunInfo, results: &Results) -> Result<Has
     ]);
     let path = cache_dir()?.join(format!("streaks/{branch}.json"));
     let _lock = files::lock(&context.workspace.root);
-    let before: Streaks = serde_json::from_str(&files::read_text(&path)?.unwrap_or("{}".into()))?;
+    let text = files::read_text(&path)?.unwrap_or_default();
+    let before: Streaks = serde_json::from_str(&text).unwrap_or_default();
     let (mut after, mut earlier) = (before.clone(), HashMap::default());
     for test in results.tests.iter().filter(|test| test.only_failed() || !before.is_empty()) {
         let key = Fingerprint::of([&*test.id.suite, &*test.id.name]);

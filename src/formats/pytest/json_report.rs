@@ -47,6 +47,7 @@ struct Stage {
 
 #[derive(Deserialize)]
 struct Crash {
+    #[serde(default)]
     message: String,
 }
 
