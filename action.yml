@@ -5,14 +5,30 @@ branding:
   color: yellow
 
 inputs:
+  command:
+    description: >-
+      The test command, such as `go test -race ./...`, `pytest` or `npm test`. No shell runs it.
+      With neither this nor `results`, the Action runs the Rust tests.
+    default: ""
   results:
     description: >-
-      Result files, folders or globs to judge, one a line. Without any, the Action runs the Rust
-      tests itself with `cargo flaky run`.
+      Result files, folders or globs, one a line: those that `command` writes, unless it is go test,
+      pytest, Jest or Vitest. Without `command`, those of an earlier step, for `cargo flaky gate`.
     default: ""
   rerun:
     description: With `results`, a command that retries failed tests; see `cargo flaky gate --help`
     default: ""
+  exit-code:
+    description: For the `results` of an earlier step, the exit code of its test runner
+    default: ""
+  retried:
+    description: For the `results` of an earlier step, those of its retries, one a line
+    default: ""
+  trust-history:
+    description: >-
+      For the `results` of an earlier step, `true` lets history excuse a known flake that nothing
+      retried. A real break can then pass for a few runs.
+    default: "false"
   deny:
     description: "`flaky` or `new-flaky`: such tests fail the job although they passed on a retry"
     default: ""
@@ -71,6 +87,7 @@ runs:
       shell: bash
       env:
         FLAKY_MATRIX: ${{ toJSON(matrix) }}
+        FLAKY_COMMAND: ${{ inputs.command }}
         FLAKY_RESULTS: ${{ inputs.results }}
         FLAKY_ARGS: ${{ inputs.args }}
         FLAKY_DIRECTORY: ${{ inputs.working-directory }}
@@ -89,8 +106,12 @@ runs:
       shell: bash
       env:
         FLAKY_TOOL: ${{ steps.install.outputs.tool }}
+        FLAKY_COMMAND: ${{ inputs.command }}
         FLAKY_RESULTS: ${{ inputs.results }}
         FLAKY_RERUN: ${{ inputs.rerun }}
+        FLAKY_EXIT_CODE: ${{ inputs.exit-code }}
+        FLAKY_RETRIED: ${{ inputs.retried }}
+        FLAKY_TRUST_HISTORY: ${{ inputs.trust-history }}
         FLAKY_DENY: ${{ inputs.deny }}
         FLAKY_ARGS: ${{ inputs.args }}
         FLAKY_DIRECTORY: ${{ inputs.working-directory }}

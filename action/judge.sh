@@ -4,24 +4,51 @@
 # shellcheck source=action/common.sh
 source "$GITHUB_ACTION_PATH/action/common.sh"
 
-files=()
-while read -r line; do
-  line=${line%$'\r'}
-  [[ -z "$line" ]] || files+=("$line")
-done <<<"$FLAKY_RESULTS"
+refuse() {
+  echo "::error title=cargo flaky::$1"
+  exit 2
+}
 
-if ((${#files[@]})); then words=(gate); else words=(run); fi
+# Adds each line of $2 to `words`, with $1 before it.
+add_lines() {
+  while read -r line; do
+    line=${line%$'\r'}
+    [[ -z "$line" ]] || words+=("$1$line")
+  done <<<"$2"
+}
+
+if [[ "$FLAKY_COMMAND" == *[![:space:]]* ]]; then
+  words=(run "--command=$FLAKY_COMMAND")
+  add_lines --results= "$FLAKY_RESULTS"
+elif [[ "$FLAKY_RESULTS" == *[![:space:]]* ]]; then
+  words=(gate)
+else
+  words=(run)
+fi
+
+shared=${#words[@]}
+[[ -z "$FLAKY_EXIT_CODE" ]] || words+=("--exit-code=$FLAKY_EXIT_CODE")
+add_lines --retried= "$FLAKY_RETRIED"
+case "$FLAKY_TRUST_HISTORY" in
+true) words+=(--trust-history) ;;
+false | "") ;;
+*) refuse "The input 'trust-history' is true or false." ;;
+esac
+[[ "${words[0]}" == gate ]] || ((${#words[@]} == shared)) ||
+  refuse "The inputs 'exit-code', 'retried' and 'trust-history' need 'results', and no 'command'."
+
 [[ -z "$FLAKY_RERUN" ]] || words+=("--rerun=$FLAKY_RERUN")
 [[ -z "$FLAKY_DENY" ]] || words+=("--deny=$FLAKY_DENY")
 if [[ "$FLAKY_ARGS" == *[![:space:]]* ]]; then
   # xargs splits at blanks and honours quotes as a shell would, but expands and runs nothing.
-  if ! xargs printf '%s\0' <<<"$FLAKY_ARGS" >"$scratch/args"; then
-    echo "::error title=cargo flaky::The input 'args' has a quote that is not closed."
-    exit 2
-  fi
+  xargs printf '%s\0' <<<"$FLAKY_ARGS" >"$scratch/args" ||
+    refuse "The input 'args' has a quote that is not closed."
   while IFS= read -r -d '' word; do words+=("$word"); done <"$scratch/args"
 fi
-((${#files[@]} == 0)) || words+=(-- "${files[@]}")
+if [[ "${words[0]}" == gate ]]; then
+  words+=(--)
+  add_lines "" "$FLAKY_RESULTS"
+fi
 
 mkdir -p "$transit" "$CARGO_FLAKY_HISTORY"
 output restored "$(contents_of "$transit")"

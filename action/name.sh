@@ -15,7 +15,7 @@ matrix() {
 
 # What is tested, less the folders, commit ids and run ids that differ from run to run.
 subject() {
-  local words="${FLAKY_DIRECTORY#.} ${FLAKY_RESULTS:-$FLAKY_ARGS}"
+  local words="${FLAKY_DIRECTORY#.} ${FLAKY_RESULTS:-$FLAKY_COMMAND $FLAKY_ARGS}"
   words=${words//"$RUNNER_TEMP"/}
   sed -E 's/[0-9a-f]{7,}//g' <<<"${words//"$GITHUB_WORKSPACE"/}"
 }

@@ -6,9 +6,13 @@
 #[allow(dead_code, reason = "the tests use the rest")]
 mod support;
 
+#[path = "../../tests/suite/command/runners.rs"]
+mod runners;
+
 mod measure;
 
 mod bisect;
+mod command;
 mod commands;
 mod diagnose;
 mod faults;
@@ -27,8 +31,9 @@ use measure::Figures;
 
 type Benchmark = fn(&mut Figures, &[String]);
 
-const BENCHMARKS: [(&str, Benchmark); 12] = [
+const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("run", run::measure),
+    ("run-command", command::measure),
     ("commands", commands::measure),
     ("readers", readers::measure),
     ("repeat", repeat::measure),

@@ -36,6 +36,10 @@ fn overhead(figures: &mut Figures, what: &str, project: &Project) {
     let green = |args: &'static [&str]| move || drop(cargo(project, args).exits(0));
     let [ours, theirs] =
         side_by_side(ROUNDS, [&mut green(&["flaky", "run"]), &mut green(&["nextest", "run"])]);
+    check_overhead(figures, what, ours, theirs);
+}
+
+pub fn check_overhead(figures: &mut Figures, what: &str, ours: Duration, theirs: Duration) {
     let allowed = Duration::from_millis(50).max(theirs.mul_f64(0.03));
     let figure = format!(
         "{ours:.0?} beside {theirs:.0?}, {:.2}×",

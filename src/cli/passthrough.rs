@@ -22,9 +22,15 @@ pub fn arrange(args: Vec<OsString>, mut cli: clap::Command) -> Vec<OsString> {
     cli.build();
     let run = cli.find_subcommand("run").expect("`run` is a subcommand");
     let mut theirs = vec![OsString::from("--")];
-    let mut words = apart(words.collect()).into_iter();
+    let mut words = apart(words.collect()).into_iter().peekable();
+    let is_value = |word: &OsString| word == "-" || !word.as_encoded_bytes().starts_with(b"-");
     while let Some(word) = words.next() {
         match values_after(&word, run) {
+            Some(_) if word == "--results" => {
+                ours.extend(
+                    [word].into_iter().chain(std::iter::from_fn(|| words.next_if(is_value))),
+                );
+            }
             Some(values) => ours.extend([word].into_iter().chain(words.by_ref().take(values))),
             None if word == "--" => theirs.extend([word].into_iter().chain(words.by_ref())),
             None => theirs.push(word),

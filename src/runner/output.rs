@@ -50,7 +50,7 @@ pub(super) fn run(job: Job, format: Format, shown: Option<Stream>) -> Result<(Fi
     Ok((finished, results))
 }
 
-fn show(bytes: &[u8], shown: Option<Stream>) {
+pub(super) fn show(bytes: &[u8], shown: Option<Stream>) {
     // Nobody watching is no reason to stop the tests either.
     let _ = match shown {
         Some(Stream::Out) => {

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::outputs::is_log_or_report;
+use super::outputs::{is_log_or_report, is_program};
 
 /// File times come from a coarser clock than ours.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -87,6 +87,26 @@ impl Leftovers {
                     )?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// The same with copies of the programs among `sources`, which are paths from the root. Jest
+    /// and go pass over links, and Node follows them back to the real folder.
+    pub fn fill_with_copies<'a>(
+        &self,
+        stand_in: &Utf8Path,
+        real: &[&Utf8Path],
+        sources: impl Iterator<Item = &'a str>,
+    ) -> Result<()> {
+        let sources = sources.filter(|path| is_program(path) || path.ends_with("package.json"));
+        let files = sources.map(|path| (self.root.join(path), stand_in.join(path)));
+        let files = Vec::from_iter(files.filter(|(file, _)| file.is_file() && !file.is_symlink()));
+        let folders = files.iter().filter_map(|(file, _)| file.parent());
+        self.fill(stand_in, &Vec::from_iter(folders.chain(real.iter().copied())))?;
+        for (file, copy) in files.iter().filter(|(_, link)| link.is_symlink()) {
+            fs_err::remove_file(copy)?;
+            fs_err::copy(file, copy)?;
         }
         Ok(())
     }

@@ -118,10 +118,12 @@ impl<'a> FreshStart<'a> {
         let (here, target) = (files::canonical(&current_dir()?)?, workspace.root.join("target"));
         let members = workspace.cargo.iter().flat_map(|cargo| cargo.metadata.workspace_packages());
         let real: Vec<_> = members.map(Cargo::folder).chain([&*here, &*target]).collect();
-        self.in_project.fill(&top, &real)?;
         let Origin::Built(recipe) = origin else {
+            let sources = checking.before.iter().flat_map(|files| files.paths());
+            self.in_project.fill_with_copies(&top, &real, sources)?;
             return within(&folder_in(context, &top)?, || twice(*runner));
         };
+        self.in_project.fill(&top, &real)?;
         let built = match &mut self.built {
             Some(built) => built,
             // Paths are compiled into tests, so the stand-in needs a build of its own.

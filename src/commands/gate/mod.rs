@@ -34,7 +34,7 @@ const QUICK_STARTUP: Duration = Duration::from_secs(2);
 #[command(
     after_help = "In --rerun, {names} becomes an argument for each failed test, {suites} one for each of \
     their packages or files, {regex} a pattern that matches them, and {out} the file to write results to; \
-    without {out}, the command's output is read. No shell is involved. `go`, `pytest` and `jest` stand for \
+    without {out}, the command's output is read. No shell is involved. `go`, `pytest`, `jest` and `vitest` stand for \
     ready templates.\n\n\
     Examples:\n  pytest --junitxml=junit.xml; cargo flaky gate junit.xml --exit-code $? --rerun pytest\n  \
     ./gradlew test --continue; cargo flaky gate '**/test-results/**/*.xml' --exit-code $?\n  \

@@ -1,40 +1,38 @@
-//! Rerunning failed tests of any runner, by a command with placeholders and no shell.
+//! Running the tests of any runner by its command, with no shell.
+//!
+//! `known` adapts a command of go, pytest, Jest or Vitest, and `template` fills in the user's own.
+//! `main_pass` makes the first run, `rerunner` the later ones, and `answers` reads what those gave.
 
+mod answers;
+mod known;
+mod main_pass;
 mod rerunner;
+mod template;
 
-use std::collections::BTreeSet;
+use std::process::{Command, ExitStatus};
 
-use camino::Utf8Path;
+use anyhow::Result;
+use camino::Utf8PathBuf;
+use tempfile::TempDir;
 
+pub use known::Known;
+pub use main_pass::{KnownRunner, PlainRun};
 pub use rerunner::Rerunner;
+pub use template::Template;
 
-use crate::model::{Problem, TestId};
+use crate::model::{Outcome, Problem, Results, TestResult};
+use crate::{judge, process};
 
-const READY: [(&str, &str); 3] = [
-    ("go", "go test -json -count=1 -run {regex} {suites}"),
-    ("pytest", "pytest --junitxml={out} {names}"),
-    ("jest", "npx --no -- jest --json --outputFile={out} --testNamePattern={regex}"),
-];
-
-/// Other words in braces may be the command's own.
-const SLIPS: [&str; 5] = ["{name}", "{suite}", "{test}", "{tests}", "{output}"];
-
-/// The tests that a runner puts in one process.
-#[derive(Clone, Copy)]
+/// The tests that run beside each other, and so may break each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum Sharing {
     Suite,
-    All,
+    Package,
+    Run,
+    /// All are loaded into one process, and then run one after another.
+    Sequence,
 }
-
-const SHARING: [(&str, Sharing); 7] = [
-    ("cargo test", Sharing::Suite),
-    ("go test", Sharing::Suite),
-    ("gotestsum", Sharing::Suite),
-    ("jest", Sharing::Suite),
-    ("vitest", Sharing::Suite),
-    ("mocha", Sharing::All),
-    ("pytest", Sharing::All),
-];
 
 /// Splits a command line as a POSIX shell would, and expands nothing.
 pub fn split(line: &str) -> Result<Vec<String>, Problem> {
@@ -44,91 +42,49 @@ pub fn split(line: &str) -> Result<Vec<String>, Problem> {
     })
 }
 
-#[derive(Debug)]
-pub struct Template(Vec<String>);
+fn command_of(words: &[String]) -> Result<Command, Problem> {
+    let (program, args) =
+        words.split_first().ok_or_else(|| Problem::usage("the command names no program"))?;
+    let mut command = Command::new(program);
+    command.args(args);
+    Ok(command)
+}
 
-impl Template {
-    pub fn parse(given: &str) -> Result<Self, Problem> {
-        let ready = READY.iter().find(|(name, _)| *name == given);
-        let words = split(ready.map_or(given, |(_, line)| line))?;
-        let mut values = words.iter().filter_map(|word| word.rsplit('=').next());
-        if let Some(slip) = values.find(|value| SLIPS.contains(value)) {
-            let help = "they are {names}, {suites}, {regex} and {out}";
-            return Err(Problem::usage(format!("{slip} is no placeholder")).help(help));
-        }
-        Ok(Self(words))
-    }
+/// As a shell gives it.
+fn exit_code(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + process::signal_of(status).unwrap_or_default())
+}
 
-    /// Which tests run in one process, if the command names a runner that we know.
-    fn sharing(&self) -> Option<Sharing> {
-        let programs: Vec<_> = self.0.iter().filter_map(|w| Utf8Path::new(w).file_stem()).collect();
-        let named = |runner: &str| {
-            let (program, subcommand) = runner.split_once(' ').unzip();
-            let from = programs.iter().position(|word| *word == program.unwrap_or(runner));
-            from.is_some_and(|at| subcommand.is_none_or(|word| programs[at..].contains(&word)))
-        };
-        SHARING.into_iter().find_map(|(runner, sharing)| named(runner).then_some(sharing))
-    }
-
-    /// Whether the command is told the tests' files, and so runs no other package's.
-    fn names_files(&self) -> bool {
-        self.0.iter().any(|word| word.contains("{names}") || word.contains("{suites}"))
-    }
-
-    fn writes_file(&self) -> bool {
-        self.0.iter().any(|word| word.contains("{out}"))
-    }
-
-    fn command(&self, tests: &[TestId], out: &Utf8Path) -> Vec<String> {
-        // A test's name must not turn into an option.
-        let harmless =
-            |word: &str, value: &String| !(word.starts_with('{') && value.starts_with('-'));
-        let names: Vec<_> = tests.iter().map(argument).collect();
-        let suites: BTreeSet<_> = tests.iter().map(|test| test.suite.to_string()).collect();
-        let pattern = tests.iter().map(|test| pattern(&test.name)).collect::<Vec<_>>().join("|");
-        let values = [
-            ("{names}", names),
-            ("{suites}", suites.into_iter().filter(|suite| !suite.is_empty()).collect()),
-            ("{regex}", vec![pattern]),
-            ("{out}", vec![out.to_string()]),
-        ];
-        let expand = |word: &String| -> Vec<String> {
-            match values.iter().find(|(placeholder, _)| word.contains(placeholder)) {
-                Some((placeholder, values)) => {
-                    // {out} goes in first, so that nothing in a test's name is expanded.
-                    let word = word.replace("{out}", out.as_str());
-                    let values = values.iter().filter(|value| harmless(&word, value));
-                    values.map(|value| word.replace(placeholder, value)).collect()
-                }
-                None => vec![word.clone()],
-            }
-        };
-        self.0.iter().flat_map(expand).collect()
+/// Makes `results` incomplete if they do not explain how their run ended.
+fn check_exit(results: &mut Results, status: ExitStatus) {
+    // Under `-count`, go fails for one failed attempt, whatever the others did.
+    let fails_go = |test: &TestResult| template::is_go(&test.id.name) && test.has(Outcome::Fail);
+    let code = exit_code(status);
+    if results.incomplete.is_none() && !(code == 1 && results.tests.iter().any(fails_go)) {
+        results.incomplete = judge::unexplained_exit(code, results);
     }
 }
 
-/// pytest's node id for a Python test, and the plain name for any other.
-fn argument(test: &TestId) -> String {
-    if test.suite.ends_with(".py") {
-        return format!("{}::{}", test.suite, test.name);
+/// A folder for what passes between us and one run of a command. It is removed with this value.
+struct Scratch {
+    path: Utf8PathBuf,
+    _cleanup: TempDir,
+}
+
+impl Scratch {
+    fn new() -> Result<Self> {
+        let cleanup = TempDir::with_prefix("cargo-flaky-")?;
+        Ok(Self { path: camino::absolute_utf8(cleanup.path())?, _cleanup: cleanup })
     }
-    // pytest's JUnit report has `tests.test_cart.TestAdd` for `tests/test_cart.py::TestAdd`.
-    let parts: Vec<_> = test.suite.split('.').collect();
-    let node = (1..=parts.len()).rev().find_map(|end| {
-        let file = format!("{}.py", parts[..end].join("/"));
-        Utf8Path::new(&file)
-            .is_file()
-            .then(|| [&[&*file], &parts[end..], &[&*test.name]].concat().join("::"))
-    });
-    node.unwrap_or_else(|| test.name.to_string())
-}
 
-fn is_go(name: &str) -> bool {
-    ["Test", "Example", "Fuzz"].iter().any(|start| name.starts_with(start)) && !name.contains(' ')
-}
+    fn results(&self) -> Utf8PathBuf {
+        self.path.join("results")
+    }
 
-fn pattern(name: &str) -> String {
-    let whole = |part| format!("^{}$", regex::escape(part));
-    // Go matches each level of a subtest's name on its own.
-    if is_go(name) { name.split('/').map(whole).collect::<Vec<_>>().join("/") } else { whole(name) }
+    fn write(&self, name: &str, contents: &str) -> Result<Utf8PathBuf> {
+        let file = self.path.join(name);
+        fs_err::create_dir_all(file.parent().unwrap_or(&self.path))?;
+        fs_err::write(&file, contents)?;
+        Ok(file)
+    }
 }

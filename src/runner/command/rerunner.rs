@@ -1,4 +1,4 @@
-//! Running a template, and finding the wanted tests in what it gives.
+//! Running some of a command's tests again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -8,33 +8,43 @@ use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashMap;
 
-use super::{Sharing, Template, argument, is_go};
+use super::answers::{Answers, fail_passes_of_broken_run};
+use super::known::{Kind, Part};
+use super::{Known, Scratch, Sharing, Template, check_exit, command_of};
 use crate::formats::{self, ReadError};
-use crate::model::{
-    Attempt, Failure, Outcome, Problem, Results, Secrets, TestId, TestResult, text,
-};
-use crate::process::{self, Job, console, interrupt};
+use crate::model::{Outcome, Results, Secrets, TestId, TestResult, text};
+use crate::process::{self, Finished, Job, console, interrupt};
 use crate::runner::{Rerun, set_temp};
 use crate::workspace::Identifier;
 
 /// The names of one rerun, with their escapes, must fit in a single argument.
 const NAME_BYTES: usize = process::ARGUMENT_BYTES / 8;
 
+/// How tests are run again.
+#[derive(Clone)]
+pub(super) enum Way {
+    Template(Template),
+    Known(Known),
+}
+
 pub struct Rerunner<'a> {
-    template: Template,
+    way: Way,
     identifier: &'a Identifier<'a>,
     /// The names of failed tests that no other test of the run has.
     unique_names: BTreeSet<Arc<str>>,
     sharing: Option<Sharing>,
-    /// The tests of each process of the first run, in their order.
-    processes: HashMap<Arc<str>, Vec<TestId>>,
+    /// The tests that ran beside each other in the first run, in their order.
+    companies: HashMap<Arc<str>, Vec<TestId>>,
+    /// The user's reports of the first run, which are put back if a rerun changes them.
+    reports: Vec<(Utf8PathBuf, Vec<u8>)>,
 }
 
 impl Sharing {
-    fn process(self, test: &TestId, identifier: &Identifier) -> Arc<str> {
+    fn company(self, test: &TestId, identifier: &Identifier) -> Arc<str> {
         match self {
             Self::Suite => Arc::clone(&test.suite),
-            Self::All => identifier.package_of(test).as_str().into(),
+            Self::Package => identifier.package_of(test).as_str().into(),
+            Self::Run | Self::Sequence => Arc::default(),
         }
     }
 }
@@ -42,79 +52,60 @@ impl Sharing {
 impl<'a> Rerunner<'a> {
     /// `identifier` is the one that gave the tests of `first` their ids.
     pub fn new(template: Template, first: &Results, identifier: &'a Identifier<'a>) -> Self {
-        let failed = first.tests.iter().filter(|test| test.has(Outcome::Fail));
+        let sharing = template.sharing();
+        Self::of(Way::Template(template), sharing, first.tests.iter(), identifier)
+    }
+
+    pub(super) fn of<'t>(
+        way: Way,
+        sharing: Option<Sharing>,
+        first: impl Iterator<Item = &'t TestResult> + Clone,
+        identifier: &'a Identifier<'a>,
+    ) -> Self {
+        let failed = first.clone().filter(|test| test.has(Outcome::Fail));
         let mut bearers: HashMap<_, u32> = failed.map(|test| (test.id.name.clone(), 0)).collect();
-        let sharing = template.sharing().filter(|_| !bearers.is_empty());
-        let mut processes: HashMap<_, Vec<_>> = HashMap::default();
-        for test in &first.tests {
+        let sharing = sharing.filter(|_| !bearers.is_empty());
+        let mut companies: HashMap<_, Vec<_>> = HashMap::default();
+        for test in first {
             bearers.entry(test.id.name.clone()).and_modify(|count| *count += 1);
             if let Some(sharing) = sharing.filter(|_| test.ran()) {
-                processes
-                    .entry(sharing.process(&test.id, identifier))
-                    .or_default()
-                    .push(test.id.clone());
+                let company = companies.entry(sharing.company(&test.id, identifier));
+                company.or_default().push(test.id.clone());
             }
         }
         bearers.retain(|_, count| *count == 1);
-        Self {
-            template,
-            identifier,
-            unique_names: bearers.into_keys().collect(),
-            sharing,
-            processes,
-        }
+        let unique_names = bearers.into_keys().collect();
+        Self { way, identifier, unique_names, sharing, companies, reports: Vec::new() }
     }
 
-    /// The rerun may write another format than the run did, which spells suites differently.
-    fn find(&self, test: &TestId, again: &Results) -> Option<TestResult> {
-        let (complete, again) = (again.incomplete.is_none(), &again.tests);
-        let only = |fits: &dyn Fn(&TestId) -> bool| {
-            let mut found = again.iter().filter(|result| result.ran() && fits(&result.id));
-            found.next().filter(|_| found.next().is_none())
-        };
-        let wanted = argument(test);
-        let comparable = wanted != *test.name || self.unique_names.contains(&test.name);
-        let same_suite = again.iter().any(|result| result.id.suite == test.suite);
-        // A parent counts only when it fails by itself, which its failed subtest had hidden.
-        let failed_parent = again.iter().find(|result| {
-            let rest = test.name.strip_prefix(&*result.id.name).unwrap_or_default();
-            (rest.starts_with(" > ") || (rest.starts_with('/') && is_go(&test.name)))
-                && result.id.suite == test.suite
-                && result.only_failed()
-        });
-        // Two of the repository's files are two suites, however either is spelled.
-        let is_placed = |id: &TestId| self.identifier.is_in_repository(id);
-        let respelled = |id: &TestId| argument(id) == wanted && !(is_placed(test) && is_placed(id));
-        let found = failed_parent
-            .or_else(|| only(&|id| id == test))
-            .or_else(|| only(&|id| comparable && !same_suite && respelled(id)));
-        // A Go test that failed by itself has no result of its own once it passes: its subtests have.
-        let is_part = |result: &&TestResult| {
-            result.id.suite == test.suite
-                && result
-                    .id
-                    .name
-                    .strip_prefix(&*test.name)
-                    .is_some_and(|rest| rest.starts_with('/'))
-        };
-        let parts = || again.iter().filter(is_part);
-        let whole =
-            || parts().find(|part| part.has(Outcome::Fail)).or(parts().find(|part| part.ran()));
-        let found = found.or_else(|| whole().filter(|_| complete && is_go(&test.name)));
-        found.map(|result| TestResult { id: test.clone(), ..result.clone() })
+    /// Keeps these files as they are now.
+    pub fn keeping(self, reports: Vec<Utf8PathBuf>) -> Self {
+        let read = |path| Some((camino::absolute_utf8(&path).ok()?, std::fs::read(path).ok()?));
+        Self { reports: reports.into_iter().filter_map(read).collect(), ..self }
     }
 
-    /// A command that is told the tests' files is run once for each package, and its paths are
-    /// taken to start there.
-    fn run(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+    /// A template that is told the tests' files is run once for each package, and its paths are
+    /// taken to start there. A runner that would overlap suites is given one at a time.
+    fn run(
+        &self,
+        tests: &[TestId],
+        is_alone: bool,
+        temp: Option<&Utf8Path>,
+    ) -> Result<Vec<TestResult>> {
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for test in tests {
-            let package = self.template.names_files().then(|| self.identifier.package_of(test));
-            batches.entry(package).or_default().push(test.clone());
+            let (package, suite) = match &self.way {
+                Way::Template(it) if it.names_files() => {
+                    (Some(self.identifier.package_of(test)), None)
+                }
+                Way::Known(it) if is_alone && it.kind != Kind::Pytest => (None, Some(&test.suite)),
+                _ => (None, None),
+            };
+            batches.entry((package, suite)).or_default().push(test.clone());
         }
         let mut found = Vec::new();
-        for (package, tests) in batches {
-            found.extend(self.run_once(&tests, package.as_deref(), temp)?);
+        for ((package, _), tests) in batches {
+            found.extend(self.run_once(&tests, is_alone, package.as_deref(), temp)?);
         }
         Ok(found)
     }
@@ -122,76 +113,100 @@ impl<'a> Rerunner<'a> {
     fn run_once(
         &self,
         tests: &[TestId],
+        is_alone: bool,
         package: Option<&Utf8Path>,
         temp: Option<&Utf8Path>,
     ) -> Result<Vec<TestResult>> {
-        let scratch = tempfile::tempdir()?;
-        let out = Utf8PathBuf::try_from(scratch.path().join("results"))?;
+        let scratch = Scratch::new()?;
         let as_given: Vec<_> = tests.iter().map(|test| self.identifier.for_runner(test)).collect();
-        let words = self.template.command(&as_given, &out);
-        let (program, args) =
-            words.split_first().ok_or_else(|| Problem::usage("--rerun names no program"))?;
-        let mut command = Command::new(program);
-        command.args(args);
+        let mut command = match &self.way {
+            Way::Template(it) => command_of(&it.command(&as_given, &scratch.results()))?,
+            Way::Known(it) if is_alone => it.command(Part::Alone(&as_given), &scratch)?,
+            Way::Known(it) => it.command(Part::Together(&as_given), &scratch)?,
+        };
         set_temp(&mut command, temp);
+        let line = line_of(&command);
         // Some runners print their results on standard error.
         let finished = Job::new(command).merged().graceful().run()?;
+        let mut again = self.read(&finished, &scratch).unwrap_or_default();
+        self.restore_reports()?;
         interrupt::check()?;
 
-        let read = match self.template.writes_file() {
-            true => std::fs::File::open(&out)
-                .map_err(ReadError::from)
-                .and_then(|file| formats::read(file, None)),
-            false => formats::read(&finished.stdout[..], None),
-        };
-        let mut again = read.unwrap_or_default();
         self.identifier.identify(&mut again, package);
-        fail_passes_in_broken_suites(&mut again);
-        let found: Vec<_> = tests.iter().filter_map(|test| self.find(test, &again)).collect();
-        if found.len() < tests.len() {
-            let output = text::strip_colour(&finished.stdout_text()).into_owned();
-            let shown = |text| text::inert(&text::clip(&Secrets::of_process().mask(text), 600));
-            let line = text::shell_line(&words);
-            console::warn(format_args!(
-                "the rerun ended with {} and gave no result for {}\n  command: {}\n  output: {}",
-                process::describe(finished.status),
-                text::count(tests.len() - found.len(), "test"),
-                shown(&line),
-                shown(&output),
-            ));
+        check_exit(&mut again, finished.status);
+        fail_passes_of_broken_run(&mut again);
+        let answers = Answers::new(&again, self.identifier);
+        let find = |test: &TestId| answers.find(test, self.unique_names.contains(&test.name));
+        let found: Vec<_> = tests.iter().filter_map(find).collect();
+        // Some of a large company may well have names that differ from run to run.
+        if found.len() < tests.len() && (is_alone || found.is_empty()) {
+            warn_of_missing(tests.len() - found.len(), &line, &finished);
         }
         Ok(found)
+    }
+
+    fn read(&self, finished: &Finished, scratch: &Scratch) -> Result<Results, ReadError> {
+        match &self.way {
+            Way::Template(it) if it.writes_file() => {
+                formats::read(std::fs::File::open(scratch.results())?, None)
+            }
+            Way::Known(it) if it.kind != Kind::Go => Ok(it.read(scratch)?.0),
+            _ => formats::read(&finished.stdout[..], None),
+        }
+    }
+
+    fn restore_reports(&self) -> Result<()> {
+        for (path, first) in &self.reports {
+            if std::fs::read(path).ok().as_ref() != Some(first) {
+                path.parent().map(fs_err::create_dir_all).transpose()?;
+                fs_err::write(path, first)?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Rerun for Rerunner<'_> {
     fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        self.run(tests, temp)
+        self.run(tests, true, temp)
     }
 
     fn company_of(&self, test: &TestId) -> Vec<TestId> {
-        let all = self
-            .sharing
-            .and_then(|sharing| self.processes.get(&sharing.process(test, self.identifier)));
-        all.map_or(Vec::new(), |all| nearest(all, std::slice::from_ref(test), NAME_BYTES))
+        let key = self.sharing.map(|sharing| sharing.company(test, self.identifier));
+        let Some(all) = key.and_then(|key| self.companies.get(&key)) else { return Vec::new() };
+        match (&self.way, self.sharing) {
+            (Way::Template(_), _) => nearest(all, std::slice::from_ref(test), NAME_BYTES),
+            // Later tests cannot have broken it, unless by being loaded. One of them stays, so
+            // that even the first test has a company.
+            (_, Some(Sharing::Sequence)) => {
+                let has_failed = |id: &TestId| id == test || self.unique_names.contains(&id.name);
+                let last = all.iter().rposition(has_failed).unwrap_or(all.len());
+                all.iter().take(last + 2).cloned().collect()
+            }
+            _ => all.clone(),
+        }
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        self.run(company, None)
+        self.run(company, false, None)
     }
 }
 
-/// A suite that fails outside its tests once they pass, as a leak check in `TestMain` does, is red
-/// in every plain run. Its passes excuse nothing.
-fn fail_passes_in_broken_suites(again: &mut Results) {
-    let tests = again.tests.iter_mut().filter(|it| again.broken_suites.contains(&it.id.suite));
-    for TestResult { id, attempts, .. } in tests {
-        for attempt in attempts.iter_mut().filter(|attempt| attempt.outcome == Outcome::Pass) {
-            let message = format!("it passed, but {} then failed outside its tests", id.suite);
-            let failure = Failure::new(Default::default(), &message, None, "");
-            *attempt = Attempt::fail(failure, attempt.duration);
-        }
-    }
+fn line_of(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    text::shell_line(words.map(|word| word.to_string_lossy()))
+}
+
+fn warn_of_missing(tests: usize, line: &str, finished: &Finished) {
+    let output = text::strip_colour(&finished.stdout_text()).into_owned();
+    let shown = |text| text::inert(&text::clip(&Secrets::of_process().mask(text), 600));
+    console::warn(format_args!(
+        "the rerun ended with {} and gave no result for {}\n  command: {}\n  output: {}",
+        process::describe(finished.status),
+        text::count(tests, "test"),
+        shown(line),
+        shown(&output),
+    ));
 }
 
 /// `tests` and as many others of `all` as fit in `bytes`, in their order. What spoils a test has

@@ -197,6 +197,40 @@ fn without_results_it_runs_the_rust_tests() {
 }
 
 #[test]
+fn a_command_is_run_and_retried_and_has_a_history_of_its_own() {
+    let github = repository();
+    write_results(&github, "first.xml", FLAKE);
+    write_results(&github, "again.xml", None);
+    let command = ("command", "sh -c 'cp first.xml results.xml; exit 1'\n");
+    let job = github.push();
+    job.uses(&[command, RESULTS, ("rerun", "cat again.xml"), ("args", "--no-vet")]).0.exits(0);
+    assert!(job.summary().contains("1 flaky"));
+
+    let (ran, outputs) = github.push().uses(&[("command", "make test")]);
+    ran.exits(2).says("--results");
+    assert_eq!(outputs["env"], "ci.yml test make test");
+    github.push().uses(&[command, RESULTS, ("exit-code", "1")]).0.exits(2).says("no 'command'");
+}
+
+#[test]
+fn gate_is_told_the_exit_code_the_retries_and_whether_to_trust_history() {
+    let github = repository();
+    github.project.write(".config/flaky.toml", "");
+    github.project.commit();
+    let gate = |failure, inputs: &[(&str, &str)]| {
+        write_results(&github, RESULTS.1, failure);
+        write_results(&github, "again.xml", None);
+        github.push().uses(&[&[RESULTS], inputs].concat()).0
+    };
+    gate(None, &[("exit-code", "1")]).exits(1).says("exited with 1");
+    gate(FLAKE, &[("exit-code", "1"), ("retried", "again.xml\n")]).exits(0);
+    change_code(&github);
+    gate(FLAKE, &[("trust-history", "true")]).exits(0);
+    gate(FLAKE, &[]).exits(1);
+    gate(FLAKE, &[("trust-history", "yes")]).exits(2);
+}
+
+#[test]
 fn missing_results_are_never_green() {
     repository().push().uses(&[RESULTS]).0.exits(2).says("results.xml");
 }

@@ -1,4 +1,4 @@
-//! `run`: runs the tests, retries, judges and records.
+//! `run` for Rust tests, under nextest or libtest.
 
 use std::time::{Instant, SystemTime};
 
@@ -6,53 +6,17 @@ use anyhow::Result;
 use camino::Utf8Path;
 use foldhash::{HashMap, HashSet};
 
-use super::checks::{self, Checking, Origin, Recipe};
-use super::judging::{self, Options};
-use super::{Common, Context};
+use super::{Args, stdout};
+use crate::commands::checks::{Checking, Origin, Recipe};
+use crate::commands::{Common, Context, judging};
 use crate::judge::retry::Retried;
 use crate::judge::{Facts, Judge};
 use crate::model::{Code, PinMode, Results, RunInfo, RunKind, TestId, TestResult};
-use crate::process::{Stream, alongside, console, interrupt};
+use crate::process::{alongside, console};
 use crate::report::style;
 use crate::report::summary::Summary;
 use crate::runner::doctest::Doctests;
-use crate::runner::{Built, Extra, Plan, Rerun, Runner, Selection, Setup};
-
-#[derive(Debug, clap::Args)]
-#[command(
-    override_usage = "cargo flaky run [OPTIONS] [RUNNER ARGS]... [-- TEST ARGS...]",
-    after_help = "Any other argument goes to the runner.\n\n\
-        Examples:\n  cargo flaky run\n  cargo flaky run --workspace -P ci --doc\n  \
-        cargo flaky run --runner libtest -- --test-threads 4"
-)]
-pub struct Args {
-    /// Run the doctests too, as `cargo test` does
-    #[arg(long)]
-    doc: bool,
-    /// Build the tests, and run none
-    #[arg(long)]
-    no_run: bool,
-    /// What it means if no test runs [default: fail]
-    #[arg(long, value_name = "ACTION", env = "NEXTEST_NO_TESTS", hide_env = true)]
-    no_tests: Option<NoTests>,
-    #[command(flatten)]
-    options: Options,
-    #[command(flatten)]
-    vetting: checks::Options,
-    #[command(flatten)]
-    selection: Selection,
-    #[arg(last = true, hide = true)]
-    runner_args: Vec<String>,
-}
-
-/// As nextest spells it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum NoTests {
-    Pass,
-    Warn,
-    #[value(alias = "auto")]
-    Fail,
-}
+use crate::runner::{Built, Extra, Plan, Rerun, Runner, Setup};
 
 pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let extra = Extra::parse(&args.runner_args);
@@ -94,37 +58,25 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let plan = Plan {
         quarantined: judge.quarantined(),
         skipped: skipped.map(|pin| pin.test.clone()).collect(),
-        stdout: if common.json { Stream::Err } else { Stream::Out },
+        stdout: stdout(common),
     };
     let started = SystemTime::now();
     let (mut results, retried) = test(built.runner(), doctests.as_ref(), &plan, judge, &info)?;
 
-    let allows_no_tests = matches!(args.no_tests, Some(NoTests::Pass | NoTests::Warn));
-    if results.count_ran() == 0 && !allows_no_tests {
-        let advice = match args.selection.partition {
-            Some(_) => "a `hash:` shard of few tests can be empty, which `--no-tests pass` allows",
-            None => "check the filters, and add --workspace or --doc if the tests are there",
-        };
-        results.incomplete.get_or_insert(format!("no test ran; {advice}"));
-    } else if results.count_ran() == 0 && args.no_tests == Some(NoTests::Warn) {
-        console::warn("no test ran");
-    }
+    let advice = match args.selection.partition {
+        Some(_) => "a `hash:` shard of few tests can be empty, which `--no-tests pass` allows",
+        None => "check the filters, and add --workspace or --doc if the tests are there",
+    };
+    args.require_tests(&mut results, advice);
     if !args.doc && args.selection.replaces_cargo_test() {
         console::progress("Skipping", "any doctests; `--doc` runs them, as `cargo test` does");
     }
 
-    judging::warn_of_idle_pins(&context, &results);
     warn_of_gone_pins(&context, &built, &results);
 
     let flaky: Vec<_> = judging::failed_and_passed(&results).cloned().collect();
-    let facts = Facts {
-        deny: args.options.deny,
-        allows_no_tests,
-        denied: built.runner().denies(&flaky)?.into_iter().collect(),
-        changed_files: judging::changed_files(&context, before.as_ref(), outputs, &flaky),
-        retried,
-        ..Facts::default()
-    };
+    let denied = built.runner().denies(&flaky)?.into_iter().collect();
+    let facts = Facts { denied, retried, ..Facts::default() };
     let binary = built.binaries().first().map(|binary| binary.path.clone());
     let recipe = binary.as_deref().filter(|_| built.fingerprint.is_some());
     let checking = Checking {
@@ -140,14 +92,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         took: started.elapsed().unwrap_or_default(),
         outputs,
     };
-    let facts = Facts { checked: checking.check(judge, &results, &info, &facts)?, ..facts };
-    interrupt::check()?;
-
-    let (judgement, run) = judge.judge(results, info, &facts);
-    if !run.tests.is_empty() {
-        context.record(run);
-    }
-    judging::hand_over(&context, &args.options, &judgement)?;
+    let judgement = args.conclude(&checking, judge, results, info, facts)?;
     Ok(Summary { judgement, flags: Some(flags) })
 }
 

@@ -1,0 +1,165 @@
+"""cargo flaky's plugin for pytest: it writes the results, and chooses the tests of a retry.
+
+orders.json, results and notes.json are in this file's folder. The results are in the format of
+pytest-reportlog. PYTEST_DONT_REWRITE
+"""
+
+import os
+from json import dumps, load  # Tests may patch the module.
+
+import pytest
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+with open(os.path.join(HERE, "orders.json"), encoding="utf-8") as file:
+    ORDERS = load(file)
+IS_RERUN = ORDERS["part"] != "all"
+FILES = {os.path.basename(test["suite"]) for test in ORDERS["tests"]}
+
+# The options of pytest and of its plugins that stop at a failure.
+NO_STOP = dict(maxfail=0, stepwise=False, stepwise_skip=False, stepwise_reset=False)
+# Those that answer from a cache, retry, write the user's reports or write snapshots.
+IN_RERUNS = dict(
+    lf=False,
+    testmon=False,
+    reruns=0,
+    xmlpath=None,
+    report_log=None,
+    htmlpath=None,
+    json_report=False,
+    update_snapshots=False,
+    warn_unused_snapshots=True,
+    snapshot_update=False,
+    force_regen=False,
+    regen_all=False,
+)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config):
+    if IS_RERUN:
+        # A part of the tests cannot meet the threshold for all of them.
+        early_config.known_args_namespace.no_cov = True
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_main(config):
+    options = vars(config.option)
+    wanted = {**NO_STOP, **(IN_RERUNS if IS_RERUN else {})}
+    if ORDERS["part"] == "alone" and options.get("numprocesses"):
+        wanted["numprocesses"] = 1
+    options.update((name, value) for name, value in wanted.items() if name in options)
+    yield
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Reporter(config))
+
+
+def pytest_ignore_collect(collection_path):
+    # In company every file is loaded, since loading one may be what breaks a test.
+    if ORDERS["part"] == "alone" and collection_path.name not in FILES | {"__init__.py"}:
+        return collection_path.is_file() or None
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    collected = list(items)
+    yield
+    if not IS_RERUN:
+        return
+    start = str(config.invocation_params.dir)
+    wanted = set()
+    for test in ORDERS["tests"]:
+        path = os.path.normpath(os.path.join(start, test["suite"]))
+        wanted.add((path if os.path.exists(path) else test["suite"], test["name"]))
+
+    def is_wanted(item):
+        suite, _, name = item.nodeid.partition("::")
+        return (str(item.path), name) in wanted or (suite, name) in wanted
+
+    # A plugin that splits the tests into shards may have left out others than at first.
+    kept = set(map(id, items))
+    items[:] = filter(is_wanted, items + [item for item in collected if id(item) not in kept])
+
+
+class Reporter:
+    def __init__(self, config):
+        self.config = config
+        self.results = open(os.path.join(HERE, "results"), "w", encoding="utf-8", buffering=1)
+        self.notes = {"folder": str(config.rootpath), "sharing": "sequence"}
+        self.selected = []
+        self.finished = set()
+        self.failures = 0
+        self.write("SessionStart")
+        self.write_notes()
+
+    def write(self, kind, **record):
+        self.results.write(dumps({"$report_type": kind, **record}) + "\n")
+
+    def write_notes(self):
+        with open(os.path.join(HERE, "notes.json"), "w", encoding="utf-8") as file:
+            file.write(dumps(self.notes))
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.failures += report.failed
+            self.write("CollectReport", nodeid=report.nodeid, outcome=report.outcome)
+
+    def pytest_collection_finish(self, session):
+        self.selected = [item.nodeid for item in session.items]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids):
+        self.selected = ids
+        self.notes["sharing"] = "run"
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error):
+        if error:
+            self.notes["trouble"] = "one of xdist's workers died"
+
+    def pytest_runtest_logreport(self, report):
+        self.failures += report.failed
+        if report.when == "call" or not report.passed:
+            self.finished.add(report.nodeid)
+        elif report.when == "teardown":
+            return
+        self.write(
+            "TestReport",
+            nodeid=report.nodeid,
+            outcome=report.outcome,
+            when=report.when,
+            location=report.location,
+            duration=report.duration,
+            longrepr=None if report.passed or report.skipped else self.traceback(report),
+        )
+
+    def traceback(self, report):
+        text = report.longreprtext
+        crash = getattr(report.longrepr, "reprcrash", None)
+        if crash is None:
+            return text
+        path = os.path.relpath(crash.path, self.config.rootpath)
+        lines = [text, report.capstdout, report.capstderr]
+        return {
+            "reprcrash": {"message": crash.message, "path": path, "lineno": crash.lineno},
+            "reprtraceback": {"reprentries": [{"data": {"lines": lines}}]},
+        }
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session, exitstatus):
+        yield
+        # pytest-cov counts a missed threshold as one more failure.
+        if session.testsfailed > self.failures:
+            self.notes.setdefault("trouble", "a plugin of pytest failed the run, outside its tests")
+        for nodeid in self.selected:
+            if nodeid not in self.finished:
+                # It reads as a test that was set up, and never called.
+                self.write("TestReport", nodeid=nodeid, outcome="passed", when="setup")
+        self.write_notes()
+        self.write("SessionFinish", exitstatus=int(exitstatus))
+
+    def pytest_unconfigure(self):
+        self.results.close()

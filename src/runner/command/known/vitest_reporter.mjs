@@ -1,0 +1,119 @@
+// cargo flaky's reporter for Vitest: it writes the results, and chooses the tests of a retry.
+//
+// orders.json, results and notes.json are in the folder above. The results are in the format of
+// Vitest's `json` reporter, which leaves out what fails outside the tests.
+
+import { existsSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+
+const ours = (name) => new URL(`../${name}`, import.meta.url);
+const orders = JSON.parse(readFileSync(ours("orders.json"), "utf8"));
+const real = (path) => (existsSync(path) ? realpathSync(path) : path);
+const STATUS = { pass: "passed", fail: "failed", skip: "skipped", todo: "todo" };
+
+export default class Reporter {
+  notes = {};
+
+  async onInit(vitest) {
+    this.vitest = vitest;
+    const configs = [vitest.config, ...vitest.projects.map((project) => project.config)];
+    for (const config of configs) config.bail = 0;
+    if (configs.some((config) => config.isolate === false)) this.notes.sharing = "run";
+    this.notes.reports = reportFiles(vitest.config);
+    if (orders.part === "all") {
+      // Otherwise a flaky failure would leave no coverage report, and no threshold checked.
+      vitest.config.coverage.reportOnFailure = true;
+      if (vitest.reporters.length === 1) await addConfiguredReporters(vitest);
+    } else {
+      // Where no snapshot is written, an obsolete one fails its file. The first run let that pass.
+      this.allowsObsolete = vitest.config.snapshotOptions.updateSnapshot !== "none";
+      vitest.reporters = [this];
+      choose(vitest);
+    }
+  }
+
+  onTestRunEnd(modules, errors, reason) {
+    const counts = (error) => !(this.allowsObsolete && /^Obsolete snapshots/.test(error.message));
+    const testResults = modules.map((module) => fileResult(module.task, counts));
+    writeFileSync(ours("results"), JSON.stringify({ numTotalTests: 0, testResults }));
+    if (errors.length > 0 && !this.vitest.config.dangerouslyIgnoreUnhandledErrors) {
+      this.notes.trouble = `Vitest caught an error outside its tests: ${errors[0]?.message}`;
+    } else if (reason === "interrupted") {
+      this.notes.trouble = "Vitest was interrupted";
+    }
+    // What fails from here on, such as a coverage threshold, shows only in the exit code.
+    const code = this.allowsObsolete ? 0 : process.exitCode;
+    process.exitCode = 0;
+    process.on("exit", () => {
+      if (process.exitCode) this.notes.trouble ??= "Vitest failed after its tests had run";
+      process.exitCode ||= code;
+      writeFileSync(ours("notes.json"), JSON.stringify(this.notes));
+    });
+  }
+}
+
+/** A reporter on the command line, as this one is, makes Vitest drop those of its settings. */
+async function addConfiguredReporters(vitest) {
+  const own = createRequire(realpathSync(process.argv[1]));
+  const load = (name) => import(pathToFileURL(own.resolve(name)).href);
+  const builtIn =
+    (await load("vitest/node")).ReportersMap ?? (await load("vitest/reporters")).ReportersMap;
+  const usual = process.env.GITHUB_ACTIONS === "true" ? ["default", "github-actions"] : ["default"];
+  const configured = [vitest.vite.config.test?.reporters ?? []].flat();
+  for (const entry of configured.length > 0 ? configured : usual) {
+    let [reporter, options = {}] = [entry].flat();
+    if (typeof reporter === "string") {
+      const module = reporter === "html" ? "@vitest/ui/reporter" : reporter;
+      reporter = new (builtIn[reporter] ?? (await vitest.import(module)).default)(options);
+    }
+    vitest.reporters.push(reporter);
+    await reporter.onInit?.(vitest);
+  }
+}
+
+/** A reporter on the command line empties its file before we can set it aside. */
+function reportFiles({ root, outputFile = {}, reporters }) {
+  const named = typeof outputFile === "string" ? [outputFile] : Object.values(outputFile);
+  const files = [...named, ...reporters.map((entry) => entry[1]?.outputFile)];
+  return files.filter((file) => typeof file === "string").map((file) => resolve(root, file));
+}
+
+function choose(vitest) {
+  const { config, specifications } = vitest;
+  const files = new Set(orders.tests.map((test) => resolve(orders.start, test.suite)));
+  const wanted = new Set([...files].map(real));
+  const relevant = specifications.getRelevantTestSpecifications.bind(specifications);
+  specifications.getRelevantTestSpecifications = async (filters) =>
+    (await relevant(filters)).filter((file) => wanted.has(real(file.moduleId)));
+  config.shard = undefined;
+  if (orders.part === "alone") vitest.setGlobalTestNamePattern(new RegExp(orders.pattern));
+  config.snapshotOptions.updateSnapshot = "none";
+}
+
+/** `counts` tells whether an error outside the tests breaks the file. */
+function fileResult(file, counts) {
+  const assertionResults = [];
+  let isBroken = false;
+  const visit = (task, titles) => {
+    const { state, errors = [], duration, retryCount } = task.result ?? {};
+    if (task.tasks) {
+      isBroken ||= errors.some(counts) || !STATUS[state ?? task.mode];
+      for (const inner of task.tasks) visit(inner, [...titles, inner.name]);
+    } else {
+      const failures = state === "fail" || retryCount > 0 ? errors : [];
+      assertionResults.push({
+        fullName: titles.join(" "),
+        status: STATUS[state ?? task.mode] ?? "pending",
+        duration,
+        failureMessages: failures.map((error) => String(error.stack || error.message)),
+        location: task.location,
+        meta: {},
+      });
+    }
+  };
+  visit(file, []);
+  const message = isBroken ? "Test suite failed to run" : "";
+  return { name: file.filepath, message, assertionResults };
+}

@@ -1,1 +1,0 @@
-//! `run --command`, with real runners of other languages.
