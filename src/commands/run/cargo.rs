@@ -6,12 +6,12 @@ use anyhow::Result;
 use camino::Utf8Path;
 use foldhash::{HashMap, HashSet};
 
-use super::{Args, stdout};
+use super::{Args, plan};
 use crate::commands::checks::{Checking, Origin, Recipe};
 use crate::commands::{Common, Context, judging};
 use crate::judge::retry::Retried;
 use crate::judge::{Facts, Judge};
-use crate::model::{Code, PinMode, Results, RunInfo, RunKind, TestId, TestResult};
+use crate::model::{Code, Results, RunInfo, RunKind, TestId, TestResult};
 use crate::process::{alongside, console};
 use crate::report::style;
 use crate::report::summary::Summary;
@@ -54,12 +54,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     };
     let judge = context.judge(&history);
 
-    let skipped = context.pins.active().into_iter().filter(|pin| pin.mode == PinMode::Skip);
-    let plan = Plan {
-        quarantined: judge.quarantined(),
-        skipped: skipped.map(|pin| pin.test.clone()).collect(),
-        stdout: stdout(common),
-    };
+    let plan = plan(&context, judge.quarantined());
     let started = SystemTime::now();
     let (mut results, retried) = test(built.runner(), doctests.as_ref(), &plan, judge, &info)?;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use camino::Utf8Path;
 
 use super::result_files::ResultFiles;
-use super::{Args, stdout};
+use super::{Args, plan, stdout};
 use crate::commands::checks::{Checking, Origin};
 use crate::commands::gate::facts::Gathering;
 use crate::commands::{Common, Context, judging};
@@ -16,7 +16,7 @@ use crate::model::{Fingerprint, Problem, Results, RunKind, TestId, TestResult, t
 use crate::process::alongside;
 use crate::report::summary::Summary;
 use crate::runner::command::{Known, KnownRunner, PlainRun, Rerunner, Template, split};
-use crate::runner::{Plan, Rerun, Runner};
+use crate::runner::{Rerun, Runner};
 use crate::workspace::Identifier;
 
 const FAIL_FAST: &str = "--bail --exitfirst --fail-fast --failfast -failfast --gtest_fail_fast \
@@ -46,7 +46,7 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
     let (mut results, mut facts, runner): (_, _, Option<Box<dyn Rerun>>) = match known {
         Some(known) => {
             let mut runner = KnownRunner::new(known, rerun, &identifier);
-            let plan = Plan { quarantined: vec![], skipped: vec![], stdout: stdout(common) };
+            let plan = plan(&context, Vec::new());
             let ran;
             (ran, history) = alongside(|| runner.run(&plan), || context.history());
             let mut results = ran?;

@@ -9,14 +9,14 @@ mod result_files;
 use anyhow::Result;
 use camino::Utf8PathBuf;
 
-use super::Common;
 use super::checks::{self, Checking};
 use super::judging::{self, Options};
+use super::{Common, Context};
 use crate::judge::{Facts, Judge};
-use crate::model::{Judgement, Results, RunInfo};
+use crate::model::{Judgement, PinMode, Results, RunInfo, TestId};
 use crate::process::{Stream, console, interrupt};
 use crate::report::summary::Summary;
-use crate::runner::Selection;
+use crate::runner::{Plan, Selection};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -77,6 +77,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 /// Where the runner's standard output is shown.
 fn stdout(common: &Common) -> Stream {
     if common.json { Stream::Err } else { Stream::Out }
+}
+
+fn plan(context: &Context, quarantined: Vec<TestId>) -> Plan {
+    let skipped = context.pins.active().into_iter().filter(|pin| pin.mode == PinMode::Skip);
+    let skipped = skipped.map(|pin| pin.test.clone()).collect();
+    Plan { quarantined, skipped, stdout: stdout(&context.common) }
 }
 
 impl Args {

@@ -57,9 +57,10 @@ impl<'a> KnownRunner<'a> {
         Self { known, way, identifier, rerunner: None }
     }
 
-    fn main_pass(&self, stdout: Stream) -> Result<(Results, Notes)> {
-        let (known, scratch) = (&self.known, Scratch::new()?);
-        let job = Job::new(known.command(Part::All, &scratch)?).foreground();
+    fn main_pass(&self, plan: &Plan) -> Result<(Results, Notes)> {
+        let (known, stdout, scratch) = (&self.known, plan.stdout, Scratch::new()?);
+        let skipped = Vec::from_iter(plan.skipped.iter().map(|it| self.identifier.for_runner(it)));
+        let job = Job::new(known.command(Part::All { skipped: &skipped }, &scratch)?).foreground();
         let (mut go_output, mut said) = (known.go_output(), Vec::new());
         let finished = match &mut go_output {
             Some(output) => {
@@ -94,7 +95,7 @@ impl<'a> KnownRunner<'a> {
 impl Runner for KnownRunner<'_> {
     fn run(&mut self, plan: &Plan) -> Result<Results> {
         let started = Instant::now();
-        let (results, notes) = self.main_pass(plan.stdout)?;
+        let (results, notes) = self.main_pass(plan)?;
         let is_whole = started.elapsed() < SHORT_RUN && results.incomplete.is_none();
         let sharing = match &self.way {
             Way::Template(template) => template.sharing(),

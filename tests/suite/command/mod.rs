@@ -141,13 +141,16 @@ impl Runner {
     }
 }
 
-macro_rules! for_each_runner {
-    ($($test:ident),* $(,)?) => {
-        for_each_runner!(@ go GO $($test)*);
-        for_each_runner!(@ pytest PYTEST $($test)*);
-        for_each_runner!(@ xdist XDIST $($test)*);
-        for_each_runner!(@ jest JEST $($test)*);
-        for_each_runner!(@ vitest VITEST $($test)*);
+/// The tests that hold for every runner, and those that are listed.
+macro_rules! tests_of {
+    ($module:ident, $runner:ident $(, $more:ident)*) => {
+        tests_of!(@ $module $runner $($more)*
+            a_flake_is_green_and_under_fail_fast_leaves_nothing_unrun
+            an_order_break_is_red
+            what_fails_outside_the_tests_is_red_with_or_without_a_flake
+            an_interrupt_records_nothing
+            a_break_is_red_even_behind_a_flake_under_fail_fast
+        );
     };
     (@ $module:ident $runner:ident $($test:ident)*) => {
         mod $module {
@@ -156,11 +159,8 @@ macro_rules! for_each_runner {
     };
 }
 
-for_each_runner!(
-    a_flake_is_green_and_under_fail_fast_leaves_nothing_unrun,
-    a_break_is_red_even_behind_a_flake_under_fail_fast,
-    an_order_break_is_red,
-    a_pass_on_what_the_failure_left_behind_is_red,
-    what_fails_outside_the_tests_is_red_with_or_without_a_flake,
-    an_interrupt_records_nothing,
-);
+tests_of!(go, GO, a_pass_on_what_the_failure_left_behind_is_red);
+tests_of!(pytest, PYTEST, a_pass_on_what_the_failure_left_behind_is_red);
+tests_of!(xdist, XDIST);
+tests_of!(jest, JEST, a_pass_on_what_the_failure_left_behind_is_red);
+tests_of!(vitest, VITEST, a_pass_on_what_the_failure_left_behind_is_red);

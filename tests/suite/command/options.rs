@@ -41,6 +41,10 @@ fn a_flake_is_vetted_recorded_and_pinned_under_one_id_from_any_folder() {
     assert_eq!(entry(&status, PYTEST.wobbly)["quarantine"], "retry");
     project.flaky(&["pin", PYTEST.wobbly, "--never"]).exits(0);
     run().exits(1).says("pinned as `never`");
+    project.flaky(&["pin", PYTEST.wobbly, "--skip"]).exits(0);
+    let before = project.attempts("wobbly");
+    run().exits(0).says("3 passed, 1 skipped");
+    assert_eq!(project.attempts("wobbly"), before);
 }
 
 #[test]

@@ -39,11 +39,14 @@ impl Argument<'_> {
 }
 
 fn parse(mut words: &[String]) -> Vec<Argument<'_>> {
-    let mut arguments = Vec::new();
+    let (mut arguments, mut is_binary_s) = (Vec::new(), false);
     while let Some(word) = words.first() {
         let flag = word.strip_prefix("--").filter(|it| !it.is_empty()).or(word.strip_prefix('-'));
         let name = flag.unwrap_or_default().split('=').next().unwrap_or_default();
-        let mut argument = Argument { name: name.strip_prefix("test.").unwrap_or(name), words };
+        // After `-args`, a flag such as `-count` is the test's own, and go's is `-test.count`.
+        is_binary_s |= name == "args";
+        let own = if is_binary_s && name != "update" { "args" } else { name };
+        let mut argument = Argument { name: name.strip_prefix("test.").unwrap_or(own), words };
         let length = 1 + usize::from(argument.is_in(WITH_VALUE) && !word.contains('='));
         (argument.words, words) = words.split_at(length.min(words.len()));
         arguments.push(argument);
@@ -101,12 +104,12 @@ pub fn arguments(args: &[String], part: Part) -> Vec<String> {
 #[test]
 fn a_rerun_keeps_the_flags_and_replaces_the_selection() {
     let given = "-C api -tags db ./a/... ./b -run Cart -failfast -count 3 -coverprofile=c.out \
-        -update -port 80 -args -test.failfast x";
+        -update -port 80 -args -test.failfast -count 9";
     let given = Vec::from_iter(given.split(' ').map(String::from));
     let tests = [crate::model::TestId::new("shop/a", "TestCart/a.b")];
     for (part, wanted) in [
         (
-            Part::All,
+            Part::All { skipped: &[] },
             "-run Cart -count 3 -coverprofile=c.out -json -failfast=false ./a/... ./b -update",
         ),
         (Part::Together(&tests), "-run Cart -json -failfast=false -count=3 -cover shop/a"),
@@ -115,7 +118,7 @@ fn a_rerun_keeps_the_flags_and_replaces_the_selection() {
             r"-json -failfast=false -count=1 -cover -run=^TestCart$/^a\.b$ -parallel=1 shop/a",
         ),
     ] {
-        let wanted = format!("-C api -tags db {wanted} -port 80 -args x");
+        let wanted = format!("-C api -tags db {wanted} -port 80 -args -count 9");
         assert_eq!(arguments(&given, part).join(" "), wanted);
     }
 }

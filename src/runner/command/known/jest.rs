@@ -36,7 +36,7 @@ pub fn arguments(known: &Known, part: Part, scratch: &Scratch) -> Result<Vec<Str
     if let Part::Alone(tests) = part {
         replace(NAMES, format!("--testNamePattern={}", any_of(tests, title_pattern)));
     }
-    if !matches!(part, Part::All) {
+    if !matches!(part, Part::All { .. }) {
         let filter = scratch.write("filter.cjs", include_str!("jest_filter.cjs"))?;
         replace(FILES, format!("--filter={filter}"));
         ours.extend(IN_RERUNS.map(String::from));

@@ -10,11 +10,12 @@ const LAUNCHERS: &str = "bunx c8 conda corepack coverage cross-env dotenv env ha
     npm npx nyc pdm pipenv pixi pnpm pnpx poetry py pypy pypy3 rye time timeout uv uvx xvfb-run yarn";
 /// A launcher's options whose value may be called like a runner.
 const NAMING: &[&str] = &["--with", "--from", "--group", "--extra", "--package", "-p", "-n", "-e"];
-/// With one of these, a package manager runs the script of another package than the nearest.
+/// With one of these, a package manager works in other packages than the nearest.
 const ELSEWHERE: &[&str] = &[
     "--prefix",
     "--workspace",
     "--workspaces",
+    "workspaces",
     "--workspace-root",
     "-w",
     "-ws",
@@ -41,14 +42,24 @@ pub fn find(words: &[String]) -> Option<Known> {
             "jest" => (Kind::Jest, at + 1),
             "vitest" => (Kind::Vitest, at + 1),
             "npm" | "pnpm" | "yarn" => match script(words, at) {
-                Some((text, end)) => return through_script(words, at, end, &text),
+                Some((text, end)) => return through_script(words, end, &text),
                 None => continue,
             },
             _ => continue,
         };
-        return Some(split_at(kind, words, end));
+        return Some(split_at(kind, words, end)).filter(runs_here);
     }
     None
+}
+
+fn is_manager(word: &str) -> bool {
+    matches!(program(word), "npm" | "pnpm" | "yarn")
+}
+
+/// In several packages, each run of the runner would overwrite the results of the one before.
+fn runs_here(known: &Known) -> bool {
+    let mut manager_s = known.start.iter().skip_while(|word| !is_manager(word));
+    !manager_s.any(|word| is_option(word, ELSEWHERE))
 }
 
 /// `jest` for `node_modules/jest/bin/jest.js` and for `jest@30`.
@@ -94,22 +105,21 @@ fn script(words: &[String], at: usize) -> Option<(String, usize)> {
 }
 
 /// Our arguments go to the end of the script, so the runner must be its last command, and its only one.
-fn through_script(words: &[String], at: usize, end: usize, text: &str) -> Option<Known> {
-    let known = |kind| split_at(kind, words, end);
+fn through_script(words: &[String], end: usize, text: &str) -> Option<Known> {
     let mut commands = text.rsplit("&&").map(|command| {
         let words = shlex::split(command)?;
         let words = words.iter().skip_while(|word| word.contains('='));
         let words = Vec::from_iter(words.cloned());
-        let is_manager = |word: &String| matches!(program(word), "npm" | "pnpm" | "yarn");
-        (!words.iter().any(is_manager)).then(|| find(&words).map(|found| (found, words)))?
+        (!words.iter().any(|word| is_manager(word)))
+            .then(|| find(&words).map(|found| (found, words)))?
     });
     let (last, its_words) = commands.next()??;
     let is_operator = |word: &String| word.starts_with(['|', '&', '>', '<']) || word.ends_with(';');
-    let found = known(last.kind);
+    let found = split_at(last.kind, words, end);
     let is_plain = matches!(last.kind, Kind::Jest | Kind::Vitest)
         && !its_words.iter().any(is_operator)
         && commands.all(|earlier| earlier.is_none())
-        && !found.start[at..].iter().any(|word| is_option(word, ELSEWHERE));
+        && runs_here(&found);
     is_plain.then_some(Known { fixed: its_words[last.start.len() - 1..].to_vec(), ..found })
 }
 
@@ -140,14 +150,14 @@ mod tests {
         ] {
             assert_eq!(shown(find(&words(line))).as_deref(), Some(wanted));
         }
-        for line in ["make pytest", "docker run app pytest", "go vet ./...", "python run.py"] {
+        for line in ["make pytest", "docker run app pytest", "go vet ./...", "pnpm -r exec jest"] {
             assert_eq!(find(&words(line)), None, "{line}");
         }
     }
 
     #[test]
     fn a_script_counts_only_if_our_arguments_reach_its_one_runner() {
-        let through = |line, script| shown(through_script(&words(line), 0, 2, script));
+        let through = |line, script| shown(through_script(&words(line), 2, script));
         for (line, script, wanted) in [
             ("npm test", "tsc && NODE_ENV=test jest --ci", "Jest: npm test -- | "),
             ("npm test -s -- -i", "cross-env A=b jest", "Jest: npm test -s -- | -i"),

@@ -45,8 +45,8 @@ pub struct Known {
 /// Which tests to run, as the runner names them.
 #[derive(Clone, Copy)]
 pub(super) enum Part<'a> {
-    /// All that the user chose.
-    All,
+    /// All that the user chose. Only pytest can skip a test by its file and name.
+    All { skipped: &'a [TestId] },
     /// Only these, which are of one suite.
     Alone(&'a [TestId]),
     /// These at least, side by side as at first.
@@ -103,12 +103,12 @@ impl Known {
                 let mut ours = vec![format!("--reporter={reporter}")];
                 ours.extend((!self.has(&["--run"])).then(|| "--run".into()));
                 ours.extend(
-                    (!matches!(part, Part::All)).then(|| "--coverage.enabled=false".into()),
+                    (!matches!(part, Part::All { .. })).then(|| "--coverage.enabled=false".into()),
                 );
                 with_options(self.args.clone(), ours)
             }
         };
-        if !matches!(part, Part::All) {
+        if !matches!(part, Part::All { .. }) {
             // Those of coverage.py and jest-junit: the user's files are the main pass's.
             let aside = |name| (name, scratch.path.join(name).into());
             variables.extend(["COVERAGE_FILE", "JEST_JUNIT_OUTPUT_FILE"].map(aside));
@@ -184,7 +184,7 @@ fn with_options(mut args: Vec<String>, options: Vec<String>) -> Vec<String> {
 /// Tells our plugin, filter or reporter what to run.
 fn write_orders(part: Part, scratch: &Scratch) -> Result<()> {
     let (part, tests, pattern) = match part {
-        Part::All => ("all", &[][..], None),
+        Part::All { skipped } => ("all", skipped, None),
         Part::Alone(tests) => ("alone", tests, Some(any_of(tests, title_pattern))),
         Part::Together(tests) => ("together", tests, None),
     };

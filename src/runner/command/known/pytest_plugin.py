@@ -13,7 +13,17 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 with open(os.path.join(HERE, "orders.json"), encoding="utf-8") as file:
     ORDERS = load(file)
 IS_RERUN = ORDERS["part"] != "all"
-FILES = {os.path.basename(test["suite"]) for test in ORDERS["tests"]}
+
+
+def place(suite):
+    """A file that we could not find in the repository is named as in its node id."""
+    path = os.path.normpath(os.path.join(ORDERS["start"], suite))
+    return path if os.path.exists(path) else suite
+
+
+# In a rerun the tests to run, and in the main pass those to skip.
+NAMED = {(place(test["suite"]), test["name"]) for test in ORDERS["tests"]}
+FILES = {os.path.basename(suite) for suite, _ in NAMED} | {"__init__.py"}
 
 # The options of pytest and of its plugins that stop at a failure.
 NO_STOP = dict(maxfail=0, stepwise=False, stepwise_skip=False, stepwise_reset=False)
@@ -59,29 +69,26 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path):
     # In company every file is loaded, since loading one may be what breaks a test.
-    if ORDERS["part"] == "alone" and collection_path.name not in FILES | {"__init__.py"}:
+    if ORDERS["part"] == "alone" and collection_path.name not in FILES:
         return collection_path.is_file() or None
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     collected = list(items)
     yield
-    if not IS_RERUN:
-        return
-    start = str(config.invocation_params.dir)
-    wanted = set()
-    for test in ORDERS["tests"]:
-        path = os.path.normpath(os.path.join(start, test["suite"]))
-        wanted.add((path if os.path.exists(path) else test["suite"], test["name"]))
+    if IS_RERUN:
+        # A plugin that splits the tests into shards may have left out others than at first.
+        kept = set(map(id, items))
+        items[:] = filter(is_named, items + [item for item in collected if id(item) not in kept])
+    elif NAMED:
+        for item in filter(is_named, items):
+            item.add_marker(pytest.mark.skip(reason="pinned with `cargo flaky pin --skip`"))
 
-    def is_wanted(item):
-        suite, _, name = item.nodeid.partition("::")
-        return (str(item.path), name) in wanted or (suite, name) in wanted
 
-    # A plugin that splits the tests into shards may have left out others than at first.
-    kept = set(map(id, items))
-    items[:] = filter(is_wanted, items + [item for item in collected if id(item) not in kept])
+def is_named(item):
+    suite, _, name = item.nodeid.partition("::")
+    return (str(item.path), name) in NAMED or (suite, name) in NAMED
 
 
 class Reporter:
