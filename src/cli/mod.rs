@@ -42,6 +42,8 @@ enum Command {
     Status(commands::status::Args),
     /// Write the flaky tests and what they cost as one HTML page
     Report(commands::report::Args),
+    /// Open, update and close one GitHub issue for each flaky test, through `gh`
+    Issues(commands::issues::Args),
     /// Run tests many times and count how often they fail
     Repeat(Box<commands::repeat::Args>),
     /// Provoke flaky tests until they fail, and print a command that replays the failure
@@ -116,6 +118,7 @@ fn execute(command: &Command, common: &Common) -> Result<Exit> {
         Command::Gate(args) => Box::new(commands::gate::execute(args, common)?),
         Command::Status(args) => Box::new(commands::status::execute(args, common)?),
         Command::Report(args) => Box::new(commands::report::execute(args, common)?),
+        Command::Issues(args) => Box::new(commands::issues::execute(args, common)?),
         Command::Repeat(args) => Box::new(commands::repeat::execute(args, common)?),
         Command::Stress(args) => Box::new(commands::stress::execute(args, common)?),
         Command::Diagnose(args) => Box::new(commands::diagnose::execute(args, common)?),

@@ -10,6 +10,7 @@ pub mod fix;
 pub mod gate;
 pub mod history;
 pub mod import;
+pub mod issues;
 mod judging;
 pub mod pin;
 pub mod profile;

@@ -10,6 +10,7 @@ mod examples;
 mod exit;
 mod failing;
 mod flip;
+pub mod issues;
 mod outage;
 pub mod overview;
 mod record;
@@ -53,8 +54,13 @@ impl Judge<'_> {
     }
 
     fn record_of(&self, test: &TestId, sightings: &[Sighting]) -> Record {
+        record::of(test, sightings, self.verified_at(test))
+    }
+
+    /// When `verify` last accepted a fix of `test`.
+    fn verified_at(&self, test: &TestId) -> Option<jiff::Timestamp> {
         let verified = self.history.notes_on(test).rfind(|note| note.finding == Finding::Verified);
-        record::of(test, sightings, verified.map(|note| note.time))
+        verified.map(|note| note.time)
     }
 
     pub fn standing(&self, test: &TestId) -> Standing {

@@ -9,6 +9,7 @@ mod failure;
 pub mod finding;
 mod fingerprint;
 mod history;
+pub mod issue;
 pub mod overview;
 mod pin;
 mod record;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::finding::{Diagnosis, Finding, Note, Reproduction};
+use super::issue::Topic;
 use super::{Environment, Fingerprint, Group, Mark, Severity, Standing, State, Tally, TestId};
 
 #[derive(Debug, Default)]
@@ -155,6 +156,14 @@ impl Overview {
 
     pub fn members<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a TestView> + Clone {
         self.tests.iter().filter(|test| group.tests.binary_search(test.id()).is_ok())
+    }
+
+    /// The worst first. There is at least one.
+    pub fn tests_of<'a>(&'a self, topic: Topic<'a>) -> Vec<&'a TestView> {
+        match topic {
+            Topic::Test(test) => vec![test],
+            Topic::Group(group) => self.members(group).collect(),
+        }
     }
 
     pub fn group_of(&self, test: &TestView) -> Option<&Group> {

@@ -5,6 +5,7 @@ pub mod diagnosis;
 pub mod github;
 pub mod history;
 pub mod html;
+pub mod issues;
 pub mod junit;
 pub mod markdown;
 mod overview;

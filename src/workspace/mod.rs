@@ -15,6 +15,7 @@ pub mod owners;
 mod settings;
 mod snapshot;
 mod toolchain;
+pub mod tracker;
 
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};

@@ -15,6 +15,8 @@ mod gate;
 mod harm;
 mod history;
 mod import;
+#[cfg(unix)]
+mod issues;
 mod layers;
 mod libtest;
 #[cfg(feature = "mcp")]

@@ -6,8 +6,7 @@ use super::{absence, rise};
 use crate::judge::{Judge, outage};
 use crate::model::overview::{BriefRun, Charge, FailedRun, Place, Timeline};
 use crate::model::{
-    Environment, Exception, Group, KnownFailure, Mark, Record, RunKind, Sighting, Standing, State,
-    TestId,
+    Environment, Exception, Group, KnownFailure, Mark, Record, RunKind, Sighting, State, TestId,
 };
 
 /// A test's row has its marks in this many of the environment's latest runs.
@@ -60,7 +59,11 @@ impl<'a> Judge<'a> {
     fn place(&self, test: &TestId, sightings: &[Sighting], group: Option<&Group>) -> Place {
         let mut standing = self.standing_by(test, sightings);
         if let Some(group) = group {
-            count_as_flaky(&mut standing, sightings, group);
+            count_as_flaky(&mut standing.record, sightings, group);
+            let last = sightings.iter().rfind(|it| it.exception.is_some_and(|it| group.has(it)));
+            if last.map(|it| it.run.time) > self.verified_at(test) {
+                standing.state = Some(State::Flaky);
+            }
         }
         let runs = &self.history.runs;
         let position = |sighting: &Sighting| {
@@ -106,8 +109,8 @@ fn charge(sighting: &Sighting, exception: &Exception, mark: Mark) -> Option<Char
 
 /// A group's failures look like outages, but they keep coming back, so they are shown as flaky.
 /// Their cause may be a dying service, and so they earn no quarantine.
-fn count_as_flaky(standing: &mut Standing, sightings: &[Sighting], group: &Group) {
-    let Record { squares, flaky_runs, failed_runs, failures, .. } = &mut standing.record;
+fn count_as_flaky(record: &mut Record, sightings: &[Sighting], group: &Group) {
+    let Record { squares, flaky_runs, failed_runs, failures, .. } = record;
     let mut shared = KnownFailure { signature: group.signature.clone(), ..KnownFailure::default() };
     for (square, sighting) in squares.iter_mut().zip(sightings) {
         if let Some(exception) = sighting.exception.filter(|it| group.has(it))
@@ -123,5 +126,4 @@ fn count_as_flaky(standing: &mut Standing, sightings: &[Sighting], group: &Group
     *flaky_runs += shared.runs;
     *failed_runs -= shared.runs;
     super::add_failure(failures, &shared);
-    standing.state = Some(State::Flaky);
 }
