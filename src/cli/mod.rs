@@ -58,7 +58,7 @@ enum Command {
     #[command(mut_args = hide_run_options)]
     Fix(Box<commands::fix::Args>),
     /// Decide how a test is treated, whatever its history says
-    #[command(mut_args = hide_run_options)]
+    #[command(mut_args = hide_run_options, mut_arg("filterset", |arg| arg.hide(false)))]
     Pin(Box<commands::pin::Args>),
     /// Remove a test's pin
     Unpin(commands::pin::UnpinArgs),

@@ -6,7 +6,7 @@ use super::Context;
 use crate::model::{History, Problem, TestId, text};
 use crate::report::style;
 use crate::runner::nextest::config::DEFAULT;
-use crate::runner::{Extra, RunnerKind, Selection, Setup};
+use crate::runner::{Extra, Listed, RunnerKind, Selection, Setup};
 
 const SHOWN_CANDIDATES: usize = 12;
 
@@ -95,6 +95,27 @@ fn known<'a>(
 /// Every Rust test of the selected packages, or else of the workspace, which takes a build. Empty
 /// without Cargo.
 pub fn listed(context: &Context, selection: &Selection) -> Result<Vec<TestId>> {
+    Ok(runner_list(context, selection)?.into_iter().map(|test| test.id).collect())
+}
+
+/// Those of them that any of the `filtersets` matches, ignored ones too.
+pub fn matching(
+    context: &Context,
+    selection: &Selection,
+    filtersets: &[String],
+) -> Result<Vec<Listed>> {
+    let selection = Selection {
+        filterset: filtersets.to_vec(),
+        run_ignored: Some("all".into()),
+        ..selection.clone()
+    };
+    let mut tests = runner_list(context, &selection)?;
+    tests.retain(|test| test.selected);
+    Ok(tests)
+}
+
+/// Like [`listed`], with what the runner says of each.
+pub fn runner_list(context: &Context, selection: &Selection) -> Result<Vec<Listed>> {
     if context.workspace.cargo.is_none() {
         return Ok(Vec::new());
     }
@@ -110,7 +131,7 @@ pub fn listed(context: &Context, selection: &Selection) -> Result<Vec<TestId>> {
     };
     let (workspace, setup) =
         Setup::new(&selection, Extra::default(), context.common.manifest_path.as_deref())?;
-    Ok(setup.build(&workspace)?.tests()?.into_iter().map(|test| test.id).collect())
+    setup.build(&workspace)?.tests()
 }
 
 fn listing<'a>(tests: impl ExactSizeIterator<Item = &'a TestId>) -> String {

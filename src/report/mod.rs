@@ -9,6 +9,7 @@ pub mod issues;
 pub mod junit;
 pub mod markdown;
 mod overview;
+pub mod pins;
 pub mod prompt;
 pub mod replay;
 pub mod status;

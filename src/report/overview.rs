@@ -39,12 +39,17 @@ pub fn where_it_fails(overview: &Overview, test: &TestView) -> Option<String> {
     if names.len() > NAMED_ENVIRONMENTS {
         listed += &format!(" and {} more", names.len() - NAMED_ENVIRONMENTS);
     }
+    let only = if test.places.iter().all(|it| it.is_troubled()) { "only" } else { "now only" };
     Some(match (names.len(), sound.len()) {
         _ if overview.timelines.len() == 1 => return None,
         (1, 0) => format!("on {listed}"),
-        (all, 0) => format!("in all {all} environments that run it"),
-        _ if is_of_one_system => format!("only on {own}"),
-        _ => format!("only on {listed}"),
+        (all, 0) if all < overview.timelines.len() => {
+            format!("in the {all} environments that run it")
+        }
+        (2, 0) => "in both environments".into(),
+        (all, 0) => format!("in all {all} environments"),
+        _ if is_of_one_system => format!("{only} on {own}"),
+        _ => format!("{only} on {listed}"),
     })
 }
 

@@ -3,8 +3,9 @@
 use std::ops::{Range, RangeInclusive};
 
 use camino::{Utf8Path, Utf8PathBuf};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Attribute, Expr, Item, ItemMod, Lit};
+use syn::{Attribute, Expr, Item, ItemMod, Lit, Meta, Token};
 
 use super::{Workspace, files};
 use crate::model::{Location, TestId};
@@ -24,6 +25,17 @@ pub struct Definition {
     /// The bytes of its braces and all between them.
     pub body: Range<usize>,
     pub marked: bool,
+    pub ignore: Option<Ignore>,
+}
+
+/// An `#[ignore]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ignore {
+    pub line: usize,
+    /// Empty if it gives none.
+    pub reason: String,
+    /// It is in a `cfg_attr`.
+    pub is_conditional: bool,
 }
 
 /// The functions of one target.
@@ -82,7 +94,8 @@ impl Functions {
             match item {
                 Item::Fn(function) => {
                     let body = function.block.brace_token.span.join();
-                    self.add(&function.sig.ident, body, source, scope, &reach);
+                    let ignore = function.attrs.iter().find_map(ignore_attribute);
+                    self.add(&function.sig.ident, body, ignore, source, scope, &reach);
                 }
                 Item::Mod(module) => self.enter(module, source, scope),
                 Item::Macro(call) if call.ident.is_none() => {
@@ -97,6 +110,7 @@ impl Functions {
         &mut self,
         name: &syn::Ident,
         body: proc_macro2::Span,
+        ignore: Option<Ignore>,
         source: &Source,
         scope: &Scope,
         reach: &RangeInclusive<usize>,
@@ -106,6 +120,7 @@ impl Functions {
             file: source.file.to_owned(),
             line: name.span().start().line as u32,
             body: body.byte_range(),
+            ignore,
             marked: source.markers.iter().any(|line| reach.contains(line)),
         });
     }
@@ -126,7 +141,9 @@ impl Functions {
                 TokenTree::Group(body) if body.delimiter() == Delimiter::Brace => {
                     let end = body.span().end().line;
                     match name.take() {
-                        Some(name) => self.add(&name, body.span(), source, scope, &(from..=end)),
+                        Some(name) => {
+                            self.add(&name, body.span(), None, source, scope, &(from..=end))
+                        }
                         None => self.scan(body.stream(), from, source, scope),
                     }
                     from = end + 1;
@@ -187,10 +204,25 @@ fn plain(name: &str) -> String {
     name.replace("r#", "")
 }
 
+fn ignore_attribute(attribute: &Attribute) -> Option<Ignore> {
+    let is_conditional = attribute.path().is_ident("cfg_attr");
+    let within = || attribute.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok();
+    let metas =
+        if is_conditional { Vec::from_iter(within()?) } else { vec![attribute.meta.clone()] };
+    let meta = metas.iter().find(|meta| meta.path().is_ident("ignore"))?;
+    let line = attribute.span().start().line;
+    Some(Ignore { line, reason: text_of(meta).unwrap_or_default(), is_conditional })
+}
+
 fn path_attribute(attributes: &[Attribute]) -> Option<String> {
     let attribute = attributes.iter().find(|attribute| attribute.path().is_ident("path"))?;
-    match &attribute.meta.require_name_value().ok()?.value {
-        Expr::Lit(syn::ExprLit { lit: Lit::Str(path), .. }) => Some(path.value()),
+    text_of(&attribute.meta)
+}
+
+/// The text in `name = "text"`.
+fn text_of(meta: &Meta) -> Option<String> {
+    match &meta.require_name_value().ok()?.value {
+        Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }) => Some(text.value()),
         _ => None,
     }
 }

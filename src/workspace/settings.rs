@@ -89,24 +89,32 @@ impl Settings {
         })
     }
 
-    /// Writes `pin` for `test` into the file, or removes the test's pin, and leaves the rest alone.
-    pub fn set_pin(&mut self, root: &Utf8Path, test: &TestId, pin: Option<&Pin>) -> Result<()> {
+    /// Writes each test's pin into the file, or removes it, and leaves the rest alone.
+    pub fn set_pins(&mut self, root: &Utf8Path, pins: &[(&TestId, Option<&Pin>)]) -> Result<()> {
         let path = root.join(SETTINGS_FILE);
         let old = files::read_text(&path)?.unwrap_or_default();
         let mut document: DocumentMut =
             old.parse().with_context(|| format!("cannot read {path}"))?;
         let written = document.remove("pin").map(Item::into_array_of_tables);
         let mut tables = written.and_then(Result::ok).unwrap_or_default();
-        let is_it = |table: &Table| {
-            let text = |key| table.get(key).and_then(Item::as_str).unwrap_or_default();
-            text("suite") == &*test.suite && text("name") == &*test.name
-        };
-        match pin {
-            Some(pin) if tables.iter().any(is_it) => {
-                tables.iter_mut().filter(|table| is_it(table)).for_each(|table| fill(table, pin));
+        for &(test, pin) in pins {
+            let is_it = |table: &Table| {
+                let text = |key| table.get(key).and_then(Item::as_str).unwrap_or_default();
+                text("suite") == &*test.suite && text("name") == &*test.name
+            };
+            match pin {
+                Some(pin) if tables.iter().any(is_it) => {
+                    tables
+                        .iter_mut()
+                        .filter(|table| is_it(table))
+                        .for_each(|table| fill(table, pin));
+                }
+                Some(pin) => {
+                    let first = old.trim().is_empty() && tables.is_empty();
+                    tables.push(new_table(&mut document, pin, first));
+                }
+                None => remove(&mut document, &mut tables, is_it),
             }
-            Some(pin) => tables.push(new_table(&mut document, pin, old.trim().is_empty())),
-            None => remove(&mut document, &mut tables, is_it),
         }
         if !tables.is_empty() {
             document.insert("pin", Item::ArrayOfTables(tables));

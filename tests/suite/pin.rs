@@ -109,3 +109,84 @@ fn a_skip_builds_only_the_packages_that_may_hold_a_namesake() {
     skip("lone").never_says("Compiling b");
     skip("shared").says("retried, not skipped");
 }
+
+const LISTED: &str = r#"#[test] fn net_a() {}
+#[test] fn net_b() {}
+#[test] fn strict() {}
+#[test] fn slow() {}
+#[test] #[ignore = "Flaky on CI"] fn shelved() {}
+#[test] #[ignore = "needs a GPU"] fn heavy() {}
+#[test] #[cfg_attr(all(), ignore = "flaky here")] fn here() {}
+#[test] #[cfg_attr(any(), ignore = "flaky there")] fn there() {}"#;
+
+const BY_HAND: &str = r#"[profile.ci]
+retries = { backoff = "fixed", count = 2 }
+[[profile.default.overrides]]
+filter = 'test(net_)'
+retries = 3
+[[profile.ci.overrides]]
+filter = 'test(slow) | test(net_a)'
+retries = 1
+threads-required = 2
+[[profile.ci.overrides]]
+filter = 'test(strict)'
+retries = 1
+flaky-result = "fail"
+[[profile.ci.overrides]]
+filter = 'test(long_gone)'
+retries = 1
+[[profile.ci.overrides]]
+filter = 'test(there)'
+retries = 0
+"#;
+
+fn pinned(project: &Project) -> Vec<String> {
+    let status = project.json(&["status"], 0);
+    let told =
+        |it: &serde_json::Value| format!("{} {}", it["name"], it["quarantine"]).replace('"', "");
+    status["tests"].as_array().unwrap().iter().map(told).collect()
+}
+
+#[test]
+fn import_takes_over_retry_overrides_and_flaky_ignores() {
+    let project = Project::cargo(LISTED);
+    project.write(".config/nextest.toml", BY_HAND);
+    project.write(SETTINGS, "[[pin]]\nsuite = 'shop'\nname = 'net_b'\nmode = 'never'\n");
+    (project.flaky(&["pin", "--import", "--dry-run"]).exits(0))
+        .says("would pin 4 tests")
+        .says("nextest.toml:2\n      no pin These retries are for every test")
+        .says("has a pin shop net_b\n        then Delete this override.")
+        .says("Delete the `retries` of this override, and keep the rest")
+        .says("nextest.toml:12\n      no pin Keep this")
+        .says("matches no test")
+        .says("src/lib.rs:5\n         pin shop shelved\n        then Delete this `ignore`");
+    assert_eq!(pinned(&project), ["net_b never"]);
+
+    project.flaky(&["pin", "--import"]).exits(0);
+    assert_eq!(
+        pinned(&project),
+        ["here retry", "net_a retry", "net_b never", "shelved retry", "slow retry"]
+    );
+    assert!(project.read(SETTINGS).contains("reason = \"Flaky on CI\""));
+    assert!(project.read(".config/nextest.toml").starts_with(BY_HAND));
+    let again = project.json(&["pin", "--import"], 0);
+    assert_eq!(json!([again["tests"], again["sources"].as_array().unwrap().len()]), json!([[], 7]));
+}
+
+#[test]
+fn a_filterset_pins_many_and_an_ignored_test_is_promised_no_retries() {
+    let project = Project::cargo(LISTED);
+    project
+        .flaky(&["pin", "-E", "test(net_) | test(heavy)", "--mute"])
+        .exits(0)
+        .says("heavy: it is ignored");
+    assert_eq!(pinned(&project), ["heavy mute", "net_a mute", "net_b mute"]);
+    for name in ["shelved", "here"] {
+        project.flaky(&["pin", name]).exits(0).says("it is ignored").never_says("gets retries");
+    }
+    project.flaky(&["pin", "there"]).exits(0).says("gets retries");
+    project.flaky(&["pin", "-E", "test(nothing)"]).exits(2).says("matches no test");
+    project.flaky(&["pin", "-E", "test("]).exits(2);
+    project.flaky(&["pin", "slow", "-E", "all()"]).exits(2);
+    project.flaky(&["pin"]).exits(2);
+}

@@ -124,7 +124,7 @@ fn one_page_covers_every_environment_unless_one_is_named() {
         }
     }
     let both = project.flaky(&["report", "--markdown", "-"]).exits(0);
-    both.says("1 flaky test\n").says("4 runs in 2 environments").says("`shop pays`, in all 2");
+    both.says("1 flaky test\n").says("4 runs in 2 environments").says("`shop pays`, in both");
     let one = project.flaky(&["report", "--output", "-", "--env", "arm"]).exits(0);
     one.says("refused").never_says("timed out");
 }

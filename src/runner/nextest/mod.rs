@@ -8,6 +8,7 @@ mod passes;
 mod prebuilt;
 pub mod profile;
 mod report;
+pub mod retries;
 pub(super) mod version;
 
 use std::collections::BTreeMap;
