@@ -112,10 +112,13 @@ fn vitest_keeps_the_reporters_of_its_settings_and_of_a_script() {
     run(&project, &["flaky"], VITEST.fail_fast, &[]).exits(0);
     assert!(project.read("junit.xml").contains(whole));
 
+    run(&project, &[], VITEST.command, &[]).exits(0).says("Test Files  2 passed");
+
     let reporters = "['verbose', ['junit', { outputFile: 'set.xml' }]]";
     let config = format!("export default {{ test: {{ globals: true, reporters: {reporters} }} }};");
     project.write("vitest.config.mjs", config);
-    run(&project, &["flaky"], "npx vitest run --shard=1/1", &[]).exits(0).says("> spoiler");
+    let ran = run(&project, &["flaky"], "npx vitest run --shard=1/1", &[]).exits(0);
+    assert_eq!(ran.says("> spoiler").text().matches("Test Files").count(), 1);
     assert!(project.read("set.xml").contains(whole));
 }
 

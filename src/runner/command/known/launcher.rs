@@ -10,6 +10,8 @@ const LAUNCHERS: &str = "bunx c8 conda corepack coverage cross-env dotenv env ha
     npm npx nyc pdm pipenv pixi pnpm pnpx poetry py pypy pypy3 rye time timeout uv uvx xvfb-run yarn";
 /// A launcher's options whose value may be called like a runner.
 const NAMING: &[&str] = &["--with", "--from", "--group", "--extra", "--package", "-p", "-n", "-e"];
+/// The short ways to run the script `test`.
+const TEST: [&str; 3] = ["test", "t", "tst"];
 /// With one of these, a package manager works in other packages than the nearest.
 const ELSEWHERE: &[&str] = &[
     "--prefix",
@@ -73,12 +75,17 @@ fn program(word: &str) -> &str {
 fn split_at(kind: Kind, words: &[String], end: usize) -> Known {
     let (mut start, mut args) = (words[..end].to_vec(), words[end..].to_vec());
     let uses = |name| start.iter().any(|word| program(word) == name);
+    // So does `pnpm test`, but not `pnpm run test`.
+    let is_pnpm_test = uses("pnpm") && !uses("run") && TEST.contains(&&*words[end - 1]);
     if uses("npm") && !start.iter().any(|word| word == "--") {
         let own = args.iter().position(|word| word == "--").unwrap_or(args.len());
         start.extend(args.drain(..own).chain(["--".to_owned()]));
         args.drain(..args.len().min(1));
-    } else if uses("yarn") && args.first().is_some_and(|word| word == "--") {
-        args.remove(0);
+    } else if uses("yarn") || is_pnpm_test {
+        args.drain(..usize::from(args.first().is_some_and(|word| word == "--")));
+    }
+    if is_pnpm_test {
+        start.splice(end - 1.., ["run", "test"].map(String::from));
     }
     Known { kind, start, args, fixed: Vec::new() }
 }
@@ -95,7 +102,7 @@ fn script(words: &[String], at: usize) -> Option<(String, usize)> {
     let first = plain.next()?;
     let (name, last) = match (program(&words[at]), &*words[first]) {
         (_, "run" | "run-script") => plain.next().map(|next| (&*words[next], next))?,
-        ("npm" | "pnpm", "test" | "t" | "tst") => ("test", first),
+        ("npm" | "pnpm", name) if TEST.contains(&name) => ("test", first),
         ("npm", _) => return None,
         (_, name) => (name, first),
     };
@@ -162,7 +169,8 @@ mod tests {
             ("npm test", "tsc && NODE_ENV=test jest --ci", "Jest: npm test -- | "),
             ("npm test -s -- -i", "cross-env A=b jest", "Jest: npm test -s -- | -i"),
             ("yarn test -- src", "vitest run", "Vitest: yarn test | src"),
-            ("pnpm test src", "vitest", "Vitest: pnpm test | src"),
+            ("pnpm t -- src", "vitest", "Vitest: pnpm run test | src"),
+            ("pnpm unit src", "vitest", "Vitest: pnpm unit | src"),
         ] {
             assert_eq!(through(line, script).as_deref(), Some(wanted));
         }

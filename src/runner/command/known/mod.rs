@@ -6,6 +6,7 @@ mod go;
 mod go_output;
 mod jest;
 mod launcher;
+mod vitest;
 
 use std::process::Command;
 
@@ -97,15 +98,7 @@ impl Known {
             }
             Kind::Vitest => {
                 write_orders(part, scratch)?;
-                // Vite leaves a file in such a folder to Node, which loads it sooner.
-                let source = include_str!("vitest_reporter.mjs");
-                let reporter = scratch.write("node_modules/reporter.mjs", source)?;
-                let mut ours = vec![format!("--reporter={reporter}")];
-                ours.extend((!self.has(&["--run"])).then(|| "--run".into()));
-                ours.extend(
-                    (!matches!(part, Part::All { .. })).then(|| "--coverage.enabled=false".into()),
-                );
-                with_options(self.args.clone(), ours)
+                vitest::arguments(self, part, scratch)?
             }
         };
         if !matches!(part, Part::All { .. }) {

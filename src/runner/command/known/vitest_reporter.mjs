@@ -25,7 +25,8 @@ export default class Reporter {
     if (orders.part === "all") {
       // Otherwise a flaky failure would leave no coverage report, and no threshold checked.
       vitest.config.coverage.reportOnFailure = true;
-      if (vitest.reporters.length === 1) await addConfiguredReporters(vitest);
+      // The user's own reporters on the command line come before this one.
+      if (vitest.reporters[0] === this) await useConfiguredReporters(vitest);
     } else {
       // Where no snapshot is written, an obsolete one fails its file. The first run let that pass.
       this.allowsObsolete = vitest.config.snapshotOptions.updateSnapshot !== "none";
@@ -55,14 +56,16 @@ export default class Reporter {
 }
 
 /** A reporter on the command line, as this one is, makes Vitest drop those of its settings. */
-async function addConfiguredReporters(vitest) {
+async function useConfiguredReporters(vitest) {
+  const configured = [vitest.vite.config.test?.reporters ?? []].flat();
+  if (configured.length === 0) return;
+  // Vitest is going through this very list, and so never starts the usual reporters after ours.
+  vitest.reporters.length = 1;
   const own = createRequire(realpathSync(process.argv[1]));
   const load = (name) => import(pathToFileURL(own.resolve(name)).href);
   const builtIn =
     (await load("vitest/node")).ReportersMap ?? (await load("vitest/reporters")).ReportersMap;
-  const usual = process.env.GITHUB_ACTIONS === "true" ? ["default", "github-actions"] : ["default"];
-  const configured = [vitest.vite.config.test?.reporters ?? []].flat();
-  for (const entry of configured.length > 0 ? configured : usual) {
+  for (const entry of configured) {
     let [reporter, options = {}] = [entry].flat();
     if (typeof reporter === "string") {
       const module = reporter === "html" ? "@vitest/ui/reporter" : reporter;
@@ -88,6 +91,9 @@ function choose(vitest) {
   specifications.getRelevantTestSpecifications = async (filters) =>
     (await relevant(filters)).filter((file) => wanted.has(real(file.moduleId)));
   config.shard = undefined;
+  // A part of the tests cannot meet the threshold for all of them.
+  Object.assign(config.coverage, { thresholds: undefined, reporter: [] });
+  vitest.disableCoverage?.();
   if (orders.part === "alone") vitest.setGlobalTestNamePattern(new RegExp(orders.pattern));
   config.snapshotOptions.updateSnapshot = "none";
 }
