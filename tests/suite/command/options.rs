@@ -84,6 +84,19 @@ fn jest_keeps_its_report_its_shard_and_its_coverage_threshold() {
 }
 
 #[test]
+fn any_title_is_retried() {
+    let title = "-a $(touch ran) `b` 'c' \"d\" [e]\\d^ {2} | é😀 > .*?+\n";
+    for runner in [JEST, VITEST] {
+        let project = runner.project();
+        let body = r#"() => expect(require("./state.js").first("odd")).toBe(false)"#;
+        project.write("src/odd.test.js", format!("test({}, {body});", json!(title)));
+        let run = judged(&project, &[], runner.fail_fast, 0);
+        assert_eq!(entry(&run, title)["attempts"], json!(["fail", "pass"]));
+        assert!(!project.root.join("ran").exists());
+    }
+}
+
+#[test]
 fn a_retry_rewrites_no_snapshot() {
     for command in ["npm test", "npx vitest --update=all"] {
         let project = JEST.project();

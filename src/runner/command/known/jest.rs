@@ -6,7 +6,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::{Known, Part, is_option, launcher, with_options};
 use crate::formats::ReadError;
 use crate::runner::command::Scratch;
-use crate::runner::command::template::{any_of, title_pattern};
+use crate::runner::command::template::any_of;
 use crate::workspace::files;
 
 const OUTPUT: &[&str] = &["--outputFile", "--output-file"];
@@ -34,7 +34,7 @@ pub fn arguments(known: &Known, part: Part, scratch: &Scratch) -> Result<Vec<Str
     };
     replace(OUTPUT, format!("--outputFile={}", scratch.results()));
     if let Part::Alone(tests) = part {
-        replace(NAMES, format!("--testNamePattern={}", any_of(tests, title_pattern)));
+        replace(NAMES, format!("--testNamePattern={}", any_of(tests, pattern)));
     }
     if !matches!(part, Part::All { .. }) {
         let filter = scratch.write("filter.cjs", include_str!("jest_filter.cjs"))?;
@@ -42,6 +42,16 @@ pub fn arguments(known: &Known, part: Part, scratch: &Scratch) -> Result<Vec<Str
         ours.extend(IN_RERUNS.map(String::from));
     }
     Ok(with_options(args, ours))
+}
+
+/// pnpm doubles a backslash on its way to a script, so this has none. It may match a few more tests.
+fn pattern(name: &str) -> String {
+    let part = |c: char| match c {
+        '\\' | ']' | '^' | '\0'..' ' => "[^]".to_owned(),
+        _ if "$()*+.?[{|}".contains(c) => format!("[{c}]"),
+        _ => c.to_string(),
+    };
+    format!("^ *{}$", name.chars().map(part).collect::<String>())
 }
 
 /// Takes each of these options out of `args`, and returns the last one's value.
