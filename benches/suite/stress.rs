@@ -105,7 +105,7 @@ pub fn reported() -> Vec<Fault> {
 
 pub fn fixtures() -> Vec<Fault> {
     let mut faults = Vec::new();
-    for package in ["faults", "runtimes"] {
+    for package in ["faults", "races", "runtimes"] {
         let project = Rc::new(built(Project::fixture(&format!("provoke/{package}")), package, &[]));
         let listed = Ran::from(project.command("cargo").args([
             "nextest",

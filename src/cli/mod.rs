@@ -95,6 +95,9 @@ pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
         let printed = stand_in::answer(&args[2..]).and_then(|answer| output::print(&answer));
         return printed.map_or_else(|error| output::error(&error, false), |()| Exit::Green);
     }
+    if let Some(compiled) = crate::provoke::wrap_compiler(args.get(1..).unwrap_or_default()) {
+        return compiled.map_or_else(|error| output::error(&error, false), Exit::green_if);
+    }
     // Cargo passes the subcommand's name first.
     if args.get(1).is_some_and(|first| first == "flaky") {
         args.remove(1);

@@ -33,7 +33,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
     let (context, lab) = args.terms.open(common)?;
     let history = super::view::history(&context);
     let test = experiment::resolve(&args.name, &context, &lab, &history)?;
-    let budget = Budget::new(args.time.or(Some(TIME)), None);
+    let budget = Budget::new(args.time.or(Some(TIME)), None).besides_builds();
     let diagnosed = diagnose(&context, &lab, &history, test, budget)?;
     Ok(Diagnosed { flags: common.hint_flags(&args.terms.selection), ..diagnosed })
 }

@@ -89,7 +89,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
             let budget = Budget::new(args.time.or(args.runs.is_none().then_some(usual)), args.runs);
             let options =
                 Options { levers: args.lever.clone(), seed: number, ..Options::default() };
-            provoke::stress(&lab, &tests, &options, budget)?
+            provoke::stress(&lab, &tests, &options, budget.besides_builds())?
         }
     };
     let elapsed = started.elapsed();

@@ -13,12 +13,29 @@ pub struct Budget {
     pub deadline: Option<Instant>,
     /// For each test.
     pub runs: Option<u64>,
+    /// If the time of instrumented builds does not count: how much of it the deadline allows for.
+    pub building: Option<Duration>,
 }
 
 impl Budget {
     /// The time counts from now.
     pub fn new(time: Option<Duration>, runs: Option<u64>) -> Self {
-        Self { deadline: time.and_then(|time| Instant::now().checked_add(time)), runs }
+        Self {
+            deadline: time.and_then(|time| Instant::now().checked_add(time)),
+            runs,
+            building: None,
+        }
+    }
+
+    /// The same, but the time does not count while an instrumented build is going on.
+    pub fn besides_builds(self) -> Self {
+        Self { building: Some(Duration::ZERO), ..self }
+    }
+
+    /// Allows for such builds having taken `time` so far.
+    pub fn after_builds(self, time: Duration) -> Self {
+        let Some(allowed) = self.building else { return self };
+        Self { building: Some(time), ..self.later(time.saturating_sub(allowed)) }
     }
 
     pub fn time_left(self) -> Option<Duration> {

@@ -12,7 +12,8 @@
 //! | `executor` | The one interface that runs a test under a case. |
 //! | `case` | All that we change about one run, and its seed. |
 //!
-//! `preload` is the source of the library that applies a case from within the test.
+//! Two more folders hold the source of what applies a case from within the test: `preload` is a
+//! library that is loaded into it, and `runtime` is linked into an instrumented build of it.
 
 mod binary;
 mod bisect;
@@ -20,6 +21,9 @@ mod budget;
 mod case;
 mod diagnose;
 mod executor;
+#[path = "runtime/layout.rs"]
+#[allow(dead_code, reason = "the runtime uses the rest")]
+mod layout;
 mod levers;
 mod log;
 mod meter;
@@ -32,7 +36,7 @@ mod stress;
 mod subject;
 mod verify;
 
-pub use binary::Lab;
+pub use binary::{Lab, wrap_compiler};
 pub use bisect::bisect;
 pub use budget::{Budget, parse_time};
 pub use case::Case;

@@ -43,6 +43,7 @@ pub fn stress(
     if !slow.is_empty() {
         take_turns(&mut searches, first_half, &meter)?;
     }
+    let budget = budget.after_builds(executor.building_time());
     for test in slow {
         meter.show(test, Tally::default());
         match interrupt::requested() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::{Workspace, files};
+use super::files;
 
 /// The compiler replaces these and never writes into them, so a hard link is as safe as a copy.
 const REPLACED_WHOLE: [&str; 5] = ["rlib", "rmeta", "so", "dylib", "dll"];
@@ -13,8 +13,8 @@ const REPLACED_WHOLE: [&str; 5] = ["rlib", "rmeta", "so", "dylib", "dll"];
 const PROFILE_MARK: &str = ".cargo-lock";
 
 /// Fills `to` with what the build of `binary` has of the packages from registries and git. Local
-/// packages are left out, so that cargo builds them anew.
-pub fn lend(workspace: &Workspace, binary: &Utf8Path, to: &Utf8Path) -> Result<()> {
+/// packages are left out, so that cargo builds them anew. `root` is the workspace's.
+pub fn lend(root: &Utf8Path, binary: &Utf8Path, to: &Utf8Path) -> Result<()> {
     let Some(profile) = binary.ancestors().find(|dir| dir.join(PROFILE_MARK).exists()) else {
         return Ok(());
     };
@@ -23,7 +23,7 @@ pub fn lend(workspace: &Workspace, binary: &Utf8Path, to: &Utf8Path) -> Result<(
     let host = profile.ancestors().nth(2).map(|dir| dir.join(name));
     let host = host.filter(|dir| dir.join(PROFILE_MARK).exists());
     let from = host.as_deref().unwrap_or(profile).parent().unwrap_or(profile);
-    let packages = fetched_packages(workspace)?;
+    let packages = fetched_packages(root)?;
     for profile in host.as_deref().into_iter().chain([profile]) {
         for path in products(profile, &packages) {
             copy(&path, &to.join(path.strip_prefix(from)?))?;
@@ -33,9 +33,9 @@ pub fn lend(workspace: &Workspace, binary: &Utf8Path, to: &Utf8Path) -> Result<(
 }
 
 /// By the lock file. A name that a local package has too is left out.
-fn fetched_packages(workspace: &Workspace) -> Result<BTreeSet<String>> {
+fn fetched_packages(root: &Utf8Path) -> Result<BTreeSet<String>> {
     let lock: toml::Table =
-        files::read_text(&workspace.root.join("Cargo.lock"))?.unwrap_or_default().parse()?;
+        files::read_text(&root.join("Cargo.lock"))?.unwrap_or_default().parse()?;
     let names = |fetched: bool| -> BTreeSet<_> {
         let all = lock.get("package").and_then(toml::Value::as_array).into_iter().flatten();
         let chosen = all.filter(|package| package.get("source").is_some() == fetched);

@@ -28,6 +28,23 @@ fn a_timing_fault_gets_its_line_and_its_shortest_pause() {
 }
 
 #[test]
+fn a_race_between_two_atomic_steps_gets_its_line_which_a_replay_follows_through_edits() {
+    let project = Project::fixture("provoke/races");
+    let name = "flaky_two_atomic_steps";
+    let found = project.json(&["diagnose", name, "--with=none()", "--release", AMPLE], 0);
+    assert_eq!(
+        json!([found["cause"], found["location"]]),
+        json!(["timing", "tests/timing.rs:28"]),
+        "{found:#}"
+    );
+    let source = project.read("tests/timing.rs");
+    project.write("tests/timing.rs", source.replace("use std::thread;", "use std::thread;\n\n"));
+    replay(&project, &found).exits(1).says("at tests/timing.rs:30");
+    project.write("tests/timing.rs", source.replace("store(seen + 1,", "fetch_add(1 + 0 * seen,"));
+    replay(&project, &found).exits(2).says("has changed or is gone");
+}
+
+#[test]
 fn an_order_fault_gets_the_fewest_tests_that_it_takes() {
     let project = Project::fixture("provoke/faults");
     for (name, culprits) in [

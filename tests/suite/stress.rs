@@ -308,11 +308,28 @@ fn a_test_that_fails_by_turns_credits_no_lever() {
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
-fn a_static_binary_gets_the_other_levers_and_the_report_says_so() {
-    let project = Project::cargo("#[test] fn steady() {}");
-    let mut command = project.flaky_command(&["stress", "steady", "--runs=12"]);
-    let ran = Ran::from(command.env("RUSTFLAGS", "-Ctarget-feature=+crt-static")).exits(0);
-    ran.says("not tried stall, clock, random").says("linked statically").says("threads 0 of");
+fn a_static_binary_is_paused_at_its_lines_and_the_report_says_what_it_lacks() {
+    let project = Project::fixture("provoke/races");
+    project.write(".cargo/config.toml", "build.rustflags = ['-Ctarget-feature=+crt-static']");
+    let name = "flaky_two_lock_sections";
+    let ran = project.flaky(&["--json", "stress", name, "--with=none()", AMPLE]).exits(1);
+    let document = ran.says("not tried clock, random").says("linked statically").json();
+    let found = entry(&document, name);
+    assert!(found["how"].as_str().unwrap().contains("at tests/timing.rs:38"), "{found:#}");
+    replay(&project, found).exits(1);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_build_that_cannot_be_instrumented_is_named_and_the_users_wrapper_is_kept() {
+    let project =
+        Project::cargo("#[test] fn steady() { std::thread::spawn(|| ()).join().unwrap() }");
+    let script = "#!/bin/sh\ncase \"$*\" in *passes=tsan*) echo 'error: not here' >&2; exit 1;; esac\nexec \"$@\"";
+    project.write("wrapper", script);
+    Ran::from(project.command("chmod").args(["+x", "wrapper"])).exits(0);
+    project.write(".cargo/config.toml", "build.rustc-workspace-wrapper = './wrapper'");
+    let ran = project.flaky(&["stress", "steady", "--lever=stall", "--runs=100"]).exits(0);
+    ran.says("the instrumented build failed: error: not here").says("not reproduced in 100 runs");
 }
 
 #[test]

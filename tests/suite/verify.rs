@@ -147,6 +147,26 @@ mod with_the_library {
     }
 
     #[test]
+    fn a_sleep_for_work_that_makes_no_system_call_is_a_wider_margin() {
+        // The worker is up before it gets its job, and never waits.
+        let project = Project::cargo(
+            r#"use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+            static STEP: AtomicU8 = AtomicU8::new(0);
+            #[test] fn adds() {
+                std::thread::spawn(|| {
+                    STEP.store(1, SeqCst);
+                    while STEP.load(SeqCst) == 1 {}
+                    STEP.store(3, SeqCst);
+                });
+                while STEP.compare_exchange(1, 2, SeqCst, SeqCst).is_err() {}
+                std::thread::sleep(std::time::Duration::from_millis(1_500));
+                assert_eq!(STEP.load(SeqCst), 3);
+            }"#,
+        );
+        verify(&project, &["adds"]).exits(1).says("wider margin").says("line:");
+    }
+
+    #[test]
     fn a_long_sleep_for_another_process_is_not_accepted() {
         let project = Project::cargo(
             r#"#[test] fn adds() {

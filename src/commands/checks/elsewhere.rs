@@ -71,7 +71,7 @@ impl Elsewhere {
             .and_then(|()| TempDir::with_prefix_in("build-", ours))
             .or_else(|_| TempDir::with_prefix("cargo-flaky-"))?;
         let build_dir = files::canonical(cleanup.path().try_into()?)?;
-        dependencies::lend(workspace, recipe.binary, &build_dir)?;
+        dependencies::lend(&workspace.root, recipe.binary, &build_dir)?;
         // Tests expect this folder, and some write into it.
         fs_err::create_dir_all(
             top.join(workspace.root.strip_prefix(workspace.top())?).join("target"),

@@ -83,7 +83,7 @@ impl<'a> Base<'a> {
         let inside = context.workspace.root.strip_prefix(context.workspace.top())?;
         let target = checkout.tree.root.join(inside).join("target");
         fs_err::create_dir_all(&target)?;
-        dependencies::lend(&context.workspace, &today.direct.launch(test)?.binary, &target)?;
+        dependencies::lend(&context.workspace.root, &today.direct.launch(test)?.binary, &target)?;
 
         let mut selection = selection_at(&terms.selection, &manifest)?;
         if context.workspace.build_dir() != context.workspace.target_dir() {

@@ -68,7 +68,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     };
     let mut found = match obstacle {
         Some(_) => Verification { obstacle, ..Verification::default() },
-        None => provoke::verify(&lab, &test, &past, Budget::new(Some(time), None))?,
+        None => {
+            provoke::verify(&lab, &test, &past, Budget::new(Some(time), None).besides_builds())?
+        }
     };
     interrupt::check()?;
     let elapsed = started.elapsed();

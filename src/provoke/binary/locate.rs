@@ -20,7 +20,7 @@ pub fn own_lines(binary: &Utf8Path, root: &Utf8Path, stack: &[u64]) -> Vec<Locat
     lines
 }
 
-fn own(root: &Utf8Path, file: &str, line: u32) -> Option<Location> {
+pub fn own(root: &Utf8Path, file: &str, line: u32) -> Option<Location> {
     let file = Utf8Path::new(file).strip_prefix(root).ok()?;
     // Dependencies and generated code can lie within the workspace too.
     let foreign = file

@@ -2,6 +2,7 @@
 
 mod clock;
 mod library;
+mod lines;
 mod locate;
 mod order;
 mod probe;
@@ -15,12 +16,14 @@ use camino::Utf8Path;
 use foldhash::HashSet;
 
 use crate::model::{Location, TestId};
-use crate::provoke::case::Case;
+use crate::provoke::case::{Case, Place};
 use crate::provoke::executor::{Conditions, Executor, Footprints, Run};
 use crate::runner::direct::Direct;
 use crate::runner::{Built, Extra, Selection, Setup};
 use crate::workspace::{Workspace, current_dir};
 use library::Library;
+use lines::Builds;
+pub use lines::wrap_compiler;
 
 /// The built tests, and all else that experiments on them need.
 pub struct Lab {
@@ -32,6 +35,7 @@ pub struct Lab {
     /// When the build began.
     pub started: Instant,
     library: Library,
+    lines: Builds,
     /// The tests that may run besides a chosen one, sorted.
     company: Vec<TestId>,
     /// What a replay command needs to get the same tests, and whether that includes the package.
@@ -78,7 +82,12 @@ impl Lab {
         with: Option<&str>,
         library: Library,
     ) -> Result<Self> {
-        let direct = Direct::new(workspace, selection, built)?;
+        let direct = Direct::new(
+            workspace,
+            &Selection { manifest: manifest.map(Utf8Path::to_owned), ..selection.clone() },
+            built,
+        )?;
+        let target_dir = selection.target_dir.as_ref().map(camino::absolute_utf8).transpose()?;
         let mut company = direct.ordinary.clone();
         if let Some(filter) = with {
             let allowed: HashSet<_> = direct.matching(filter)?.into_iter().collect();
@@ -93,6 +102,7 @@ impl Lab {
             crate::workspace::files::canonical(dir).is_ok_and(|dir| dir == workspace.root)
         });
         Ok(Self {
+            lines: Builds::new(&direct, &target_dir.unwrap_or_else(|| workspace.target_dir())),
             direct,
             timeout: None,
             shows_output: false,
@@ -198,6 +208,26 @@ impl Executor for Lab {
 
     fn lacks_library(&self) -> Option<&str> {
         self.library.path().err()
+    }
+
+    fn start_lines(&self, test: &TestId) {
+        self.lines.start(&self.direct, test);
+    }
+
+    fn has_lines(&self, test: &TestId) -> Option<Result<(), &str>> {
+        self.lines.get(test).map(|program| program.map(drop))
+    }
+
+    fn await_lines(&self, test: &TestId) -> Result<(), &str> {
+        self.lines.wait(&self.direct, test).map(drop)
+    }
+
+    fn building_time(&self) -> Duration {
+        self.lines.time()
+    }
+
+    fn place(&self, test: &TestId, tag: &str) -> Option<Place> {
+        self.lines.wait(&self.direct, test).ok()?.place(tag)
     }
 
     fn root(&self) -> &Utf8Path {

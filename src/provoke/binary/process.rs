@@ -7,14 +7,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tempfile::NamedTempFile;
 
+use super::lines::Program;
 use super::probe::Probe;
 use super::{Lab, clock, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job, console, joined};
 use crate::provoke::case::{self, ALLOWANCE, Case, Company, Stall, TEST_THREAD};
-use crate::provoke::executor::{Conditions, Executor, Run};
+use crate::provoke::executor::{Conditions, Executor, Run, lacks_lines};
 use crate::provoke::sheet::{self, Plan, Rule};
 use crate::runner::direct::cores;
 
@@ -83,6 +85,8 @@ struct Process<'a> {
     conditions: Conditions<'a>,
     command: Mutex<Option<Command>>,
     probe: Option<Probe>,
+    /// The instrumented binary that it starts, and the file that they share.
+    lines: Option<(&'a Program, NamedTempFile)>,
     /// The other tests of the process, in the order of their start.
     others: Vec<TestId>,
 }
@@ -94,11 +98,14 @@ impl<'a> Process<'a> {
         case: &'a Case,
         conditions: Conditions<'a>,
     ) -> Result<Self> {
+        let instrumented = case.lines.as_ref().map(|_| lab.lines.wait(&lab.direct, test));
+        let instrumented = instrumented.transpose().map_err(lacks_lines)?;
+        let binary = instrumented.map_or(&lab.direct.launch(test)?.binary, |it| &it.binary);
         let (mut command, others) = match &case.company {
             Some(Company::Shared { others, variant, at_once }) => {
                 let names: Vec<_> = others.iter().map(|other| &*other.name).collect();
                 let order = order::subject_last(&test.name, &names, *variant);
-                let mut command = lab.direct.command(test, others, conditions.slot)?;
+                let mut command = lab.direct.command(binary, test, others, conditions.slot)?;
                 let threads = if *at_once { lab.most_at_once(test, others) } else { 1 };
                 command.arg(format!("--test-threads={}", threads.min(others.len() + 1)));
                 if let Some(seed) = order.shuffle {
@@ -108,9 +115,11 @@ impl<'a> Process<'a> {
                 }
                 (command, order.others.into_iter().map(|at| others[at].clone()).collect())
             }
-            _ => (lab.direct.command(test, &[], conditions.slot)?, Vec::new()),
+            _ => (lab.direct.command(binary, test, &[], conditions.slot)?, Vec::new()),
         };
-        let program = lab.direct.launch(test)?.binary.file_name().unwrap_or_default();
+        let shared =
+            instrumented.map(|it| it.attach(&mut command, case.line_pauses())).transpose()?;
+        let (lines, program) = (instrumented.zip(shared), binary.file_name().unwrap_or_default());
         let probe = match conditions.traced.then(|| lab.library.path().ok()).flatten() {
             Some(library) => {
                 let plan = plan(case, program, others.len(), conditions);
@@ -125,7 +134,16 @@ impl<'a> Process<'a> {
                 None
             }
         };
-        Ok(Self { lab, test, case, conditions, command: Mutex::new(Some(command)), probe, others })
+        Ok(Self {
+            lab,
+            test,
+            case,
+            conditions,
+            command: Mutex::new(Some(command)),
+            probe,
+            lines,
+            others,
+        })
     }
 
     fn await_pause(&self, ended: impl Fn() -> bool) {
@@ -169,6 +187,10 @@ impl<'a> Process<'a> {
             duration: finished.duration,
             trace: self.probe.as_ref().and_then(|probe| probe.trace(dir)),
             unfinished: Vec::new(),
+            reached: match &self.lines {
+                Some((program, shared)) if self.conditions.locate => program.reached(shared)?,
+                _ => Vec::new(),
+            },
         };
         // Calling a run off ends its pauses and may end the process, so its result means nothing.
         // Without the library we could only wait, and what was waited for is worth keeping.

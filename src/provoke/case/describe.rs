@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Boundary, Case, Company, Crossing, Point, Stall, TEST_THREAD, lineage};
+use super::{
+    Boundary, Calls, Case, Company, Crossing, LinePause, Point, Stall, TEST_THREAD, lineage,
+};
 use crate::model::{TestId, text};
 use crate::provoke::sheet::{ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
 
@@ -19,8 +21,11 @@ impl Case {
             Company::Beside { other, .. } => format!("while `{other}` runs in another process"),
         });
         let stalls = self.stalls.iter().filter(|_| company.is_none());
-        let stalls =
-            stalls.map(Stall::to_string).reduce(|all, next| format!("{all}, and also {next}"));
+        let lines = self.line_pauses().iter().map(LinePause::to_string);
+        let stalls = stalls
+            .map(Stall::to_string)
+            .chain(lines)
+            .reduce(|all, next| format!("{all}, and also {next}"));
         let stalls = stalls.map(|stalls| format!("when {stalls}"));
         let parts = company
             .into_iter()
@@ -31,9 +36,10 @@ impl Case {
             )
             .chain(self.load.then(|| "while the other cores are busy".into()))
             .chain(stalls);
-        parts
-            .reduce(|all, part| format!("{all} and {part}"))
-            .unwrap_or_else(|| "in plain runs".into())
+        parts.reduce(|all, part| format!("{all} and {part}")).unwrap_or_else(|| {
+            let build = if self.lines.is_some() { " of the instrumented build" } else { "" };
+            format!("in plain runs{build}")
+        })
     }
 }
 
@@ -108,6 +114,23 @@ impl fmt::Display for Stall {
             text::duration(self.pause),
             self.point.when()
         )
+    }
+}
+
+impl fmt::Display for LinePause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (who, which) = match self.calls {
+            Calls::Nth(nth) => ("a thread", format!("the {}", ordinal(nth.saturating_add(1)))),
+            Calls::Every => ("each thread", "each".into()),
+            Calls::FirstThread => ("the first thread to get there", "each".into()),
+            Calls::LaterThreads => ("each thread but the first to get there", "each".into()),
+        };
+        let pause = match self.pause.as_micros() {
+            micros @ ..1_000 => format!("{micros} µs"),
+            _ => text::duration(self.pause),
+        };
+        let (location, column) = (&self.place.location, self.place.column);
+        write!(f, "{who} pauses for {pause} before {which} call at {location}:{column}")
     }
 }
 

@@ -5,8 +5,8 @@ mod seed;
 
 use std::time::Duration;
 
-use crate::model::TestId;
 use crate::model::finding::Lever;
+use crate::model::{Location, TestId};
 use crate::provoke::sheet::{self, Call, OTHER_TESTS};
 
 pub use describe::names;
@@ -27,6 +27,35 @@ pub struct Case {
     pub clock: Option<Crossing>,
     pub stalls: Vec<Stall>,
     pub company: Option<Company>,
+    /// With these pauses, or with none as their control, in the instrumented build.
+    pub lines: Option<Vec<LinePause>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LinePause {
+    pub place: Place,
+    pub calls: Calls,
+    pub pause: Duration,
+}
+
+/// A call in the workspace's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub location: Location,
+    pub column: u32,
+    /// Stands for it in a seed, and survives edits elsewhere.
+    pub tag: String,
+}
+
+/// Which of the calls from one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Calls {
+    /// Counted from 0, over all threads.
+    Nth(u64),
+    Every,
+    /// All those of the thread that comes first.
+    FirstThread,
+    LaterThreads,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +118,19 @@ impl Case {
         Self { stalls: vec![Stall { point, pause }], ..Self::default() }
     }
 
+    pub fn at_lines(pauses: Vec<LinePause>) -> Self {
+        Self { lines: Some(pauses), ..Self::default() }
+    }
+
+    pub fn line_pauses(&self) -> &[LinePause] {
+        self.lines.as_deref().unwrap_or_default()
+    }
+
+    /// A run of the same build with no lever.
+    pub fn control(&self) -> Self {
+        Self { lines: self.lines.as_ref().map(|_| Vec::new()), ..Self::default() }
+    }
+
     pub fn in_company(company: Company) -> Self {
         Self { company: Some(company), ..Self::default() }
     }
@@ -101,7 +143,7 @@ impl Case {
             (Lever::Random, self.random.is_some()),
             (Lever::Threads, self.cores.is_some()),
             (Lever::Load, self.load),
-            (Lever::Stall, !self.stalls.is_empty()),
+            (Lever::Stall, !self.pause().is_zero()),
         ];
         used.into_iter().find_map(|(lever, used)| used.then_some(lever))
     }
@@ -121,18 +163,22 @@ impl Case {
         let own =
             |stall: &&Stall| stall.point.thread != OTHER_TESTS && stall.point.call != Call::Start;
         let stalls: Vec<_> = self.stalls.iter().filter(own).copied().collect();
-        (self.company.is_some() && !stalls.is_empty()).then(|| Self { stalls, ..Self::default() })
+        let alone = Self { stalls, lines: self.lines.clone(), ..Self::default() };
+        (self.company.is_some() && alone.lever().is_some()).then_some(alone)
     }
 
     /// Its longest pause.
     pub fn pause(&self) -> Duration {
-        self.stalls.iter().map(|stall| stall.pause).max().unwrap_or_default()
+        let lines = self.line_pauses().iter().map(|line| line.pause);
+        self.stalls.iter().map(|stall| stall.pause).chain(lines).max().unwrap_or_default()
     }
 
     /// The same case with pauses of this length.
     pub fn with_pause(&self, pause: Duration) -> Self {
         let stalls = self.stalls.iter().map(|stall| Stall { pause, ..*stall }).collect();
-        Self { stalls, ..self.clone() }
+        let mut lines = self.lines.clone();
+        lines.iter_mut().flatten().for_each(|line| line.pause = pause);
+        Self { stalls, lines, ..self.clone() }
     }
 
     /// The levers that it cannot do without the preloaded library.

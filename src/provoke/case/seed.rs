@@ -5,8 +5,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Boundary, Case, Company, Crossing, Point, Stall, lineage};
+use super::{Boundary, Calls, Case, Company, Crossing, LinePause, Place, Point, Stall, lineage};
 use crate::model::{Problem, TestId};
+use crate::provoke::layout;
 use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
 
 const WILDCARDS: [(u64, &str); 4] =
@@ -19,6 +20,8 @@ pub const CALLS: [Call; sheet::CALLS] = {
     use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
     [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc]
 };
+const CALL_WORDS: [(Calls, &str); 3] =
+    [(Calls::Every, "all"), (Calls::FirstThread, "first"), (Calls::LaterThreads, "later")];
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MOST_CORES: u64 = 1024;
 
@@ -39,6 +42,17 @@ fn stall_fields(Stall { point, pause }: &Stall) -> String {
     let side = if point.after { "after" } else { "before" };
     let nth = point.nth.map_or("all".into(), |nth| nth.to_string());
     format!("{thread}:{side}-{}:{nth}:{}", word(point.call), pause.as_millis())
+}
+
+fn line_part(LinePause { place, calls, pause }: &LinePause) -> String {
+    let calls = match calls {
+        Calls::Nth(nth) => nth.to_string(),
+        _ => CALL_WORDS.iter().filter(|(known, _)| known == calls).map(|(_, word)| *word).collect(),
+    };
+    match pause.as_micros() {
+        micros if micros % 1_000 == 0 => format!("line:{}:{calls}:{}", place.tag, micros / 1_000),
+        micros => format!("line:{}:{calls}:{micros}us", place.tag),
+    }
 }
 
 impl fmt::Display for Case {
@@ -66,7 +80,11 @@ impl fmt::Display for Case {
             .chain(self.random.map(|seed| format!("random:{seed}")))
             .chain(self.cores.map(|cores| format!("cores:{cores}")))
             .chain(self.load.then(|| "load".into()))
-            .chain(self.stalls.iter().map(|stall| format!("stall:{}", stall_fields(stall))));
+            .chain(self.stalls.iter().map(|stall| format!("stall:{}", stall_fields(stall))))
+            .chain(self.line_pauses().iter().map(line_part))
+            .chain(
+                self.lines.as_ref().filter(|lines| lines.is_empty()).map(|_| "instrumented".into()),
+            );
         f.write_str(&parts.reduce(|all, part| format!("{all}+{part}")).unwrap_or("plain".into()))
     }
 }
@@ -93,6 +111,14 @@ fn stall(fields: &[&str]) -> Option<Stall> {
     Some(Stall { point, pause: millis(pause).filter(|pause| !pause.is_zero())? })
 }
 
+fn line_pause(place: Place, calls: &str, pause: &str) -> Option<LinePause> {
+    let named = CALL_WORDS.iter().find(|(_, word)| *word == calls).map(|(calls, _)| *calls);
+    let calls = named.or_else(|| Some(Calls::Nth(calls.parse::<u32>().ok()?.into())))?;
+    let pause =
+        pause.strip_suffix("us").map_or(millis(pause), |micros| Some(millis(micros)? / 1_000));
+    Some(LinePause { place, calls, pause: pause.filter(|pause| !pause.is_zero())? })
+}
+
 fn crossing(fields: &[&str]) -> Option<Crossing> {
     let (moment, rest) = fields.split_first()?;
     let after = if *moment == "sham" { Some("second") } else { moment.strip_prefix("after-") };
@@ -110,8 +136,16 @@ impl Case {
         ["with:", "after:", "beside:"].iter().any(|start| seed.starts_with(start))
     }
 
-    /// `allowed` are the tests that the case may run besides its own.
-    pub fn parse(seed: &str, allowed: &[TestId]) -> Result<Self, Problem> {
+    pub fn names_line(seed: &str) -> bool {
+        seed.split('+').any(|part| part.starts_with("line:"))
+    }
+
+    /// `allowed` are the tests that the case may run besides its own, and `place` finds a tag.
+    pub fn parse(
+        seed: &str,
+        allowed: &[TestId],
+        place: &dyn Fn(&str) -> Option<Place>,
+    ) -> Result<Self, Problem> {
         let unreadable = || {
             Problem::usage(format!("`{seed}` is not a seed"))
                 .help("give a number, or the seed from a replay command")
@@ -127,6 +161,15 @@ impl Case {
         for part in seed.split('+') {
             match &part.split(':').collect::<Vec<_>>()[..] {
                 ["plain"] => {}
+                ["instrumented"] => drop(case.lines.get_or_insert_default()),
+                ["line", tag, calls, pause] if case.line_pauses().len() < layout::MOST_RULES => {
+                    let place = place(tag).ok_or_else(|| {
+                        Problem::usage("the seed pauses at a line that has changed or is gone")
+                            .help("search afresh without `--seed`, or check a fix with `verify`")
+                    })?;
+                    let pause = line_pause(place, calls, pause).ok_or_else(unreadable)?;
+                    case.lines.get_or_insert_default().push(pause);
+                }
                 ["load"] => case.load = true,
                 ["cores", cores] => {
                     let cores = cores.parse().ok().filter(|cores| (1..=MOST_CORES).contains(cores));
@@ -166,6 +209,11 @@ impl Case {
 mod tests {
     use super::*;
 
+    fn place(tag: &str) -> Option<Place> {
+        let location = crate::model::Location { file: "a.rs".into(), line: Some(1) };
+        (tag == "0a1b2c3d4e.9").then(|| Place { location, column: 9, tag: tag.into() })
+    }
+
     #[test]
     fn a_seed_reads_back_as_the_same_case_and_needs_no_quotes() {
         let other = TestId::new("shop", "odd name, $(with) signs");
@@ -175,12 +223,17 @@ mod tests {
             "random:7+cores:8+load".into(),
             "clock:localmidnight:3:25".into(),
             "clock:year".into(),
+            "instrumented".into(),
+            "line:0a1b2c3d4e.9:all:200us+line:0a1b2c3d4e.9:3:25".into(),
             "clock:after-month:0:0".into(),
             "stall:1.2.10:after-wake:0:40+stall:each:before-alloc:all:5".into(),
             format!("with:9:{tag}+stall:others:before-sleep:0:20"),
             format!("beside:{tag}:1:after-net:0:300"),
         ] {
-            assert_eq!(Case::parse(&seed, std::slice::from_ref(&other)).unwrap().to_string(), seed);
+            assert_eq!(
+                Case::parse(&seed, std::slice::from_ref(&other), &place).unwrap().to_string(),
+                seed
+            );
             assert_eq!(crate::model::text::shell_line([&seed]), seed);
         }
     }
@@ -193,10 +246,12 @@ mod tests {
             "stall:1:by-wake:0:4",
             "stall:1:after-wake:0:0",
             "cores:0",
+            "line:ffff:all:5",
+            "line:0a1b2c3d4e.9:all:0us",
             "clock:x",
             "after:0:00000000",
         ] {
-            assert!(Case::parse(seed, &[]).is_err(), "{seed}");
+            assert!(Case::parse(seed, &[], &place).is_err(), "{seed}");
         }
     }
 }

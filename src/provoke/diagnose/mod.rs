@@ -16,7 +16,7 @@ use crate::provoke::case::{Case, Company, Crossing};
 use crate::provoke::executor::Executor;
 use crate::provoke::search::{Lead, Options, Search};
 use company::by_company;
-use timing::{WAIT_FOR_THE_EVENT, by_machine, by_pause};
+use timing::{WAIT_FOR_THE_EVENT, by_line, by_machine, by_pause};
 
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
 pub fn diagnose(
@@ -30,7 +30,7 @@ pub fn diagnose(
         Search::new(executor, test, &Options { thorough: true, ..Options::default() }, searching)?;
     search.try_order_first()?;
     search.finish()?;
-    search.budget = budget;
+    search.budget = budget.after_builds(executor.building_time());
     // Tests that run at once may only be keeping the cores busy.
     let company = search.evidence.best().and_then(|lead| lead.case.company.as_ref());
     if matches!(company, Some(Company::Shared { at_once: true, .. })) {
@@ -83,9 +83,12 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
             format!("It fails unless it runs {}.", case.describe()),
             WAIT_FOR_THE_EVENT,
         ),
+        _ if case.lines.is_some() => by_line(search, case)?,
         _ if case.stalls.is_empty() => by_machine(case),
         _ => by_pause(search, case)?,
     };
+    let line = case.line_pauses().first().map(|line| line.place.location.clone());
+    diagnosis.location = diagnosis.location.or(line);
     // What passes only with a pause or at midnight may simply be wrong.
     diagnosis.certain = certain && !case.load && (!needed || diagnosis.cause == Cause::Order);
     diagnosis.evidence.splice(..0, counts);

@@ -47,6 +47,17 @@ pub fn by_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
     Ok(diagnosis)
 }
 
+const ONE_STEP: &str = "Another thread can get ahead at that line. If it lies between two steps that belong together, \
+    make them one: hold the lock across both, or use one atomic operation. If the test counts on this thread being \
+    done, wait for the event itself. A longer sleep only widens the margin.";
+
+pub fn by_line(search: &mut Search, case: &Case) -> Result<Diagnosis> {
+    let shortest = case.with_pause(search.shortest_pause(case)?);
+    // Where two threads pause, it may matter which of them does so for longer.
+    let case = if case.line_pauses().len() == 1 { &shortest } else { case };
+    Ok(finding(Cause::Timing, format!("It fails {}.", case.describe()), ONE_STEP))
+}
+
 /// A pause at every call of a kind has no one place. Mostly a long one at one of them does as well.
 fn single_pause(search: &mut Search, case: &Case) -> Result<Case> {
     let budget = search.budget.within(Duration::from_secs(2));

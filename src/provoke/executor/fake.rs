@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use camino::Utf8Path;
 
-use super::{Conditions, Executor, Footprints, Run, Thread, Trace};
+use super::{Conditions, Executor, Footprints, Reach, Run, Thread, Trace};
 use crate::model::{Failure, FailureKind, Location, Outcome, TestId};
-use crate::provoke::case::{Case, TEST_THREAD};
+use crate::provoke::case::{Case, Place, TEST_THREAD};
 use crate::provoke::sheet::{self, Call};
 
 pub const WORKER: u64 = sheet::child_id(TEST_THREAD, 1);
@@ -35,6 +35,8 @@ pub struct Fake {
     pub others: Vec<TestId>,
     pub trace: Trace,
     pub duration: Duration,
+    /// The lines from which its worker makes a call, counted from 1.
+    pub lines: u32,
     behaviour: Behaviour,
     made: Mutex<Vec<(Case, Duration)>>,
     footprints: Footprints,
@@ -57,6 +59,7 @@ impl Fake {
             others: (0..others).map(|n| TestId::new("shop", format!("other_{n:03}"))).collect(),
             trace: Trace { threads, draws_random: true, ..Trace::default() },
             duration: Duration::from_millis(5),
+            lines: 0,
             behaviour: Box::new(behaviour),
             made: Mutex::default(),
             footprints: Footprints::default(),
@@ -89,6 +92,11 @@ impl Executor for Fake {
             duration,
             trace: conditions.traced.then(|| self.trace.clone()),
             unfinished: Vec::new(),
+            reached: (1..=self.lines)
+                .filter(|_| conditions.locate)
+                .filter_map(|line| self.place(test, &line.to_string()))
+                .map(|place| Reach { place, calls: 1, by_test: false, workers: 2, remoteness: 3 })
+                .collect(),
         })
     }
 
@@ -130,6 +138,25 @@ impl Executor for Fake {
 
     fn lacks_library(&self) -> Option<&str> {
         None
+    }
+
+    fn start_lines(&self, _: &TestId) {}
+
+    fn has_lines(&self, test: &TestId) -> Option<Result<(), &str>> {
+        Some(self.await_lines(test))
+    }
+
+    fn await_lines(&self, _: &TestId) -> Result<(), &str> {
+        if self.lines > 0 { Ok(()) } else { Err("it has no source") }
+    }
+
+    fn building_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn place(&self, _: &TestId, tag: &str) -> Option<Place> {
+        let location = Location { file: "lib.rs".into(), line: Some(tag.parse().ok()?) };
+        Some(Place { location, column: 1, tag: tag.into() })
     }
 
     fn root(&self) -> &Utf8Path {

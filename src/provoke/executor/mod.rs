@@ -13,8 +13,8 @@ use camino::Utf8Path;
 use foldhash::HashMap;
 
 use crate::model::{Failure, Location, Outcome, Problem, TestId};
-use crate::provoke::case::Case;
-pub use trace::{Resource, Thread, Touch, Trace};
+use crate::provoke::case::{Case, Place};
+pub use trace::{Reach, Resource, Thread, Touch, Trace};
 
 pub trait Executor: Sync {
     fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run>;
@@ -25,14 +25,18 @@ pub trait Executor: Sync {
     /// The command that runs `case` again, up to `runs` times.
     fn replay_command(&self, test: &TestId, case: &Case, runs: Option<u64>) -> Vec<String>;
 
-    /// The case that a seed stands for, if it runs no other tests than `allowed`.
-    fn parse(&self, seed: &str, allowed: &[TestId]) -> Result<Case, Problem> {
-        Case::parse(seed, allowed)
+    /// The case that a seed stands for, if it runs no other tests than `allowed`. A seed that names
+    /// a line waits for the instrumented build.
+    fn parse(&self, test: &TestId, seed: &str, allowed: &[TestId]) -> Result<Case, Problem> {
+        if Case::names_line(seed) {
+            self.await_lines(test).map_err(lacks_lines)?;
+        }
+        Case::parse(seed, allowed, &|tag| self.place(test, tag))
     }
 
     /// The same for the tests that may run besides `test`.
     fn case(&self, test: &TestId, seed: &str) -> Result<Case, Problem> {
-        self.parse(seed, &self.company(test))
+        self.parse(test, seed, &self.company(test))
     }
 
     /// Every test, whether or not it may run.
@@ -59,6 +63,20 @@ pub trait Executor: Sync {
     /// Why no run can be traced, paused at a call, seeded or given another time, if so.
     fn lacks_library(&self) -> Option<&str>;
 
+    /// Begins the instrumented build, in which `test` can pause at any line.
+    fn start_lines(&self, test: &TestId);
+
+    /// `None` until that build has ended, and then why it failed, if it did.
+    fn has_lines(&self, test: &TestId) -> Option<Result<(), &str>>;
+
+    fn await_lines(&self, test: &TestId) -> Result<(), &str>;
+
+    /// For how long such builds have been going on.
+    fn building_time(&self) -> Duration;
+
+    /// The place in the source of `test` that has this tag today.
+    fn place(&self, test: &TestId, tag: &str) -> Option<Place>;
+
     /// The workspace's folder.
     fn root(&self) -> &Utf8Path;
 
@@ -78,6 +96,8 @@ pub struct Run {
     pub trace: Option<Trace>,
     /// In a shared process, the other tests that never ended, in the order of their start.
     pub unfinished: Vec<TestId>,
+    /// In an instrumented build, if [`Conditions::locate`] asks for it.
+    pub reached: Vec<Reach>,
 }
 
 impl Run {
@@ -92,7 +112,7 @@ pub struct Conditions<'a> {
     pub slot: usize,
     /// Whether to preload the library.
     pub traced: bool,
-    /// Whether to keep the stacks of the first pause.
+    /// Whether to keep the stacks of the first pause, and the lines that were reached.
     pub locate: bool,
     /// After how long it has hung, and after how long if all its threads stand still.
     pub limit: Duration,
@@ -117,6 +137,10 @@ impl Footprints {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.insert(test.clone(), (trace, duration));
     }
+}
+
+pub fn lacks_lines(why: &str) -> Problem {
+    Problem::cannot_start(format!("this case pauses at a line, but {why}"))
 }
 
 /// The tests of another commit.

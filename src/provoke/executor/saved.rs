@@ -12,13 +12,22 @@ pub enum Fit {
     Forbidden(Case),
     /// It needs a test that is not built.
     Gone,
+    /// It pauses at a line that is gone, or has changed.
+    LineGone,
+    /// It pauses at a line, and this is why none can be paused at.
+    NoLines(String),
     Unreadable,
 }
 
 pub fn fit(executor: &dyn Executor, test: &TestId, seed: &str) -> Fit {
     let Ok(case) = executor.case(test, seed) else {
-        let unbuilt = if Case::runs_others(seed) { Fit::Gone } else { Fit::Unreadable };
-        return executor.parse(seed, &executor.all_tests()).map_or(unbuilt, Fit::Forbidden);
+        let unbuilt = match Case::names_line(seed).then(|| executor.await_lines(test)) {
+            Some(Err(why)) => Fit::NoLines(why.to_owned()),
+            Some(Ok(())) => Fit::LineGone,
+            None if Case::runs_others(seed) => Fit::Gone,
+            None => Fit::Unreadable,
+        };
+        return executor.parse(test, seed, &executor.all_tests()).map_or(unbuilt, Fit::Forbidden);
     };
     let allowed = match &case.company {
         Some(Company::Shared { others, at_once: true, .. }) => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::provoke::case::Point;
+use crate::provoke::case::{Place, Point};
 use crate::provoke::sheet;
 
 #[derive(Clone, Debug, Default)]
@@ -56,6 +56,25 @@ pub struct Touch {
     pub appends: bool,
     /// Just before it; `None` if another process did it.
     pub point: Option<Point>,
+}
+
+/// A place in the source from which a run made calls.
+#[derive(Clone, Debug)]
+pub struct Reach {
+    pub place: Place,
+    pub calls: u64,
+    /// Whether the test's own thread made any.
+    pub by_test: bool,
+    /// A bit for each other thread that did.
+    pub workers: u64,
+    /// From 0, where the source looks like a use of something shared, to 3.
+    pub remoteness: u32,
+}
+
+impl Reach {
+    pub fn threads(&self) -> u32 {
+        self.workers.count_ones() + u32::from(self.by_test)
+    }
 }
 
 impl fmt::Display for Resource {

@@ -7,11 +7,12 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use super::Source;
+use super::lines;
 use super::points::points;
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
 use crate::provoke::budget::Budget;
-use crate::provoke::case::{Case, Company, Point, Stall, TEST_THREAD};
+use crate::provoke::case::{Calls, Case, Company, LinePause, Point, Stall, TEST_THREAD};
 use crate::provoke::executor::Run;
 use crate::provoke::sheet::{Call, OTHER_TESTS};
 use crate::provoke::subject::Subject;
@@ -140,6 +141,7 @@ pub struct AtOnce {
     /// Where our test can pause; `None` without the preloaded library.
     middles: Option<Vec<Point>>,
     drawn: usize,
+    drawn_lines: usize,
 }
 
 impl AtOnce {
@@ -153,7 +155,30 @@ impl AtOnce {
         let threads: Vec<_> = subject.threads().into_iter().cloned().collect();
         let mut middles = points(&threads);
         middles.retain(|point| point.thread == TEST_THREAD && point.nth.is_some());
-        Self { rounds, middles: subject.trace.is_some().then_some(middles), drawn: 0 }
+        Self {
+            rounds,
+            middles: subject.trace.is_some().then_some(middles),
+            drawn: 0,
+            drawn_lines: 0,
+        }
+    }
+
+    /// The others run while ours is held at one of its lines, the likeliest in turn.
+    fn held_at_lines(&mut self, subject: &Subject, company: &Case) -> Vec<Case> {
+        let point = Point { thread: OTHER_TESTS, call: Call::Start, after: false, nth: Some(0) };
+        let late = Stall { point, pause: Duration::from_millis(HEAD_START) };
+        let ranked = lines::ranked(&subject.reached);
+        let next = ranked.iter().cycle().skip(self.drawn_lines).take(ranked.len().min(3));
+        self.drawn_lines += 3;
+        let held = next.map(|reach| {
+            let (place, pause) = (reach.place.clone(), Duration::from_millis(HOLD));
+            Case {
+                stalls: Vec::from_iter(self.middles.as_ref().map(|_| late)),
+                lines: Some(vec![LinePause { place, calls: Calls::Nth(0), pause }]),
+                ..company.clone()
+            }
+        });
+        held.collect()
     }
 
     fn overlap(&mut self, rng: &mut Rng) -> Vec<Stall> {
@@ -200,10 +225,12 @@ impl AtOnce {
 }
 
 impl Source for AtOnce {
-    fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+    fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(others) = self.rounds.next(rng) else { return Ok(None) };
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
-        Ok(Some((0..3).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }).collect()))
+        let mut cases = self.held_at_lines(subject, &company);
+        cases.extend((0..3).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }));
+        Ok(Some(cases))
     }
 
     fn time_limit(&self) -> Option<Duration> {

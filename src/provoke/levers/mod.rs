@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod company;
+pub mod lines;
 pub mod neighbour;
 pub mod points;
 pub mod stall;
@@ -54,8 +55,8 @@ impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
     }
 }
 
-/// The levers that work only through the preloaded library.
-pub const PRELOADED: [Lever; 3] = [Lever::Stall, Lever::Clock, Lever::Random];
+/// The levers whose cases here need the preloaded library.
+const PRELOADED: [Lever; 3] = [Lever::Stall, Lever::Clock, Lever::Random];
 
 /// A lever that the trace gives no reason for keeps a small share: the trace is of one run only.
 pub fn all(subject: &Subject) -> Vec<Arm> {
@@ -107,6 +108,12 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
     }
     arms.retain(|arm| traced || !PRELOADED.contains(&arm.lever));
     arms
+}
+
+/// For a subject whose instrumented build has been watched.
+pub fn at_lines(subject: &Subject) -> Arm {
+    let weight = if subject.reached.iter().any(|reach| reach.workers != 0) { 6.0 } else { 0.1 };
+    Arm { name: "lines", lever: Lever::Stall, weight, source: Box::new(lines::Lines::new(subject)) }
 }
 
 fn seeds(rng: &mut Rng) -> Vec<Case> {

@@ -12,7 +12,7 @@ use crate::model::Outcome;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, CALLS, Case, Point, Stall, TEST_THREAD};
 use crate::provoke::executor::{Run, Thread};
-use crate::provoke::sheet::Call;
+use crate::provoke::sheet::{ANY_WORKER, Call};
 use crate::provoke::subject::Subject;
 
 /// What a busy machine does to a thread often, now and then, and rarely.
@@ -86,6 +86,12 @@ impl Stalls {
         Duration::from_millis(
             outlasting.max(PAUSES[level]).max(self.work).min(most).as_millis() as u64
         )
+    }
+
+    /// The same for one pause anywhere in the test's own thread, or in another.
+    pub fn pause_in(&self, own_thread: bool, level: usize) -> Duration {
+        let thread = if own_thread { TEST_THREAD } else { ANY_WORKER };
+        self.pause(Point { thread, call: Call::Start, after: false, nth: Some(0) }, level)
     }
 
     /// A stall at any point, the likelier ones more often.

@@ -81,6 +81,11 @@ unsafe fn change(path: *const u8, work: impl FnOnce() -> i32) -> i32 {
 }
 
 unsafe fn opening(folder: i32, path: *const u8, flags: i32, work: impl FnOnce() -> i32) -> i32 {
+    // The runtime of an instrumented build opens a file that is ours.
+    let ours = || sys::bytes(sys::getenv("CARGO_FLAKY_LINES\0".as_ptr()));
+    if flags == sys::O_RDWR && sys::bytes(path) == ours() {
+        return work();
+    }
     // A container's quota would cap the number of cores that we claim.
     if machine::claimed_cores().is_some() && sys::bytes(path) == b"/proc/self/cgroup" {
         return sys::fail(sys::ENOENT);

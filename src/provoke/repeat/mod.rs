@@ -67,14 +67,14 @@ pub fn repeat(
         tally: Tally::default(),
     };
     match (case.lever(), subject.lacks_library()) {
-        (None, _) => first.iter().for_each(|run| series.count(run)),
+        (None, _) if case.lines.is_none() => first.iter().for_each(|run| series.count(run)),
         (Some(_), Some(why)) if case.needs_library() => {
             return Err(Problem::cannot_start(format!(
                 "this case needs the preloaded library: {why}"
             ))
             .into());
         }
-        (Some(_), _) => series.add(1, 1)?,
+        _ => series.add(1, 1)?,
     }
     series.fill()?;
     if let Some(lever) = case.lever() {
@@ -96,7 +96,9 @@ pub fn replay(
     budget: Budget,
     until: Until,
 ) -> Result<Trial> {
+    let started = executor.elapsed();
     let case = executor.case(test, seed)?;
+    let budget = budget.later(executor.elapsed() - started);
     let mut trial = repeat(executor, test, &case, budget, until)?;
     let replayed = trial.tally();
     let provoked =

@@ -8,8 +8,9 @@ use anyhow::Result;
 use super::{Lead, Search, shrink};
 use crate::model::Outcome;
 use crate::model::finding::Lever;
-use crate::provoke::case::{ALLOWANCE, Case, Company, Crossing, Point, Stall};
+use crate::provoke::case::{ALLOWANCE, Calls, Case, Company, Crossing, LinePause, Point, Stall};
 use crate::provoke::executor::Run;
+use crate::provoke::levers::lines::repeatedly;
 use crate::provoke::levers::points::spread;
 use crate::provoke::levers::stall::Stalls;
 use crate::provoke::log::log;
@@ -52,7 +53,7 @@ impl Search<'_> {
             }
             _ => Lead {
                 case: hit.case.clone(),
-                contrast: hit.case.without_company().unwrap_or_default(),
+                contrast: hit.case.without_company().unwrap_or_else(|| hit.case.control()),
                 visits: 0,
             },
         };
@@ -159,6 +160,9 @@ impl Search<'_> {
     /// The case with one long pause for its many short ones, with longer pauses, or with one more.
     fn variants(&mut self, case: &Case) -> Vec<Case> {
         let room = case.pause() <= ALLOWANCE && case.company.is_none();
+        if room && case.lines.is_some() {
+            return self.line_variants(case);
+        }
         if !room || self.subject.trace.is_none() || !self.options.allows(Lever::Stall) {
             return Vec::new();
         }
@@ -181,6 +185,22 @@ impl Search<'_> {
         added
             .map(|stall| Case { stalls: [&case.stalls[..], &[stall]].concat(), ..case.clone() })
             .collect()
+    }
+
+    /// The case with longer pauses, or with its first at other calls from the same place.
+    fn line_variants(&self, case: &Case) -> Vec<Case> {
+        let Some((first, rest)) = case.line_pauses().split_first() else { return Vec::new() };
+        let reach = self.subject.reached.iter().find(|reach| reach.place == first.place);
+        let others = reach.into_iter().flat_map(|reach| {
+            let repeated = [Calls::Every, Calls::FirstThread, Calls::LaterThreads];
+            let once =
+                |nth| LinePause { calls: Calls::Nth(nth), pause: SINGLE_PAUSE, ..first.clone() };
+            let singles = spread(reach.calls).into_iter().take(8).map(once);
+            repeated.map(|calls| repeatedly(reach, calls)).into_iter().chain(singles)
+        });
+        let longer = [3, 8].map(|times| case.with_pause((case.pause() * times).min(ALLOWANCE)));
+        let others = others.map(|pause| Case::at_lines([&[pause], rest].concat()));
+        longer.into_iter().chain(others).filter(|case| !self.evidence.is_followed(case)).collect()
     }
 
     /// For a case that pauses at every call of a kind, those that pause at one of them.

@@ -6,6 +6,7 @@
 mod confirm;
 mod doubts;
 mod evidence;
+mod lines;
 mod result;
 mod shrink;
 
@@ -27,6 +28,7 @@ use crate::provoke::meter::Meter;
 use crate::provoke::subject::{Purpose, Subject};
 use evidence::Evidence;
 pub use evidence::Lead;
+use lines::Lines;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
@@ -57,15 +59,19 @@ impl Options {
     }
 }
 
-pub fn take_turns(searches: &mut [Search], budget: Budget, meter: &Meter) -> Result<()> {
-    while let Some(search) =
-        searches.iter_mut().filter(|search| !search.is_done()).min_by_key(|search| search.spent)
-        && !budget.is_over()
-    {
+pub fn take_turns(searches: &mut [Search], mut budget: Budget, meter: &Meter) -> Result<()> {
+    loop {
+        for search in &mut *searches {
+            let building = search.subject.executor.building_time();
+            (budget, search.budget) =
+                (budget.after_builds(building), search.budget.after_builds(building));
+        }
+        let open = searches.iter_mut().filter(|search| !search.is_done() && !budget.is_over());
+        let Some(search) = open.min_by_key(|search| search.spent) else { return Ok(()) };
+        search.tend_lines()?;
         search.take_turn()?;
         meter.show(&search.subject.test, search.evidence.total());
     }
-    Ok(())
 }
 
 /// What to do next. An arm or a lead is given by its place.
@@ -85,6 +91,12 @@ struct Turns {
     is_dry: bool,
 }
 
+impl Turns {
+    fn new(arm: Arm) -> Self {
+        Self { arm, spent: FIRST_TURN, backlog: Vec::new(), is_dry: false }
+    }
+}
+
 pub struct Search<'a> {
     pub subject: Subject<'a>,
     pub evidence: Evidence,
@@ -92,6 +104,7 @@ pub struct Search<'a> {
     pub options: Options,
     pub rng: Rng,
     arms: Vec<Turns>,
+    lines: Lines,
     spent: Duration,
     spent_on_leads: Duration,
     spent_plainly: Duration,
@@ -125,10 +138,9 @@ impl<'a> Search<'a> {
             evidence.record(run, false, &subject);
         }
         let arms = levers::all(&subject).into_iter().filter(|arm| options.allows(arm.lever));
-        Self {
-            arms: arms
-                .map(|arm| Turns { arm, spent: FIRST_TURN, backlog: Vec::new(), is_dry: false })
-                .collect(),
+        let mut search = Self {
+            arms: arms.map(Turns::new).collect(),
+            lines: Lines::Unwanted,
             subject,
             evidence,
             budget,
@@ -139,7 +151,11 @@ impl<'a> Search<'a> {
             spent_plainly: FIRST_TURN,
             settle_at: None,
             seeds: [None, None],
+        };
+        if search.wants_lines() {
+            search.lines = Lines::Wanted;
         }
+        search
     }
 
     /// Takes turns until it is done.
@@ -171,8 +187,10 @@ impl<'a> Search<'a> {
         let found = |search: &Self| {
             search.evidence.best().is_some_and(|lead| lead.case.lever() == Some(lever))
         };
-        while let Some(arm) =
-            self.arms.iter().position(|turns| turns.arm.lever == lever && !turns.is_dry)
+        let own: Vec<_> =
+            (0..self.arms.len()).filter(|at| self.arms[*at].arm.lever == lever).collect();
+        let mut turns = own.iter().copied().cycle();
+        while let Some(arm) = turns.next().filter(|at| !self.arms[*at].is_dry)
             && !(budget.is_over() || found(self) || self.evidence.runs() >= enough)
         {
             self.pull(arm)?;
@@ -253,7 +271,7 @@ impl<'a> Search<'a> {
 
     /// How many runs like this one make a turn.
     pub fn turn_size(&self, case: &Case) -> usize {
-        let waves = TURN.div_duration_f64(self.subject.duration.max(Duration::from_millis(1)));
+        let waves = TURN.div_duration_f64(self.subject.usual(case).max(Duration::from_millis(1)));
         self.subject.lanes(case) * (waves as usize).max(1)
     }
 

@@ -1,10 +1,9 @@
 //! What a search has to show.
 
-use super::Search;
+use super::{Lines, Search};
 use crate::judge::stress::{Doubt, runs_to_replay};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::{Trial, Unavailable};
-use crate::provoke::levers::PRELOADED;
 use crate::provoke::subject::Subject;
 
 impl Search<'_> {
@@ -15,8 +14,17 @@ impl Search<'_> {
             "it fails however the clock is shifted, so it may see file times or clocks that we cannot shift",
         );
         let apart = executor.siblings(test).err();
+        let library = self.subject.lacks_library();
+        let lines = match &self.lines {
+            Lines::Unavailable(why) => Some(why.as_str()),
+            Lines::Wanted if self.evidence.total().failures == 0 => {
+                Some("the search ended before the instrumented build")
+            }
+            _ => None,
+        };
         let gaps = [
-            (&PRELOADED[..], None, self.subject.lacks_library()),
+            (&[Lever::Clock, Lever::Random][..], None, library),
+            (&[Lever::Stall], library.map_or(Some("at lines"), |_| None), lines),
             (&[Lever::Clock], None, shifted),
             (&[Lever::Company], Some("in one process"), apart),
         ];

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Search;
 use crate::model::TestId;
-use crate::provoke::case::{Boundary, Case, Company, Crossing};
+use crate::provoke::case::{ALLOWANCE, Boundary, Calls, Case, Company, Crossing, LinePause};
 use crate::provoke::executor::Run;
 
 /// The runs that may go into finding several culprits at once.
@@ -30,7 +30,7 @@ pub fn simplest(search: &mut Search, hit: &Run) -> Result<Run> {
                     .map(|stall| Case { stalls: vec![*stall], ..hit.case.clone() }),
             )?;
         }
-        (None, None) => {}
+        (None, None) => shrinker.lines()?,
     }
     Ok(shrinker.best)
 }
@@ -93,6 +93,35 @@ impl Shrinker<'_, '_> {
         }
     }
 
+    /// Halves the places. Those that are left get the time of the others, since the pauses of one
+    /// thread add up.
+    fn lines(&mut self) -> Result<()> {
+        while let pauses @ [_, _, ..] = self.best.case.line_pauses() {
+            let longer = |line: &LinePause| match line.calls {
+                Calls::Nth(_) if pauses.len() > 2 => {
+                    (2 * line.pause).min(ALLOWANCE / 2).max(line.pause)
+                }
+                _ => line.pause,
+            };
+            let with = |part: &[LinePause]| {
+                let part =
+                    part.iter().map(|line| LinePause { pause: longer(line), ..line.clone() });
+                Case::at_lines(part.collect())
+            };
+            let (half, quarter) = (pauses.len() / 2, pauses.len().div_ceil(4));
+            let parts = [
+                &pauses[..half],
+                &pauses[half..],
+                &pauses[quarter..],
+                &pauses[..pauses.len() - quarter],
+            ];
+            if !self.first_of(parts.map(with))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// The turn of a year is also midnight and a whole second; the smallest that will do is the cause.
     fn boundary(&mut self, crossing: Crossing) -> Result<()> {
         use Boundary::{Hour, Midnight, Minute, Month, Second};
@@ -120,6 +149,6 @@ impl Search<'_> {
             })?;
             if failures >= 2 { fails = millis } else { passes = millis }
         }
-        Ok(Duration::from_millis(fails))
+        Ok(Duration::from_millis(fails).max(case.pause().min(Duration::from_millis(1))))
     }
 }

@@ -71,3 +71,21 @@ fn a_hang_under_load_is_set_aside_only_if_it_does_not_come_back() {
         assert_eq!((trial.set_aside, trial.failure.is_some()), (set_aside, set_aside == 0));
     }
 }
+
+#[test]
+fn one_line_among_thousands_is_found_by_halving() {
+    let is_it = |line: &crate::provoke::case::LinePause| line.place.tag == "1234";
+    let mut fake = Fake::new(0, move |case, _| End::fail_if(case.line_pauses().iter().any(is_it)));
+    fake.lines = 2_000;
+    let case = credited(&fake, 1_000).unwrap();
+    assert!(matches!(case.line_pauses(), [only] if is_it(only)), "{case}");
+}
+
+#[test]
+fn a_test_that_fails_in_the_instrumented_build_is_not_flaky_for_that() {
+    let mut fake = Fake::new(0, |case, _| End::fail_if(case.lines.is_some()));
+    fake.lines = 10;
+    let trial = search(&fake, 200);
+    assert_eq!(trial.failure, None);
+    assert!(trial.provoked.unwrap().lacking().unwrap().contains("stall at lines"));
+}

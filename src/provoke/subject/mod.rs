@@ -13,7 +13,7 @@ use crate::model::{Failure, Outcome, TestId};
 use crate::process::joined;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, Case, Company, TEST_THREAD};
-use crate::provoke::executor::{Conditions, Executor, Run, Thread, Trace};
+use crate::provoke::executor::{Conditions, Executor, Reach, Run, Thread, Trace};
 use crate::provoke::sheet::Call;
 use crate::runner::direct::cores;
 
@@ -23,6 +23,7 @@ const FIRST_LIMIT: Duration = Duration::from_secs(120);
 const FIRST_GRACE: Duration = Duration::from_secs(12);
 /// A run that takes this much longer than it should is starved, or hangs.
 const OVERDUE: Duration = Duration::from_millis(800);
+const LINE_STUDIES: usize = 4;
 const MOST_LANES: usize = 64;
 
 /// What systems say to the second comer.
@@ -60,6 +61,10 @@ pub struct Subject<'a> {
     unseen: Option<&'static str>,
     /// Whether runs keep the stacks of their first pause.
     pub locate: bool,
+    /// Where it can pause in the instrumented build, once that has been watched.
+    pub reached: Vec<Reach>,
+    /// How long a plain run of that build takes.
+    instrumented: Duration,
 }
 
 impl<'a> Subject<'a> {
@@ -92,6 +97,8 @@ impl<'a> Subject<'a> {
             serial: None,
             unseen: None,
             locate: false,
+            reached: Vec::new(),
+            instrumented: Duration::ZERO,
         };
         let called_off = || last_chance.is_late();
         let watch = |traced| {
@@ -129,6 +136,38 @@ impl<'a> Subject<'a> {
         }
         runs.retain(|run| run.outcome != Outcome::Skip);
         Ok((subject, runs))
+    }
+
+    /// Watches plain runs of the instrumented build, and tells whether any passed. They count for
+    /// nothing else: a test may fail there for reasons of ours, such as the folder that it is in.
+    pub fn study_lines(&mut self, budget: Budget) -> Result<bool> {
+        let (case, called_off) = (Case::at_lines(Vec::new()), || budget.is_late());
+        let (mut passes, mut spent) = (0, Duration::ZERO);
+        for _ in 0..LINE_STUDIES {
+            let conditions = Conditions { locate: true, ..self.conditions(&case, 0, &called_off) };
+            let run = self.executor.run(&self.test, &case, conditions)?;
+            (passes, spent) =
+                (passes + u32::from(run.outcome == Outcome::Pass), spent + run.duration);
+            self.instrumented = self.instrumented.max(run.duration);
+            // Threads take other paths from run to run.
+            let known: foldhash::HashSet<_> =
+                self.reached.iter().map(|it| it.place.clone()).collect();
+            self.reached.extend(run.reached.into_iter().filter(|it| !known.contains(&it.place)));
+            if budget.is_over() || (passes > 0 && spent > ALLOWANCE) {
+                break;
+            }
+        }
+        Ok(passes > 0)
+    }
+
+    /// Whether a pause at a line of its own could let another of its threads get ahead.
+    pub fn may_race(&self) -> bool {
+        self.trace.is_none() || self.threads().len() > 1
+    }
+
+    /// How long a run of the build that `case` uses takes with no lever.
+    pub fn usual(&self, case: &Case) -> Duration {
+        if case.lines.is_some() { self.instrumented.max(self.duration) } else { self.duration }
     }
 
     /// Why the preloaded library does not work for it, if so.
@@ -186,7 +225,7 @@ impl<'a> Subject<'a> {
     /// Whether a run of `case` should long have ended after `time`. Nobody knows how long other
     /// tests take.
     pub fn is_overdue(&self, case: &Case, time: Duration) -> bool {
-        let due = self.duration.saturating_mul(2) + ALLOWANCE.max(case.pause());
+        let due = self.usual(case).saturating_mul(2) + ALLOWANCE.max(case.pause());
         case.company.is_none() && time > due + OVERDUE
     }
 
@@ -200,7 +239,9 @@ impl<'a> Subject<'a> {
         slot: usize,
         called_off: &'c (dyn Fn() -> bool + Sync),
     ) -> Conditions<'c> {
-        let usual = self.duration.saturating_mul(20);
+        // The instrumented build is slower, and a replay has not timed it.
+        let is_untimed = case.lines.is_some() && self.instrumented.is_zero();
+        let usual = self.usual(case).saturating_mul(if is_untimed { 100 } else { 20 });
         let deadline = self.threads().iter().filter_map(|thread| thread.shortest_deadline).max();
         let (limit, patience) = match (&case.company, case.lever()) {
             // Nobody knows how long the others take; the search calls such a run off.

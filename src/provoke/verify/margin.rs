@@ -8,8 +8,9 @@ use anyhow::Result;
 
 use crate::model::Outcome;
 use crate::provoke::budget::Budget;
-use crate::provoke::case::{Case, Point, TEST_THREAD};
+use crate::provoke::case::{Calls, Case, LinePause, Point, TEST_THREAD};
 use crate::provoke::executor::{Run, Thread, Trace};
+use crate::provoke::levers::lines::ranked;
 use crate::provoke::levers::points::points;
 use crate::provoke::sheet::Call;
 use crate::provoke::subject::Subject;
@@ -34,6 +35,27 @@ fn asleep(thread: &Thread, trace: &Trace) -> Duration {
     thread.longest_sleep.saturating_mul(naps.try_into().unwrap_or(u32::MAX)).min(trace.slept)
 }
 
+/// `None` if any pause of the search outlasts it.
+fn longer_than(sleep: Duration) -> Option<Duration> {
+    let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
+    (sleep >= SHORTEST_SLEEP).then_some(pause)
+}
+
+/// Pauses at the lines that only other threads than the test's own reach. Where we cannot see how
+/// long it sleeps, that is as long as it runs.
+pub fn at_lines(subject: &Subject) -> Vec<Case> {
+    let sleep = subject.trace.as_ref().map(|trace| {
+        let threads = subject.threads().into_iter();
+        threads.map(|thread| asleep(thread, trace)).max().unwrap_or_default()
+    });
+    let Some(pause) = longer_than(sleep.unwrap_or(Duration::MAX).min(subject.duration)) else {
+        return Vec::new();
+    };
+    let places = ranked(&subject.reached).into_iter().filter(|reach| !reach.by_test);
+    let pauses = places.map(|reach| LinePause { place: reach.place, calls: Calls::Nth(0), pause });
+    pauses.map(|pause| Case::at_lines(vec![pause])).take(SERIAL_POINTS).collect()
+}
+
 /// None if no thread sleeps while another works. `known` are places where a pause used to break it.
 pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
     let Some(trace) = &subject.trace else { return Vec::new() };
@@ -41,8 +63,7 @@ pub fn cases(subject: &Subject, known: &[Point]) -> Vec<Case> {
     let outlasting = |point: Point| {
         let others = threads.iter().filter(|thread| thread.id != point.thread);
         let sleep = others.map(|thread| asleep(thread, trace)).max()?.min(subject.duration);
-        let pause = Duration::from_millis((sleep.mul_f64(1.2) + SLACK).as_millis() as u64);
-        (sleep >= SHORTEST_SLEEP).then(|| Case::stalled(point, pause))
+        Some(Case::stalled(point, longer_than(sleep)?))
     };
     let fresh = points(&threads).into_iter().filter(|point| !known.contains(point));
     let (own, workers): (Vec<_>, Vec<_>) = fresh.partition(|point| point.thread == TEST_THREAD);

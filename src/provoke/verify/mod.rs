@@ -83,6 +83,7 @@ pub fn verify(
     for stage in stages {
         if verifier.found.failing.is_none() {
             stage(&mut verifier)?;
+            verifier.allow_for_builds();
         }
     }
     Ok(verifier.found)
@@ -115,6 +116,10 @@ impl Verifier<'_> {
         self.found.checks.push_mut(Check { stage, how, tally, needed, doubt: None })
     }
 
+    fn allow_for_builds(&mut self) {
+        self.budget = self.budget.after_builds(self.subject.executor.building_time());
+    }
+
     fn no_runs(&self) -> Trial {
         Trial::new(self.subject.test.clone())
     }
@@ -145,8 +150,9 @@ impl Verifier<'_> {
     }
 
     fn try_case(&mut self, saved: &Reproduction, same_build: bool) -> Result<()> {
-        let (how, doubt) = match saved::fit(self.subject.executor, &self.subject.test, &saved.seed)
-        {
+        let fit = saved::fit(self.subject.executor, &self.subject.test, &saved.seed);
+        self.allow_for_builds();
+        let (how, doubt) = match fit {
             // What failed in plain runs is left to the last stage.
             Fit::Runs(case) if case == Case::default() => return Ok(()),
             Fit::Runs(case) => {
@@ -168,6 +174,10 @@ impl Verifier<'_> {
                     "the saved case needs a test that is ignored, skipped or outside --with".into(),
                 ),
             ),
+            Fit::LineGone => ("at a line that has changed".into(), None),
+            Fit::NoLines(why) => {
+                ("at a line".into(), Some(format!("the saved case cannot run here: {why}")))
+            }
             Fit::Unreadable => (
                 "with an unknown seed".into(),
                 Some("a newer version saved the case; upgrade to run it".into()),
@@ -192,13 +202,17 @@ impl Verifier<'_> {
             let checkout = (self.past.open)(commit)?;
             self.budget = self.budget.later(started.elapsed());
             let share = self.budget.share(1 + self.past.bases.len() - tried);
+            let mut building = Duration::ZERO;
             let (trial, but) = match checkout {
                 Checkout::Built(executor, test) => {
-                    (self.search_at_base(&*executor, &test, share)?, "")
+                    let trial = self.search_at_base(&*executor, &test, share)?;
+                    building = executor.building_time();
+                    (trial, "")
                 }
                 Checkout::Absent => (self.no_runs(), ", which does not have the test"),
                 Checkout::Unbuildable => (self.no_runs(), ", which does not build"),
             };
+            self.budget = self.budget.later(building);
             self.found.shown = shows_failure_at_base(&trial, &self.past.failures);
             let but = match trial.failure.is_some() && !self.found.shown {
                 true => ", but only once, every time, or not as in history",
@@ -227,6 +241,8 @@ impl Verifier<'_> {
         test: &TestId,
         budget: Budget,
     ) -> Result<Trial> {
+        // The old code has builds of its own.
+        let budget = budget.besides_builds();
         let mut search = Search::new(executor, test, &Options::default(), budget)?;
         search.try_order_first()?;
         for runs in (1..=AMPLE_PLAIN / SEARCH_RUNS[0]).map(|leg| leg * SEARCH_RUNS[0]) {
@@ -259,7 +275,15 @@ impl Verifier<'_> {
             self.add(Stage::Margin, "with its child process held up".into(), 0, self.no_runs())
                 .doubt = Some(doubt);
         }
-        let cases = margin::cases(&self.subject, &self.points);
+        let Subject { executor, test, .. } = &self.subject;
+        if self.subject.may_race() && !self.budget.is_over() && executor.await_lines(test).is_ok() {
+            self.allow_for_builds();
+            if !self.subject.study_lines(self.budget)? {
+                self.subject.reached.clear();
+            }
+        }
+        let mut cases = margin::cases(&self.subject, &self.points);
+        cases.extend(margin::at_lines(&self.subject));
         let Some(longest) = cases.iter().map(Case::pause).max() else { return Ok(()) };
         let (passed, hits) = margin::try_all(&self.subject, &cases, self.budget)?;
         let how = format!("with pauses that outlast its sleeps, up to {}", text::duration(longest));

@@ -2,6 +2,7 @@
 //! costs a fraction of a runner's start, and lets copies of one test run side by side.
 
 mod launches;
+mod rebuild;
 mod scripts;
 mod terms;
 mod usage;
@@ -9,13 +10,15 @@ mod usage;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
-use camino::Utf8PathBuf;
+use anyhow::{Result, ensure};
+use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{Built, Engine, Launch, Listed, Selection};
 use crate::model::{Fingerprint, Problem, TestId};
 use crate::workspace::Workspace;
 use launches::Launches;
+pub use rebuild::Rebuild;
+use rebuild::Recipe;
 use scripts::Scripts;
 use terms::Terms;
 
@@ -33,6 +36,7 @@ pub struct Direct {
     launches: Launches,
     terms: Terms,
     scripts: Scripts,
+    recipe: Recipe,
 }
 
 /// How many threads this machine can run at once.
@@ -73,6 +77,7 @@ impl Direct {
             launches,
             terms,
             scripts,
+            recipe: Recipe::new(workspace, selection),
         })
     }
 
@@ -102,11 +107,23 @@ impl Direct {
         }
     }
 
-    /// The command that runs `test`, in one process with `others` of its binary. The setup scripts
-    /// that they need are run first, once. Commands that run at one time need different slots.
-    pub fn command(&self, test: &TestId, others: &[TestId], slot: usize) -> Result<Command> {
+    /// What builds the binary of `test` again, in `folder`.
+    pub fn rebuild(&self, test: &TestId, folder: &Utf8Path) -> Result<Rebuild> {
+        ensure!(self.fingerprint.is_some(), "the tests were built elsewhere");
+        self.recipe.rebuild(&test.suite, &self.launch(test)?.binary, folder)
+    }
+
+    /// The command that runs `test`, in one process of `binary` with `others`. The setup scripts that
+    /// they need are run first, once. Commands that run at one time need different slots.
+    pub fn command(
+        &self,
+        binary: &Utf8Path,
+        test: &TestId,
+        others: &[TestId],
+        slot: usize,
+    ) -> Result<Command> {
         let launch = self.launch(test)?;
-        let mut command = launch.command();
+        let mut command = Launch { binary: binary.to_owned(), ..launch.clone() }.command();
         let all = || others.iter().chain([test]);
         for test in all() {
             command.envs(self.scripts.exports(test, launch)?);
