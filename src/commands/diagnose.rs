@@ -46,7 +46,9 @@ pub(super) fn diagnose(
     test: TestId,
     budget: Budget,
 ) -> Result<Diagnosed> {
-    let (mut diagnosis, mut trial) = provoke::diagnose(lab, &test, budget)?;
+    let judge = context.judge(history);
+    let (saved, natural) = (judge.reproductions(&test), judge.flakes(&test));
+    let (mut diagnosis, mut trial) = provoke::diagnose(lab, &test, &saved, natural, budget)?;
     interrupt::check()?;
 
     experiment::compare(&mut trial, context, lab, history);

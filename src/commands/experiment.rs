@@ -49,7 +49,8 @@ pub fn compare(trial: &mut Trial, context: &Context, lab: &Lab, history: &Histor
     let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
     let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
     let sightings = history.sightings(&trial.test);
-    let natural: Vec<_> = sightings.iter().filter_map(|sighting| sighting.exception).collect();
+    let natural: Vec<_> =
+        sightings.iter().filter_map(|sighting| sighting.exception.cloned()).collect();
     found.matches_history = judge::stress::is_among(failure, &natural);
     found.code = code(context, lab).and_then(|code| code.fingerprint_for(&trial.test));
     found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();

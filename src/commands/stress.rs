@@ -87,8 +87,10 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
         None => {
             let usual = TIME_PER_TEST.saturating_mul(tests.len() as u32).min(LONGEST_TIME);
             let budget = Budget::new(args.time.or(args.runs.is_none().then_some(usual)), args.runs);
+            let judge = context.judge(&history);
+            let natural = tests.iter().flat_map(|test| judge.flakes(test)).collect();
             let options =
-                Options { levers: args.lever.clone(), seed: number, ..Options::default() };
+                Options { levers: args.lever.clone(), seed: number, natural, ..Options::default() };
             provoke::stress(&lab, &tests, &options, budget.besides_builds())?
         }
     };

@@ -110,10 +110,10 @@ pub fn is_clash(overlapped: Tally, alone: Tally, hinted: bool) -> bool {
 }
 
 /// Whether `failure` is one of those that ordinary runs have shown; `None` if they showed none.
-pub fn is_among(failure: &Failure, natural: &[&Exception]) -> Option<bool> {
+pub fn is_among(failure: &Failure, natural: &[Exception]) -> Option<bool> {
     let signature = failure.signature();
     // One assertion fails with different values from run to run.
-    let is_alike = |seen: &&Exception| {
+    let is_alike = |seen: &Exception| {
         seen.signature == signature
             || (seen.location.is_some() && seen.location == failure.location)
     };
@@ -208,7 +208,11 @@ mod tests {
         for (message, line, wanted) in
             [("early", Some(7), true), ("late", Some(9), true), ("early", None, false)]
         {
-            assert_eq!(is_among(&failure(message, line), &[&seen]), Some(wanted), "{message}");
+            assert_eq!(
+                is_among(&failure(message, line), std::slice::from_ref(&seen)),
+                Some(wanted),
+                "{message}"
+            );
         }
         assert_eq!(is_among(&failure("late", None), &[]), None);
     }

@@ -61,7 +61,7 @@ pub fn shows_failure(found: &Reproduction, is_known_flaky: bool) -> bool {
 
 /// The same for a search in a checkout of an older commit. `natural` are the failures of ordinary
 /// runs. A test that never passes there may only lack a file that git does not hold.
-pub fn shows_failure_at_base(trial: &Trial, natural: &[&Exception]) -> bool {
+pub fn shows_failure_at_base(trial: &Trial, natural: &[Exception]) -> bool {
     let Some((found, failure)) = trial.reproduction().zip(trial.failure.as_ref()) else {
         return false;
     };
@@ -128,6 +128,13 @@ impl<'a> Judge<'a> {
         let mark = if record.flaky_runs > 0 { Mark::Flaky } else { Mark::Failed };
         let marked = self.history.sightings(test).into_iter().zip(record.squares);
         marked.filter(|(_, square)| square.mark == mark).map(|(sighting, _)| sighting).collect()
+    }
+
+    /// How the test has failed in ordinary runs that were flaky.
+    pub fn flakes(&self, test: &TestId) -> Vec<Exception> {
+        let is_flaky = self.record(test).flaky_runs > 0;
+        let failed = self.natural_failures(test).into_iter().filter(|_| is_flaky);
+        failed.filter_map(|sighting| sighting.exception).cloned().collect()
     }
 
     /// How often the test failed by itself, if it ever did. Each run of a `repeat` counts here.
@@ -234,8 +241,8 @@ mod tests {
         for (message, passes, natural, wanted) in [
             ("late", true, &[][..], true),
             ("no such file", false, &[], false),
-            ("late", false, &[&seen], true),
-            ("early", true, &[&seen], false),
+            ("late", false, std::slice::from_ref(&seen), true),
+            ("early", true, std::slice::from_ref(&seen), false),
         ] {
             let mut trial = Trial::new(test.clone());
             trial.add(Some(&failure(message)));

@@ -39,6 +39,8 @@ pub struct Provoked {
     /// From the start of the command.
     pub first_failure: Option<Duration>,
     pub reproduction: Option<Reproduction>,
+    /// A case that makes the test fail in another way than it does by itself.
+    pub second_fault: Option<Reproduction>,
     /// What the reproduction does, as a phrase: "when the test's thread pauses…".
     pub how: String,
 }

@@ -142,6 +142,8 @@ fn entry(trial: &Trial) -> Value {
         "unavailable_levers": (!unavailable.is_empty()).then_some(unavailable),
         "not_tried": provoked.and_then(Provoked::lacking),
         "first_failure_ms": provoked.and_then(|provoked| provoked.first_failure).map(|time| time.as_millis() as u64),
+        "second_fault": provoked.and_then(|provoked| provoked.second_fault.as_ref())
+            .map(|second| json!({ "message": second.message, "replay": second.replay })),
         "matches_history": found.map(|found| found.matches_history),
         "message": failure.map(|failure| &failure.message),
         "location": failure.and_then(|failure| failure.location.as_ref()).map(ToString::to_string),
@@ -203,6 +205,10 @@ impl Trials {
                     lines.extend(quoted(printed).chain(reproduction(found)));
                 }
                 None => lines.extend(output(failure)),
+            }
+            if let Some(second) = trial.provoked.as_ref().and_then(|it| it.second_fault.as_ref()) {
+                lines.push(field("second fault", style::failure(None, &second.message)));
+                lines.push(field("", paint(COMMAND, inert(&text::shell_line(&second.replay)))));
             }
             if repeat::verdict(trial) == Verdict::Flaky && trial.reproduction().is_some() {
                 lines.push(field(

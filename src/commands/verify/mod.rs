@@ -53,14 +53,13 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let code = experiment::code(&context, &lab);
     let failed = judge.natural_failures(&test);
     let last_failure = failed.last().and_then(|sighting| sighting.run.code.commit.as_deref());
-    let flakes = failed.iter().filter(|_| standing.record.flaky_runs > 0);
     let base = Base::new(&context, &args.terms, &lab, &test);
 
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
     let past = Past {
         saved: judge.reproductions(&test),
         natural,
-        failures: flakes.filter_map(|sighting| sighting.exception).collect(),
+        failures: judge.flakes(&test),
         unchanged: code.as_ref().is_some_and(|code| judge.has_failed_on(&test, code)),
         bases: base.commits(args.base.as_deref(), code.is_some_and(|it| it.dirty), last_failure)?,
         open: &|commit| base.open(commit),

@@ -42,10 +42,29 @@ pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) ->
             Some(Company::Beside { other, stall }) if lab.direct.may_overlap(test, other) => {
                 beside(ours, other, *stall)
             }
+            Some(Company::Among { others }) if lab.may_all_overlap(test, others) => {
+                among(ours, others)
+            }
             _ => ours.run(),
         };
         done.store(true, Relaxed);
         run
+    })
+}
+
+fn among(ours: Process, others: &[TestId]) -> Result<Run> {
+    let (over, plain) = (AtomicBool::new(false), Case::default());
+    let called_off = || over.load(Relaxed) || (ours.conditions.called_off)();
+    let theirs = others.iter().zip(ours.conditions.slot + 1..).map(|(other, slot)| {
+        let conditions = Conditions { slot, called_off: &called_off, ..ours.conditions };
+        Process::new(ours.lab, other, &plain, conditions)
+    });
+    let theirs = theirs.collect::<Result<Vec<_>>>()?;
+    thread::scope(|scope| {
+        let running: Vec<_> = theirs.iter().map(|other| scope.spawn(|| other.run())).collect();
+        let run = ours.run();
+        over.store(true, Relaxed);
+        running.into_iter().map(|other| joined(other.join())).fold(run, |run, other| other.and(run))
     })
 }
 

@@ -18,6 +18,7 @@ impl Case {
             Company::Shared { others, .. } => {
                 format!("while {} runs in the same process", names(others))
             }
+            Company::Among { others } => format!("while other processes run {}", names(others)),
             Company::Beside { other, .. } => format!("while `{other}` runs in another process"),
         });
         let stalls = self.stalls.iter().filter(|_| company.is_none());

@@ -111,6 +111,8 @@ pub enum Company {
     Shared { others: Vec<TestId>, variant: u64, at_once: bool },
     /// In two processes. The one that has a stall starts first, and the other runs in its pause.
     Beside { other: TestId, stall: Option<Stall> },
+    /// Each in a process of its own, all at one time, as on a machine with that many cores.
+    Among { others: Vec<TestId> },
 }
 
 impl Case {
@@ -151,7 +153,7 @@ impl Case {
     /// The other tests that it runs.
     pub fn others(&self) -> &[TestId] {
         match &self.company {
-            Some(Company::Shared { others, .. }) => others,
+            Some(Company::Shared { others, .. } | Company::Among { others }) => others,
             Some(Company::Beside { other, .. }) => std::slice::from_ref(other),
             None => &[],
         }

@@ -62,6 +62,9 @@ impl fmt::Display for Case {
                 let tags: Vec<_> = others.iter().map(tag).collect();
                 format!("{}:{variant}:{}", if *at_once { "with" } else { "after" }, tags.join("."))
             }
+            Company::Among { others } => {
+                format!("among:{}", Vec::from_iter(others.iter().map(tag)).join("."))
+            }
             Company::Beside { other, stall: None } => format!("beside:{}", tag(other)),
             Company::Beside { other, stall: Some(stall) } => {
                 format!("beside:{}:{}", tag(other), stall_fields(stall))
@@ -133,7 +136,7 @@ fn crossing(fields: &[&str]) -> Option<Crossing> {
 
 impl Case {
     pub fn runs_others(seed: &str) -> bool {
-        ["with:", "after:", "beside:"].iter().any(|start| seed.starts_with(start))
+        ["with:", "after:", "beside:", "among:"].iter().any(|start| seed.starts_with(start))
     }
 
     pub fn names_line(seed: &str) -> bool {
@@ -193,6 +196,10 @@ impl Case {
                     case.company =
                         Some(Company::Shared { others, variant, at_once: *how == "with" });
                 }
+                ["among", tags] => {
+                    let others = tags.split('.').map(test).collect::<Result<_, _>>()?;
+                    case.company = Some(Company::Among { others });
+                }
                 ["beside", other, fields @ ..] => {
                     let held = (!fields.is_empty()).then(|| stall(fields).ok_or_else(unreadable));
                     case.company =
@@ -224,6 +231,7 @@ mod tests {
             "clock:localmidnight:3:25".into(),
             "clock:year".into(),
             "instrumented".into(),
+            format!("among:{tag}"),
             "line:0a1b2c3d4e.9:all:200us+line:0a1b2c3d4e.9:3:25".into(),
             "clock:after-month:0:0".into(),
             "stall:1.2.10:after-wake:0:40+stall:each:before-alloc:all:5".into(),

@@ -19,7 +19,8 @@ pub fn by_company(
     let mut shared = Vec::new();
     // Tests that meet at a port or a path would do so from two processes as well.
     let overlap = !matches!(company, Company::Shared { at_once: false, .. });
-    if let (Some(ours), [other], true) = (&subject.trace, culprits, overlap) {
+    let is_telling = overlap && (culprits.len() == 1 || matches!(company, Company::Among { .. }));
+    if let (Some(ours), [other, ..], true) = (&subject.trace, culprits, is_telling) {
         if subject.executor.footprints().of(other).is_none() && !ours.touches.is_empty() {
             subject.survey(other, search.budget)?;
         }
@@ -37,7 +38,7 @@ pub fn by_company(
             summary,
             format!("Make it set up for itself what it now gets from {}.", names(culprits)),
         )
-    } else if matches!(company, Company::Beside { .. }) || !shared.is_empty() {
+    } else if !matches!(company, Company::Shared { .. }) || !shared.is_empty() {
         by_neighbour(&subject.test, culprits, &shared, subject.executor.root())
     } else {
         let cure = "They share state of the process: a static, an environment variable or the working folder. Give \

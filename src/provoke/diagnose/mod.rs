@@ -8,26 +8,34 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::judge::stats;
-use crate::model::finding::{Cause, Diagnosis, Lever};
+use crate::model::finding::{Cause, Diagnosis, Lever, Reproduction};
 use crate::model::trial::Trial;
-use crate::model::{Location, Tally, TestId, text};
+use crate::model::{Exception, Location, Tally, TestId, text};
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Crossing};
 use crate::provoke::executor::Executor;
 use crate::provoke::search::{Lead, Options, Search};
 use company::by_company;
-use timing::{WAIT_FOR_THE_EVENT, by_line, by_machine, by_pause};
+use timing::{WAIT_FOR_THE_EVENT, by_absent_pause, by_line, by_machine, by_pause};
 
 /// The trial holds the reproduction; the diagnosis leaves its own empty for the caller to fill.
+/// `saved` are the cases that have broken the test before, and `natural` its flakes in ordinary runs.
 pub fn diagnose(
     executor: &dyn Executor,
     test: &TestId,
+    saved: &[Reproduction],
+    natural: Vec<Exception>,
     budget: Budget,
 ) -> Result<(Diagnosis, Trial)> {
     // The rest of the time is for shrinking what the search finds.
     let searching = budget.time_left().map_or(budget, |left| budget.within(left.mul_f64(0.8)));
-    let mut search =
-        Search::new(executor, test, &Options { thorough: true, ..Options::default() }, searching)?;
+    let mut search = Search::new(
+        executor,
+        test,
+        &Options { thorough: true, natural, ..Options::default() },
+        searching,
+    )?;
+    saved.iter().try_for_each(|saved| search.try_saved(&saved.seed))?;
     search.try_order_first()?;
     search.finish()?;
     search.budget = budget.after_builds(executor.building_time());
@@ -45,6 +53,10 @@ pub fn diagnose(
     let failed_at = trial.failure.as_ref().and_then(|failure| failure.location.clone());
     let own = |place: &Location| camino::Utf8Path::new(&place.file).is_relative();
     diagnosis.location = diagnosis.location.or(failed_at.filter(own));
+    let second = trial.provoked.as_ref().and_then(|provoked| provoked.second_fault.as_ref());
+    diagnosis.evidence.extend(second.map(|second| {
+        format!("It has a second fault, which `{}` shows.", text::shell_line(&second.replay))
+    }));
     diagnosis.evidence.extend(tried(&trial));
     Ok((diagnosis, trial))
 }
@@ -78,11 +90,7 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
         (Some(company), ..) => by_company(search, case, company, needed)?,
         (_, Some(crossing), _) => by_clock(crossing, needed),
         (_, _, Some(_)) => by_seed(search, lead)?,
-        _ if needed => finding(
-            Cause::Timing,
-            format!("It fails unless it runs {}.", case.describe()),
-            WAIT_FOR_THE_EVENT,
-        ),
+        _ if needed => by_absent_pause(search, case)?,
         _ if case.lines.is_some() => by_line(search, case)?,
         _ if case.stalls.is_empty() => by_machine(case),
         _ => by_pause(search, case)?,
@@ -194,6 +202,11 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
         let summary = "It fails by itself though it uses no threads, files, sockets or waits, and our seed does not decide it.";
         let cure = "Look for a generator that is seeded from the clock or an address, as those of fastrand and hashbrown are.";
         return Ok(finding(Cause::Randomness, summary.into(), cure));
+    }
+    let has_threads = search.subject.threads().len() > 1 && search.subject.serial.is_none();
+    if search.evidence.flakes_alone() && has_threads {
+        let summary = "It fails by itself and has threads, but shares no file or port between its runs. No seed and no one pause decides it.";
+        return Ok(finding(Cause::Timing, summary.into(), WAIT_FOR_THE_EVENT));
     }
     Ok(unknown(format!("It failed {} runs, but no lever was proven to decide it.", all.failed())))
 }

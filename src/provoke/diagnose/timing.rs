@@ -13,15 +13,26 @@ use crate::provoke::search::Search;
 pub const WAIT_FOR_THE_EVENT: &str = "Wait for the event itself (join the thread, receive from a channel, or poll with a \
     deadline of seconds) instead of counting on how long it takes. A longer sleep only widens the margin.";
 
+/// The workspace's lines on the stack of the case's first pause, and on that which started its thread.
+fn locate(search: &mut Search, case: &Case) -> Result<[Vec<Location>; 2]> {
+    search.subject.locate = true;
+    let trace = search.run_once(case)?.and_then(|run| run.trace).unwrap_or_default();
+    search.subject.locate = false;
+    let stacks = [&trace.paused_stack, &trace.spawn_stack];
+    Ok(stacks.map(|stack| search.subject.executor.own_lines(&search.subject.test, stack)))
+}
+
+/// For a test that fails by itself, and passes under `case`.
+pub fn by_absent_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
+    let lines = if case.stalls.is_empty() { Vec::new() } else { locate(search, case)?.concat() };
+    let summary = format!("It fails by itself, and passes {}.", case.describe());
+    let location = lines.into_iter().next();
+    Ok(Diagnosis { location, ..finding(Cause::Timing, summary, WAIT_FOR_THE_EVENT) })
+}
+
 pub fn by_pause(search: &mut Search, case: &Case) -> Result<Diagnosis> {
     let case = single_pause(search, case)?;
-    search.subject.locate = true;
-    let located = search.run_once(&case)?.and_then(|run| run.trace);
-    search.subject.locate = false;
-    let trace = located.unwrap_or_default();
-    let [paused, spawned] = [&trace.paused_stack, &trace.spawn_stack]
-        .map(|stack| search.subject.executor.own_lines(&search.subject.test, stack));
-
+    let [paused, spawned] = locate(search, &case)?;
     let shortest = search.shortest_pause(&case)?;
     let lines = if paused.is_empty() { &spawned } else { &paused };
     let place = match lines.first() {

@@ -54,6 +54,15 @@ pub trait Executor: Sync {
     /// Whether those settings would run the two at one time, each in a process of its own.
     fn may_overlap(&self, a: &TestId, b: &TestId) -> bool;
 
+    /// The same for `test` and all of `others`.
+    fn may_all_overlap(&self, test: &TestId, others: &[TestId]) -> bool {
+        let mut pairs = others
+            .iter()
+            .zip(0..)
+            .flat_map(|(a, at)| others[..at].iter().chain([test]).map(move |b| (a, b)));
+        self.most_at_once(test, others) > others.len() && pairs.all(|(a, b)| self.may_overlap(a, b))
+    }
+
     /// How many copies of `test` may run at one time.
     fn most_copies(&self, test: &TestId) -> usize;
 

@@ -34,6 +34,7 @@ pub fn fit(executor: &dyn Executor, test: &TestId, seed: &str) -> Fit {
             others.chunks(1).all(|other| executor.most_at_once(test, other) > 1)
         }
         Some(Company::Beside { other, .. }) => executor.may_overlap(test, other),
+        Some(Company::Among { others }) => executor.may_all_overlap(test, others),
         _ => true,
     };
     if allowed { Fit::Runs(case) } else { Fit::Parted(case) }

@@ -46,6 +46,19 @@ pub struct Arm {
     pub source: Box<dyn Source>,
 }
 
+impl Arm {
+    /// After so many runs that showed nothing, half of the hope in it is gone. The more places a lever
+    /// has to choose from, the longer that takes.
+    pub fn patience(&self) -> u64 {
+        match self.lever {
+            Lever::Stall => 1_000,
+            Lever::Company => 300,
+            Lever::Random | Lever::Clock => 100,
+            Lever::Load | Lever::Threads => 40,
+        }
+    }
+}
+
 /// An endless source that needs no memory.
 struct Draw<F>(F);
 

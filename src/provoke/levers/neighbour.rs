@@ -19,6 +19,8 @@ const SURVEY: Duration = Duration::from_millis(500);
 /// One test is held while the other runs, but never for as long as a correct test would retry.
 const SHORTEST_HOLD: Duration = Duration::from_millis(300);
 const LONGEST_HOLD: Duration = Duration::from_millis(700);
+/// How many others run at one time with ours, at most.
+const CROWD: usize = 7;
 
 pub struct Neighbours {
     /// The nearest first.
@@ -26,6 +28,8 @@ pub struct Neighbours {
     pending: VecDeque<Case>,
     /// The pairs that run side by side with no pause, which may go differently every time.
     free: Vec<Case>,
+    /// Those that share something with ours, and may all run at one time.
+    crowd: Vec<TestId>,
     rounds: u32,
 }
 
@@ -39,7 +43,18 @@ impl Neighbours {
             other.name.bytes().zip(test.name.bytes()).take_while(|(a, b)| a == b).count()
         };
         others.sort_by_key(|other| (other.suite != test.suite, std::cmp::Reverse(common(other))));
-        Self { unseen: others.into(), pending: VecDeque::new(), free: Vec::new(), rounds: 0 }
+        Self {
+            unseen: others.into(),
+            pending: VecDeque::new(),
+            free: Vec::new(),
+            crowd: Vec::new(),
+            rounds: 0,
+        }
+    }
+
+    fn among(&self) -> Vec<Case> {
+        let case = Case::in_company(Company::Among { others: self.crowd.clone() });
+        vec![case; if self.crowd.len() > 1 { 2 } else { 0 }]
     }
 
     fn meet(&mut self, subject: &Subject, other: TestId, budget: Budget) -> Result<()> {
@@ -68,6 +83,11 @@ impl Neighbours {
         }
         self.pending.push_back(beside(None));
         self.free.push(beside(None));
+        let crowd = [&self.crowd[..], std::slice::from_ref(&other)].concat();
+        if crowd.len() <= CROWD && subject.executor.may_all_overlap(&subject.test, &crowd) {
+            self.crowd = crowd;
+            self.pending.extend(self.among());
+        }
         Ok(())
     }
 }
@@ -105,7 +125,7 @@ impl Source for Neighbours {
                 None if self.free.is_empty() || self.rounds == rounds => return Ok(None),
                 None => {
                     self.rounds += 1;
-                    self.pending.extend(self.free.iter().cloned());
+                    self.pending.extend(self.free.iter().cloned().chain(self.among()));
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::model::Outcome;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, CALLS, Case, Point, Stall, TEST_THREAD};
 use crate::provoke::executor::{Run, Thread};
-use crate::provoke::sheet::{ANY_WORKER, Call};
+use crate::provoke::sheet::{ANY_WORKER, Call, RULES};
 use crate::provoke::subject::Subject;
 
 /// What a busy machine does to a thread often, now and then, and rarely.
@@ -25,6 +25,8 @@ const REPEATED_PAUSES: [Duration; 3] =
 /// in which the test's own thread gives others time.
 const LONGEST_WAIT: Duration = Duration::from_millis(550);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1_050);
+/// A test that takes longer than this has no time for a run at each place.
+const SLOW: Duration = Duration::from_millis(300);
 const BATCH: usize = 12;
 /// The best points are tried first with short pauses and then with longer ones, this many at a time.
 const SWEEP: usize = 48;
@@ -112,6 +114,11 @@ impl Stalls {
             .then(|| Case { stalls: vec![stall, settle], ..case.clone() })
     }
 
+    fn has_no_deadline(&self) -> bool {
+        let is_timed = |thread: &Thread| thread.calls[Call::Clock as usize] > 0;
+        !self.threads.iter().any(|thread| is_timed(thread) || thread.shortest_deadline.is_some())
+    }
+
     fn next(&mut self, rng: &mut Rng) -> Option<Case> {
         if self.drawn > BATCH / 2
             && let Some(case) = self.fresh.pop()
@@ -146,11 +153,35 @@ impl Stalls {
     }
 }
 
+/// Puts the single pauses of each thread together, which keeps them from cancelling out. A run that
+/// fails is taken apart again.
+fn combined(cases: Vec<Case>) -> Vec<Case> {
+    let mut all: Vec<Case> = Vec::new();
+    for case in cases {
+        let fits = |other: &&mut Case| {
+            let both = || other.stalls.iter().chain(&case.stalls);
+            both().count() <= RULES
+                && both().all(|it| {
+                    it.point.thread == case.stalls[0].point.thread && it.point.nth.is_some()
+                })
+                && both().map(|it| it.pause).sum::<Duration>() <= LONGEST_SLEEP
+        };
+        match all.iter_mut().find(fits) {
+            Some(other) => other.stalls.extend(case.stalls),
+            None => all.push(case),
+        }
+    }
+    all
+}
+
 impl Source for Stalls {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(first) = self.next(rng) else { return Ok(None) };
         let size = subject.lanes(&first).clamp(4, if self.drawn == 1 { BATCH } else { 3 * BATCH });
-        Ok(Some([first].into_iter().chain((1..size).filter_map(|_| self.next(rng))).collect()))
+        let is_slow = subject.duration > SLOW;
+        let size = if is_slow { size * RULES } else { size };
+        let cases = [first].into_iter().chain((1..size).filter_map(|_| self.next(rng))).collect();
+        Ok(Some(if is_slow && self.has_no_deadline() { combined(cases) } else { cases }))
     }
 
     /// A pause sends threads down paths that the plain run never took, such as waking one another.

@@ -119,6 +119,12 @@ impl Search<'_> {
     pub fn warmest_lead(&self) -> Option<usize> {
         let open =
             self.evidence.leads.iter().zip(0..).filter(|(lead, _)| lead.visits < MOST_VISITS);
+        // More runs would not make a cause of these.
+        let open = open.filter(|(lead, _)| {
+            let is_seeded =
+                lead.provocation().random.is_some() && self.evidence.has_unsteady_seed();
+            !is_seeded && !self.evidence.is_innocent(lead)
+        });
         let promises = open.map(|(lead, at)| (self.evidence.promise(lead), at));
         promises
             .filter(|(promise, _)| *promise > 0.02)

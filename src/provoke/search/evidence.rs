@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::judge::stress::{Circumstances, Comparison, Doubt, PASSES_TO_CLEAR};
+use crate::judge::stress::{Circumstances, Comparison, Doubt, PASSES_TO_CLEAR, is_among};
 use crate::model::finding::Lever;
 use crate::model::trial::{Provoked, Trial};
-use crate::model::{Failure, FailureKind, Outcome, Tally};
+use crate::model::{Exception, Failure, FailureKind, Outcome, Tally};
 use crate::provoke::case::Case;
 use crate::provoke::executor::{Resource, Run};
 use crate::provoke::subject::{Subject, hints_at_clash};
@@ -63,6 +63,8 @@ impl Failed {
 
 #[derive(Default)]
 pub struct Evidence {
+    /// How the test has flaked in ordinary runs.
+    natural: Vec<Exception>,
     log: Vec<Entry>,
     total: Tally,
     followed: HashMap<Case, Followed>,
@@ -77,6 +79,10 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn seeking(natural: Vec<Exception>) -> Self {
+        Self { natural, ..Self::default() }
+    }
+
     pub fn runs(&self) -> usize {
         self.log.len()
     }
@@ -211,13 +217,47 @@ impl Evidence {
         Comparison { case: self.tally(&lead.case), control: self.tally(&lead.contrast) }
     }
 
-    /// A case that has only failed beside copies of the test proves nothing.
-    fn failed_alone(&self, lead: &Lead) -> bool {
-        self.followed.get(&lead.case).is_some_and(|followed| followed.failed_alone)
+    /// Whether plain runs have passed, and have failed more than once.
+    pub fn flakes_alone(&self) -> bool {
+        let plain = self.plain();
+        plain.passes > 0 && plain.failures > 1
+    }
+
+    /// Whether the test has both failed and passed with one seed.
+    pub fn has_unsteady_seed(&self) -> bool {
+        let cases = self.leads.iter().flat_map(|lead| [&lead.case, &lead.contrast]);
+        let mut seeded = cases.filter(|case| case.random.is_some()).map(|case| self.tally(case));
+        seeded.any(|tally| tally.failures > 0 && tally.passes > 0)
+    }
+
+    /// Whether the lead ends in the failure that the test shows by itself, if any is known.
+    pub fn is_sought(&self, lead: &Lead) -> bool {
+        let Some(failure) = self.failure(&lead.case) else { return true };
+        let own = self.failed().find(|it| it.case == Case::default() && it.doubt.is_none());
+        let alike = [own.map(|own| own.failure.is_like(failure)), is_among(failure, &self.natural)];
+        alike.into_iter().flatten().reduce(|a, b| a || b).unwrap_or(true)
+    }
+
+    /// For a failure that needs no other test, the others are only load.
+    pub fn is_innocent(&self, lead: &Lead) -> bool {
+        lead.provocation().company.is_some() && self.flakes_alone() && self.is_sought(lead)
+    }
+
+    /// Whether its lever could be the cause, whatever the counts say.
+    fn is_plausible(&self, lead: &Lead) -> bool {
+        let comparison = self.comparison(lead);
+        // A case that has only failed beside copies of the test proves nothing.
+        let failed_alone = self.followed.get(&lead.case).is_some_and(|it| it.failed_alone);
+        // A seed has the same effect every time.
+        let is_steady = |case: &Case, steady| case.random.is_none() || steady;
+        failed_alone
+            && is_steady(&lead.case, comparison.fails_steadily())
+            && is_steady(&lead.contrast, comparison.control_passes_steadily())
+            && !self.is_innocent(lead)
     }
 
     pub fn is_credited(&self, lead: &Lead) -> bool {
-        self.failed_alone(lead) && self.comparison(lead).is_credited()
+        self.is_plausible(lead) && self.comparison(lead).is_credited()
     }
 
     /// Its lever decides the outcome nearly every time.
@@ -233,19 +273,33 @@ impl Evidence {
         self.comparison(lead).promise()
     }
 
-    /// The credited lead that replays best, or else the likeliest.
+    /// The best lead to the failure that is sought. One to another failure will do only if no run here
+    /// has shown that one.
     pub fn best(&self) -> Option<&Lead> {
-        let likely = |lead: &&Lead| self.failed_alone(lead) && self.comparison(lead).is_likely();
-        let credited = self.leads.iter().filter(|lead| self.is_credited(lead));
+        let sought = self.best_of(|lead| self.is_sought(lead));
+        sought.or_else(|| self.second_fault().filter(|_| self.plain().failures == 0))
+    }
+
+    /// The best lead to another failure.
+    pub fn second_fault(&self) -> Option<&Lead> {
+        self.best_of(|lead| !self.is_sought(lead))
+    }
+
+    /// The credited lead that replays best, or else the likeliest.
+    fn best_of(&self, wanted: impl Fn(&Lead) -> bool) -> Option<&Lead> {
+        let leads = self.leads.iter().filter(|lead| wanted(lead));
+        let likely = |lead: &&Lead| {
+            self.is_plausible(lead) && !self.flakes_alone() && self.comparison(lead).is_likely()
+        };
+        let credited = leads.clone().filter(|lead| self.is_credited(lead));
         // Other tests can act as mere load, so what breaks the test without them explains more.
         let rank = |lead: &Lead| {
-            (self.is_replayable(lead), lead.case.company.is_none(), self.promise(lead))
+            (self.is_replayable(lead), lead.provocation().company.is_none(), self.promise(lead))
         };
         let best = credited
             .max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
         best.or_else(|| {
-            self.leads
-                .iter()
+            leads
                 .filter(likely)
                 .min_by(|a, b| self.comparison(a).chance().total_cmp(&self.comparison(b).chance()))
         })

@@ -8,6 +8,7 @@ mod doubts;
 mod evidence;
 mod lines;
 mod result;
+mod share;
 mod shrink;
 
 use std::ops::ControlFlow;
@@ -16,11 +17,12 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use crate::judge::stress::Doubt;
+use crate::judge::stress::{Doubt, REPLAY_RUNS};
 use crate::model::finding::Lever;
-use crate::model::{Outcome, TestId};
+use crate::model::{Exception, Outcome, Tally, TestId};
 use crate::provoke::budget::Budget;
 use crate::provoke::case::Case;
+use crate::provoke::executor::saved::{self, Fit};
 use crate::provoke::executor::{Executor, Run};
 use crate::provoke::levers::{self, Arm};
 use crate::provoke::log::log;
@@ -29,6 +31,7 @@ use crate::provoke::subject::{Purpose, Subject};
 use evidence::Evidence;
 pub use evidence::Lead;
 use lines::Lines;
+use share::share;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
@@ -36,7 +39,10 @@ const SHORTEST_TURN: Duration = Duration::from_millis(1);
 /// The shares of coming back to a lead that always fails, and of plain runs beyond the controls.
 const LEADS_WEIGHT: f64 = 8.0;
 const PLAIN_WEIGHT: f64 = 0.2;
-const MOST_WEIGHT: f64 = 10.0;
+/// A test that fails by itself most often draws its fate from a random number, until one seed has both
+/// failed and passed. And it needs no other test to fail.
+const SEEDS_FACTOR: f64 = 8.0;
+const NEEDLESS_FACTOR: f64 = 0.1;
 /// A turn has no more runs than fit in about this time, so that slow tests get to every lever.
 const TURN: Duration = Duration::from_millis(400);
 /// After this many runs every lever has had its turns.
@@ -51,6 +57,8 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Take longer over a failure that does not replay well.
     pub thorough: bool,
+    /// How the tests have flaked in ordinary runs. Those are the failures to reproduce.
+    pub natural: Vec<Exception>,
 }
 
 impl Options {
@@ -85,6 +93,8 @@ enum Turn {
 struct Turns {
     arm: Arm,
     spent: Duration,
+    /// Of its own cases, less the runs that follow a lead.
+    tally: Tally,
     /// Cases that its last turn did not get to.
     backlog: Vec<Case>,
     /// It has nothing more to try.
@@ -93,7 +103,7 @@ struct Turns {
 
 impl Turns {
     fn new(arm: Arm) -> Self {
-        Self { arm, spent: FIRST_TURN, backlog: Vec::new(), is_dry: false }
+        Self { arm, spent: FIRST_TURN, tally: Tally::default(), backlog: Vec::new(), is_dry: false }
     }
 }
 
@@ -133,7 +143,8 @@ impl<'a> Search<'a> {
         options: &Options,
         budget: Budget,
     ) -> Self {
-        let mut evidence = Evidence::default();
+        let natural = options.natural.iter().filter(|seen| seen.test == subject.test);
+        let mut evidence = Evidence::seeking(natural.cloned().collect());
         for run in &first {
             evidence.record(run, false, &subject);
         }
@@ -144,7 +155,7 @@ impl<'a> Search<'a> {
             subject,
             evidence,
             budget,
-            options: options.clone(),
+            options: Options { levers: options.levers.clone(), natural: Vec::new(), ..*options },
             rng: options.seed.map_or_else(Rng::new, Rng::with_seed),
             spent: Duration::ZERO,
             spent_on_leads: FIRST_TURN,
@@ -165,19 +176,45 @@ impl<'a> Search<'a> {
     }
 
     fn is_done(&self) -> bool {
+        let awaits_lines = self.options.thorough && matches!(self.lines, Lines::Wanted);
         let evidence = &self.evidence;
         self.budget.is_over()
             || self.budget.runs_left(evidence.runs()) == 0
-            || evidence.leads.iter().any(|lead| evidence.is_replayable(lead))
-            || self.settle_at.is_some_and(|time| self.spent >= time)
+            || evidence
+                .leads
+                .iter()
+                .any(|lead| evidence.is_replayable(lead) && evidence.is_sought(lead))
+            || (self.settle_at.is_some_and(|time| self.spent >= time) && !awaits_lines)
             || (evidence.total().runs() >= PLENTY_OF_RUNS && evidence.total().passes == 0)
+    }
+
+    /// Begins with a case that has broken the test before.
+    pub fn try_saved(&mut self, seed: &str) -> Result<()> {
+        let Subject { executor, test, .. } = &self.subject;
+        let fit = saved::fit(*executor, test, seed);
+        self.budget = self.budget.after_builds(executor.building_time());
+        let lacks = |case: &Case| case.needs_library() && self.subject.lacks_library().is_some();
+        let case = match fit {
+            Fit::Runs(case) if case.lever().is_some() && !lacks(&case) && !self.is_done() => case,
+            _ => return Ok(()),
+        };
+        let runs =
+            self.run_all(vec![case; REPLAY_RUNS as usize], self.budget.share(4), Run::failed)?;
+        match runs.iter().find(|run| run.failed()) {
+            Some(hit) if !self.fails_by_shift(hit)? => self.open(hit),
+            Some(_) => {
+                self.evidence.distrust_clock();
+                Ok(())
+            }
+            None => Ok(()),
+        }
     }
 
     /// Gives the first turn to running after the other tests of the binary. One such run can clear
     /// or convict them all.
     pub fn try_order_first(&mut self) -> Result<()> {
         let first = self.arms.iter().position(|turns| turns.arm.lever == Lever::Company);
-        first.map_or(Ok(()), |arm| self.pull(arm))
+        first.filter(|_| !self.is_done()).map_or(Ok(()), |arm| self.pull(arm))
     }
 
     /// Gives one lever some turns more, though the search is done.
@@ -201,12 +238,17 @@ impl<'a> Search<'a> {
     /// The turn that has had the least time for its share.
     fn next_turn(&self) -> Turn {
         let plain = self.evidence.plain();
-        // A test that fails by itself most often draws its fate from a random number.
-        let weight = |arm: &Arm| {
-            arm.weight * if arm.lever == Lever::Random && plain.failures > 0 { 8.0 } else { 1.0 }
+        let weight = |Turns { arm, tally, .. }: &Turns| {
+            let factor = match arm.lever {
+                Lever::Random if self.evidence.has_unsteady_seed() => NEEDLESS_FACTOR,
+                Lever::Random if plain.failures > 0 => SEEDS_FACTOR,
+                Lever::Company if self.evidence.flakes_alone() => NEEDLESS_FACTOR,
+                _ => 1.0,
+            };
+            factor * share(arm.weight, arm.patience(), *tally, plain)
         };
         let arms = (self.arms.iter().zip(0..))
-            .map(|(turns, at)| (Turn::Arm(at), turns.spent, weight(&turns.arm)));
+            .map(|(turns, at)| (Turn::Arm(at), turns.spent, weight(turns)));
         let lead = self.warmest_lead().map(|at| {
             let promise = self.evidence.promise(&self.evidence.leads[at]);
             (Turn::Lead(at), self.spent_on_leads, 1.0 + LEADS_WEIGHT * promise)
@@ -215,7 +257,9 @@ impl<'a> Search<'a> {
         let plainly =
             (Turn::Plain, self.spent_plainly, if may_be_broken { 100.0 } else { PLAIN_WEIGHT });
         let all = arms.chain(lead).chain([plainly]);
-        all.min_by_key(|(_, spent, weight)| spent.div_f64(*weight)).unwrap_or(plainly).0
+        // A turn takes at least one run, which a slow test cannot spare for every long shot.
+        let due = |spent: Duration, weight| (spent + self.subject.duration).div_f64(weight);
+        all.min_by_key(|(_, spent, weight)| due(*spent, *weight)).unwrap_or(plainly).0
     }
 
     fn take_turn(&mut self) -> Result<()> {
@@ -309,9 +353,12 @@ impl<'a> Search<'a> {
         Ok(run.filter(|run| run.outcome != Outcome::Skip))
     }
 
-    /// What a lever has to bring about to be of interest.
+    /// What a lever has to bring about to be of interest. Where most plain runs fail, one more failure
+    /// tells nothing.
     fn surprise(&self) -> Outcome {
-        if self.evidence.plain().passes == 0 { Outcome::Pass } else { Outcome::Fail }
+        let plain = self.evidence.plain();
+        let mostly_fails = plain.passes == 0 || (plain.runs() >= 4 && plain.rate() > 0.6);
+        if mostly_fails { Outcome::Pass } else { Outcome::Fail }
     }
 
     /// Tries an arm's next cases.
@@ -338,7 +385,10 @@ impl<'a> Search<'a> {
         let fit = cases.first().map_or(0, |case| self.turn_size(case));
         self.arms[arm].backlog = cases.split_off(fit.min(cases.len()));
         let mut batch = cases.clone();
-        if self.evidence.plain().runs() * 10 <= self.evidence.runs() as u64 && !batch.is_empty() {
+        // It takes more controls to tell a lever from what the test does by itself.
+        let plain = self.evidence.plain();
+        let every = if plain.failures > 0 { 4 } else { 10 };
+        if plain.runs() * every <= self.evidence.runs() as u64 && !batch.is_empty() {
             batch.insert(self.rng.usize(..=batch.len()), Case::default());
         }
         batch.truncate(most);
@@ -347,7 +397,10 @@ impl<'a> Search<'a> {
         let is_hit = |run: &Run| !by_seeds && run.outcome == surprise && run.case.lever().is_some();
         let runs = self.run_all(batch, budget, is_hit)?;
         let provoked = runs.iter().filter(|run| run.case.lever().is_some());
-        provoked.clone().for_each(|run| self.arms[arm].arm.source.learn(run));
+        for run in provoked.clone() {
+            self.arms[arm].arm.source.learn(run);
+            self.arms[arm].tally.add(run.outcome);
+        }
         if by_seeds {
             return self.contrast_seeds(provoked);
         }
@@ -361,11 +414,6 @@ impl<'a> Search<'a> {
             !runs.iter().any(|run| run.case == *case && run.outcome != Outcome::Skip)
         });
         self.arms[arm].backlog.splice(..0, cases);
-        // A lever that has broken a test which never fails by itself deserves more of the time.
-        if self.evidence.plain().failures == 0 {
-            let arm = &mut self.arms[arm].arm;
-            arm.weight = (arm.weight * 2.0).clamp(2.0, MOST_WEIGHT);
-        }
         self.open(hit)
     }
 }

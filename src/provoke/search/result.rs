@@ -1,9 +1,11 @@
 //! What a search has to show.
 
-use super::{Lines, Search};
+use super::{Lead, Lines, Search};
 use crate::judge::stress::{Doubt, runs_to_replay};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::{Trial, Unavailable};
+use crate::model::{Failure, Tally};
+use crate::provoke::case::Case;
 use crate::provoke::subject::Subject;
 
 impl Search<'_> {
@@ -51,22 +53,34 @@ impl Search<'_> {
                 Some(lead) => format!("alone, and passes {}", lead.contrast.describe()),
                 None => case.describe(),
             };
-            let replayed = self.evidence.tally(&case);
-            provoked.reproduction = Some(Reproduction {
-                lever: lead.and_then(|lead| lead.provocation().lever()),
-                seed: case.to_string(),
-                replay: self.subject.executor.replay_command(
-                    &trial.test,
-                    &case,
-                    runs_to_replay(replayed),
-                ),
-                replayed,
-                control: provoked.control,
-                message: failure.message.clone(),
-                matches_history: None,
-                code: None,
-            });
+            provoked.reproduction = Some(self.reproduction(&case, lead, failure, provoked.control));
         }
+        let second = self.evidence.second_fault();
+        let second = second.filter(|second| lead.is_none_or(|lead| lead.case != second.case));
+        provoked.second_fault = second.and_then(|lead| {
+            let failure = self.evidence.failure(&lead.case)?;
+            Some(self.reproduction(&lead.case, Some(lead), failure, provoked.control))
+        });
         trial
+    }
+
+    fn reproduction(
+        &self,
+        case: &Case,
+        lead: Option<&Lead>,
+        failure: &Failure,
+        control: Tally,
+    ) -> Reproduction {
+        let (Subject { executor, test, .. }, replayed) = (&self.subject, self.evidence.tally(case));
+        Reproduction {
+            lever: lead.and_then(|lead| lead.provocation().lever()),
+            seed: case.to_string(),
+            replay: executor.replay_command(test, case, runs_to_replay(replayed)),
+            replayed,
+            control,
+            message: failure.message.clone(),
+            matches_history: None,
+            code: None,
+        }
     }
 }

@@ -19,7 +19,9 @@ pub fn simplest(search: &mut Search, hit: &Run) -> Result<Run> {
         return Ok(shrinker.best);
     }
     match (&hit.case.company, hit.case.clock) {
-        (Some(Company::Shared { others, .. }), _) => shrinker.company(others)?,
+        (Some(Company::Shared { others, .. } | Company::Among { others }), _) => {
+            shrinker.company(others)?
+        }
         (Some(Company::Beside { .. }), _) => {}
         (None, Some(crossing)) => shrinker.boundary(crossing)?,
         (None, None) if hit.case.stalls.len() > 1 => {
@@ -56,7 +58,8 @@ impl Shrinker<'_, '_> {
 
     fn with(&self, tests: &[TestId]) -> Case {
         let mut case = self.best.case.clone();
-        if let Some(Company::Shared { others, .. }) = &mut case.company {
+        if let Some(Company::Shared { others, .. } | Company::Among { others }) = &mut case.company
+        {
             *others = tests.to_vec();
         }
         case
@@ -64,11 +67,15 @@ impl Shrinker<'_, '_> {
 
     /// Mostly one test is to blame, so if it is not in one half it is in the other.
     fn company(&mut self, mut suspects: &[TestId]) -> Result<()> {
+        // Tests that run at once do not meet in the same way each time.
+        let in_order =
+            matches!(self.best.case.company, Some(Company::Shared { at_once: false, .. }));
+        let tries = if in_order { 1 } else { 4 };
         while suspects.len() > 1 {
             let (first, second) = suspects.split_at(suspects.len() / 2);
-            suspects = if self.first_of([self.with(first)])? { first } else { second };
+            suspects = if self.first_of(vec![self.with(first); tries])? { first } else { second };
         }
-        if self.best.case.others().len() == 1 || self.first_of([self.with(suspects)])? {
+        if self.best.case.others().len() == 1 || self.first_of(vec![self.with(suspects); tries])? {
             return Ok(());
         }
         // It takes several, or it was chance. Leave out ever smaller parts.

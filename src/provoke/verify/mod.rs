@@ -36,7 +36,7 @@ pub struct Past<'a> {
     /// Its ordinary runs, if any of them failed.
     pub natural: Option<Tally>,
     /// How they failed, if history holds it to be flaky.
-    pub failures: Vec<&'a Exception>,
+    pub failures: Vec<Exception>,
     /// It has failed on the code that is built now.
     pub unchanged: bool,
     /// The commits that may lack the fix, and what builds one.
@@ -243,7 +243,10 @@ impl Verifier<'_> {
     ) -> Result<Trial> {
         // The old code has builds of its own.
         let budget = budget.besides_builds();
-        let mut search = Search::new(executor, test, &Options::default(), budget)?;
+        let as_there = |seen: &Exception| Exception { test: test.clone(), ..seen.clone() };
+        let natural = self.past.failures.iter().map(as_there).collect();
+        let options = Options { natural, ..Options::default() };
+        let mut search = Search::new(executor, test, &options, budget)?;
         search.try_order_first()?;
         for runs in (1..=AMPLE_PLAIN / SEARCH_RUNS[0]).map(|leg| leg * SEARCH_RUNS[0]) {
             search.budget.runs = Some(runs);
