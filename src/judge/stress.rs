@@ -109,6 +109,12 @@ pub fn is_clash(overlapped: Tally, alone: Tally, hinted: bool) -> bool {
     alone.failures == 0 && (hinted || stats::by_chance(overlapped, alone) < stats::PROVEN)
 }
 
+/// Whether a test fails so much more often `now` that commits can be told apart by it.
+pub fn has_risen(before: Tally, now: Tally) -> bool {
+    stats::by_chance(now, before) < stats::PROVEN
+        && stats::expected_rate(now) > 2.0 * stats::expected_rate(before)
+}
+
 /// Whether `failure` is one of those that ordinary runs have shown; `None` if they showed none.
 pub fn is_among(failure: &Failure, natural: &[Exception]) -> Option<bool> {
     let signature = failure.signature();
@@ -194,6 +200,17 @@ mod tests {
             (tally(20, 20), tally(1, 29), true, false),
         ] {
             assert_eq!(is_clash(overlapped, alone, hinted), wanted, "{overlapped:?} {alone:?}");
+        }
+    }
+
+    #[test]
+    fn a_rate_has_risen_if_it_has_clearly_doubled() {
+        for (before, now, wanted) in [
+            (tally(1, 95), tally(25, 39), true),
+            (tally(1, 9), tally(4, 6), false),
+            (tally(300, 700), tally(400, 600), false),
+        ] {
+            assert_eq!(has_risen(before, now), wanted, "{before:?} {now:?}");
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Commit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Seen {
     Ran(Tally),
+    /// It failed, but as seldom as it does at the good commit.
+    Seldom(Tally),
     /// The commit does not have the test, so the test cannot fail there.
     Absent,
     Unbuildable,
@@ -42,6 +44,8 @@ pub struct Bisection {
     pub tried: Vec<(Commit, Seen)>,
     /// How the test was made to fail, as a phrase that follows "it fails".
     pub how: String,
+    /// Where it fails at both ends: its runs at the good commit and at the bad one.
+    pub rise: Option<[Tally; 2]>,
     /// At the bad commit.
     pub failure: Option<Failure>,
 }

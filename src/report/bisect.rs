@@ -24,7 +24,7 @@ fn title(commit: &Commit) -> String {
 fn state(seen: Seen) -> &'static str {
     match seen {
         Seen::Ran(Tally { failures: 1.., .. }) => "bad",
-        Seen::Ran(_) | Seen::Absent => "good",
+        Seen::Ran(_) | Seen::Seldom(_) | Seen::Absent => "good",
         Seen::Unbuildable | Seen::Broken => "skipped",
     }
 }
@@ -34,7 +34,7 @@ fn reason(seen: Seen) -> String {
         Seen::Ran(Tally { failures: 0, passes }) => {
             format!("passed {}", text::count(passes, "run"))
         }
-        Seen::Ran(tally) => format!("failed {}", tally.failed()),
+        Seen::Ran(tally) | Seen::Seldom(tally) => format!("failed {}", tally.failed()),
         Seen::Absent => "does not have the test".into(),
         Seen::Unbuildable => "does not build".into(),
         Seen::Broken => "always fails, in another way".into(),
@@ -45,7 +45,7 @@ fn reason(seen: Seen) -> String {
 pub fn step(commit: &Commit, seen: Seen) -> String {
     let colour = match seen {
         Seen::Ran(Tally { failures: 1.., .. }) => BAD,
-        Seen::Ran(_) | Seen::Absent => GOOD,
+        Seen::Ran(_) | Seen::Seldom(_) | Seen::Absent => GOOD,
         Seen::Unbuildable | Seen::Broken => UNSURE,
     };
     let reason = paint(FAINT, format_args!("({})", reason(seen)));
@@ -78,7 +78,12 @@ impl Bisected {
             }
             Blame::Commit { confidence, .. } => {
                 let percent = (confidence * 1_000.0).floor().min(999.0) / 10.0;
-                format!("this is the first commit at which it fails ({percent}% confidence)")
+                let more = self.found.rise.map(|rates| {
+                    let [good, bad] = rates.map(Tally::failed);
+                    format!(" more often: {bad} runs at the bad commit, and {good} at the good one")
+                });
+                let more = more.unwrap_or_default();
+                format!("this is the first commit at which it fails{more} ({percent}% confidence)")
             }
             Blame::Skipped(_) => {
                 format!(
@@ -89,7 +94,9 @@ impl Bisected {
                 format!("the time ran out with {range} left; give it more --time")
             }
             Blame::GoodFails => {
-                format!("it already fails at the good commit {good}; give an older one as --good")
+                format!(
+                    "it already fails at the good commit {good}, and not clearly less often; give an older one as --good"
+                )
             }
             Blame::BadPasses => format!(
                 "it was not reproduced at the bad commit {bad}; only committed files are tested"

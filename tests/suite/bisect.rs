@@ -106,6 +106,14 @@ fn skips_commits_that_do_not_build_or_are_broken_and_says_when_that_leaves_a_ran
 }
 
 #[test]
+fn finds_the_commit_at_which_a_rate_rose() {
+    let seldom = FLAKY.replace("% 3", "% 20");
+    let (project, ids) = history(&[&seldom, &seldom, FLAKY, FLAKY]);
+    let ran = bisect(&project, &["--good", &ids[0]]).exits(0).says("fails more often");
+    assert_eq!(ran.json()["commit"], ids[2]);
+}
+
+#[test]
 fn checks_both_ends() {
     let (project, ids) = history(&[FLAKY, FLAKY, SOUND]);
     let ran = bisect(&project, &["--good", &ids[0], "--bad", &ids[1]]).exits(1);

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::judge::stats::{self, runs_to_show};
-use crate::judge::stress::REPLAY_RUNS;
+use crate::judge::stress::{REPLAY_RUNS, has_risen};
+use crate::model::bisection::Seen;
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::{Outcome, Tally, TestId};
@@ -30,6 +31,8 @@ const FIRST_TIME: Duration = Duration::from_secs(3);
 const LONGEST_TIME: Duration = Duration::from_secs(20);
 /// Runs that take less than this in all cost little beside a build.
 const CHEAP: Duration = Duration::from_millis(250);
+/// A rate in between would never be told from the two ends.
+const MOST_RUNS: u64 = 3_000;
 /// A search at a commit where the known seeds pass.
 const SEARCH_RUNS: u64 = 150;
 const SEARCH_TIME: Duration = Duration::from_secs(10);
@@ -37,6 +40,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(10);
 pub enum Method {
     /// `rate` is one that the flake is unlikely to fall below.
     Plain { rate: f64 },
+    /// The good commit fails too, but less often. These are the plain runs at the two ends.
+    Rise { good: Tally, bad: Tally },
     Provoked {
         lever: Lever,
         /// Those that have failed, the latest first.
@@ -137,6 +142,35 @@ impl Method {
         Ok(Self::by_rate(trial))
     }
 
+    /// Enough plain runs at one end to know its rate.
+    pub fn measure(executor: &dyn Executor, test: &TestId, budget: Budget) -> Result<Tally> {
+        let mut trial = Trial::new(test.clone());
+        sample(executor, &mut trial, budget.share(4), |trial| {
+            let runs = trial.tally().runs();
+            runs >= MOST_RUNS
+                || (runs >= FIRST_RUNS && bursts(trial) >= 2 * AMPLE_BURSTS)
+                || (runs >= FIRST_RUNS && trial.tally().passes == 0)
+        })?;
+        Ok(trial.tally())
+    }
+
+    pub fn by_rise(good: Tally, bad: Tally) -> Option<Self> {
+        has_risen(good, bad).then_some(Self::Rise { good, bad })
+    }
+
+    /// How many times likelier these runs are at a commit that has the flake. `None` where one failure
+    /// is proof.
+    fn odds(&self, tally: Tally) -> Option<f64> {
+        let Self::Rise { good, bad } = self else { return None };
+        let [low, high] = [good, bad].map(|end| stats::expected_rate(*end));
+        Some(stats::likelihood_ratio(tally, low, high))
+    }
+
+    pub fn seen(&self, tally: Tally) -> Seen {
+        let is_seldom = tally.failures > 0 && self.odds(tally).is_some_and(|odds| odds < 1.0);
+        if is_seldom { Seen::Seldom(tally) } else { Seen::Ran(tally) }
+    }
+
     fn by_rate(trial: &Trial) -> Option<Self> {
         trial.failure.as_ref().map(|_| Self::Plain { rate: burst_rate(trial) / 2.0 })
     }
@@ -149,7 +183,7 @@ impl Method {
     /// A phrase that follows "it fails".
     pub fn describe(&self) -> String {
         match self {
-            Self::Plain { .. } => Case::default().describe(),
+            Self::Plain { .. } | Self::Rise { .. } => Case::default().describe(),
             Self::Provoked { how, .. } => how.clone(),
         }
     }
@@ -166,6 +200,10 @@ impl Method {
                         || (trial.tally().runs() >= runs && started.elapsed() >= CHEAP)
                 })?;
             }
+            Self::Rise { .. } => sample(executor, &mut trial, budget, |trial| {
+                let odds = self.odds(trial.tally()).unwrap_or(1.0);
+                odds.min(odds.recip()) < stats::BEYOND_DOUBT || trial.tally().runs() >= MOST_RUNS
+            })?,
             Self::Provoked { lever, seeds, runs, .. } => {
                 for seed in seeds {
                     let Fit::Runs(case) = saved::fit(executor, test, seed) else { continue };
@@ -195,16 +233,18 @@ impl Method {
     pub fn learn(&mut self, failing: &Trial) {
         match self {
             Self::Plain { rate } => *rate = rate.min(burst_rate(failing)),
+            Self::Rise { .. } => {}
             Self::Provoked { seeds, .. } => {
                 seeds.splice(..0, failing.reproduction().map(|found| found.seed.clone()));
             }
         }
     }
 
-    /// The chance that a commit with the flake passes all these runs, made in so many visits.
-    pub fn miss(&self, passes: u64, visits: i32) -> f64 {
+    /// The chance that a commit with the flake does as well as this, in so many visits.
+    pub fn miss(&self, tally: Tally, visits: i32) -> f64 {
         match self {
-            Self::Plain { rate } => stats::chance_of_none(passes, *rate),
+            Self::Plain { rate } => stats::chance_of_none(tally.passes, *rate),
+            Self::Rise { .. } => self.odds(tally).unwrap_or(1.0),
             // In each, the seeds and the search may all have missed it.
             Self::Provoked { .. } => stats::LIKELY.powi(visits),
         }

@@ -57,7 +57,18 @@ pub fn bisect(
         method = plain;
         blame = walk.narrow(&mut method)?;
     }
-    Ok(walk.end(blame, method.describe()))
+    let mut rise = None;
+    if blame == Blame::GoodFails
+        && matches!(method, Method::Plain { .. })
+        && let Some([good, bad]) = walk.measure_ends()?
+        && let Some(by_rise) = Method::by_rise(good, bad)
+    {
+        (method, rise) = (by_rise, Some([good, bad]));
+        walk.visits.clear();
+        walk.record(range.len() - 1, Seen::Ran(bad))?;
+        blame = walk.narrow(&mut method)?;
+    }
+    Ok(Bisection { rise, ..walk.end(blame, method.describe()) })
 }
 
 struct Walk<'a> {
@@ -83,10 +94,14 @@ impl Walk<'_> {
         interrupt::check()?;
         (self.tell)(&self.range[commit], seen);
         let (before, visits) = self.visits.get(&commit).copied().unwrap_or((seen, 0));
-        if let (Seen::Ran(now), Seen::Ran(before), 1..) = (&mut seen, before, visits) {
-            *now = Tally {
-                passes: now.passes + before.passes,
-                failures: now.failures + before.failures,
+        if let (Seen::Ran(now) | Seen::Seldom(now), Seen::Ran(before) | Seen::Seldom(before), 1..) =
+            (seen, before, visits)
+        {
+            // Only the latest visit can convict it, since an earlier one would have been the last.
+            seen = match seen {
+                Seen::Ran(Tally { failures: 1.., .. }) => Seen::Ran(now + before),
+                _ if (now + before).failures > 0 => Seen::Seldom(now + before),
+                _ => Seen::Ran(now + before),
             };
         }
         self.visits.insert(commit, (seen, visits + 1));
@@ -109,7 +124,7 @@ impl Walk<'_> {
                     }
                     Some(_) => {
                         method.learn(&trial);
-                        Seen::Ran(trial.tally())
+                        method.seen(trial.tally())
                     }
                 }
             }
@@ -139,7 +154,9 @@ impl Walk<'_> {
         let known = |commit| match self.visits.get(&commit) {
             None => Known::Passed(1.0),
             Some((Seen::Ran(Tally { failures: 1.., .. }), _)) => Known::Fails,
-            Some((Seen::Ran(tally), visits)) => Known::Passed(method.miss(tally.passes, *visits)),
+            Some((Seen::Ran(tally) | Seen::Seldom(tally), visits)) => {
+                Known::Passed(method.miss(*tally, *visits))
+            }
             Some((Seen::Absent, _)) => Known::Passed(0.0),
             Some((Seen::Unbuildable | Seen::Broken, _)) => Known::Untestable,
         };
@@ -188,8 +205,20 @@ impl Walk<'_> {
         Ok(method)
     }
 
+    /// Plain runs at the good commit and at the bad one.
+    fn measure_ends(&mut self) -> Result<Option<[Tally; 2]>> {
+        let mut ends = [Tally::default(); 2];
+        for (end, commit) in ends.iter_mut().zip([0, self.range.len() - 1]) {
+            self.go_to(commit)?;
+            let Checkout::Built(executor, test) = &self.current.1 else { return Ok(None) };
+            *end = Method::measure(&**executor, test, self.budget)?;
+        }
+        interrupt::check()?;
+        Ok(Some(ends))
+    }
+
     fn end(self, blame: Blame, how: String) -> Bisection {
         let tried = self.visits.iter().map(|(at, (seen, _))| (self.range[*at].clone(), *seen));
-        Bisection { blame, tried: tried.collect(), how, failure: self.failure }
+        Bisection { blame, tried: tried.collect(), how, rise: None, failure: self.failure }
     }
 }
