@@ -44,6 +44,7 @@ pub enum Lever {
     Stall,
     Clock,
     Random,
+    Files,
 }
 
 /// A way to make a test fail on demand.
@@ -75,6 +76,7 @@ pub enum Cause {
     Neighbour,
     Randomness,
     Clock,
+    Filesystem,
     Broken,
     Unknown,
 }

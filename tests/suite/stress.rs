@@ -50,6 +50,26 @@ fn the_clock_crosses_a_boundary_between_two_reads() {
     let project = Project::fixture("provoke/faults");
     finds(&project, "clock", "flaky_same_day", "clock");
     finds(&project, "clock", "flaky_same_year", "clock");
+    finds(&project, "clock", "flaky_day_of_24_hours", "clock");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_files_lever_does_what_other_systems_do() {
+    let project = Project::fixture("provoke/faults");
+    for name in ["newer_file", "order_of_a_folder", "one_read_of_a_message"] {
+        finds(&project, "filesystem", &format!("flaky_{name}"), "files");
+    }
+    let name = "flaky_start_of_a_fresh_script";
+    let args = [name, "--test=filesystem", "--with=test(starts_a_program)", AMPLE];
+    let document = project.json(&[&["stress", "--lever=files"], &args[..]].concat(), 1);
+    assert!(entry(&document, name)["message"].as_str().unwrap().contains("busy"), "{document:#}");
+    // It starts from the saved case, so no other lever gets a turn.
+    let found = project.json(&[&["diagnose"], &args[..]].concat(), 0);
+    assert_eq!(
+        json!([found["cause"], found["culprits"]]),
+        json!(["filesystem", ["faults::filesystem starts_a_program"]])
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -313,7 +333,7 @@ fn a_static_binary_is_paused_at_its_lines_and_the_report_says_what_it_lacks() {
     project.write(".cargo/config.toml", "build.rustflags = ['-Ctarget-feature=+crt-static']");
     let name = "flaky_two_lock_sections";
     let ran = project.flaky(&["--json", "stress", name, "--with=none()", AMPLE]).exits(1);
-    let document = ran.says("not tried clock, random").says("linked statically").json();
+    let document = ran.says("not tried clock, random, files").says("linked statically").json();
     let found = entry(&document, name);
     assert!(found["how"].as_str().unwrap().contains("at tests/timing.rs:38"), "{found:#}");
     replay(&project, found).exits(1);

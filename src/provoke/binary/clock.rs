@@ -1,11 +1,11 @@
-//! The moment at which a run under the clock lever starts.
+//! The moment at which a run under the clock lever starts, and its time zone.
 
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::provoke::case::{Boundary, Crossing};
+use crate::provoke::case::{Boundary, Crossing, Zone};
 
 /// The time of the boundary and how long before it the clock starts, both in nanoseconds.
 pub fn setting(crossing: Crossing) -> (u64, u64) {
@@ -47,4 +47,33 @@ fn next(boundary: Boundary, earliest: Timestamp) -> Result<Timestamp, jiff::Erro
         Boundary::Year => today.last_of_year().tomorrow()?,
     };
     zone.to_timestamp(day.into())
+}
+
+/// The value of `TZ`. It is a rule and no name, so it needs no database and can put a change on today.
+pub fn rule(zone: Zone, now: Timestamp) -> String {
+    let now = TimeZone::UTC.to_datetime(now);
+    // Around noon, the local date is sure to be that of UTC. These days count from 0.
+    let (west, today) = (now.hour() - 12, now.day_of_year() - 1);
+    let other_day = (today + 180) % 365;
+    match zone {
+        Zone::East => "EAST-13:45".into(),
+        Zone::West => "WEST11".into(),
+        Zone::Spring => format!("STD{west}DST,{today}/2,{other_day}/2"),
+        Zone::Autumn => format!("STD{west}DST,{other_day}/2,{today}/2"),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn today_loses_or_gains_an_hour() {
+    for now in ["2028-02-29T23:59:00Z", "2027-07-01T00:01:00Z"] {
+        for (zone, hours) in [(Zone::Spring, 23), (Zone::Autumn, 25)] {
+            let now: Timestamp = now.parse().unwrap();
+            let start = now
+                .to_zoned_datetime(TimeZone::posix(&rule(zone, now)).unwrap())
+                .start_of_day()
+                .unwrap();
+            assert_eq!(start.duration_until(&start.tomorrow().unwrap()).as_hours(), hours, "{now}");
+        }
+    }
 }

@@ -15,8 +15,9 @@ macro_rules! sources {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../preload/", $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 12] = sources! {
-    "lib.rs" "clock.rs" "machine.rs" "programs.rs" "resources.rs" "shared.rs" "sheet.rs"
+const SOURCES: [(&str, &str); 14] = sources! {
+    "lib.rs" "clock.rs" "files.rs" "folders.rs"
+    "machine.rs" "programs.rs" "resources.rs" "shared.rs" "sheet.rs"
     "spawn.rs" "stall.rs" "sys.rs" "threads.rs" "waits.rs"
 };
 

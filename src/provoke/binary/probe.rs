@@ -133,6 +133,7 @@ impl Probe {
             draws_random: status.random_reads > 0,
             seeds_maps: status.map_keys > 0,
             seeds_generators: status.random_reads > status.map_keys,
+            lists_folders: status.folder_reads > 0,
             counts_cores: status.core_queries > 0,
             pins_threads: status.pins_threads > 0,
             wall_reads: wall_reads.map(Duration::from_nanos).collect(),

@@ -139,6 +139,10 @@ impl<'a> Process<'a> {
         let shared =
             instrumented.map(|it| it.attach(&mut command, case.line_pauses())).transpose()?;
         let (lines, program) = (instrumented.zip(shared), binary.file_name().unwrap_or_default());
+        // A project that sets the zone for its tests has made them independent of the machine's.
+        if !command.get_envs().any(|(name, _)| name == "TZ") {
+            command.envs(case.zone.map(|zone| ("TZ", clock::rule(zone, jiff::Timestamp::now()))));
+        }
         let probe = match conditions.traced.then(|| lab.library.path().ok()).flatten() {
             Some(library) => {
                 let plan = plan(case, program, others.len(), conditions);
@@ -328,6 +332,7 @@ fn plan(case: &Case, program: &str, earlier: usize, conditions: Conditions) -> P
         locate: conditions.locate.into(),
         cores: case.cores.unwrap_or(0),
         random: case.random.unwrap_or(0),
+        files: case.files.map_or(0, |files| files as u64),
         ..Plan::default()
     };
     for (rule, Stall { point, pause }) in plan.rules.iter_mut().zip(&case.stalls) {

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::{
-    Boundary, Calls, Case, Company, Crossing, LinePause, Point, Stall, TEST_THREAD, lineage,
+    Boundary, Calls, Case, Company, Crossing, LinePause, Point, Stall, TEST_THREAD, Zone, lineage,
 };
 use crate::model::{TestId, text};
-use crate::provoke::sheet::{ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use crate::provoke::sheet::{ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
 
 impl Case {
     /// What it does, as a phrase that follows "it fails".
@@ -31,6 +31,8 @@ impl Case {
         let parts = company
             .into_iter()
             .chain(self.clock.map(|crossing| format!("when {crossing}")))
+            .chain(self.zone.map(|it| zone(it).into()))
+            .chain(self.files.map(|it| files(it).into()))
             .chain(self.random.map(|seed| format!("with the random seed {seed}")))
             .chain(
                 self.cores.map(|cores| format!("on a machine with {}", text::count(cores, "core"))),
@@ -41,6 +43,25 @@ impl Case {
             let build = if self.lines.is_some() { " of the instrumented build" } else { "" };
             format!("in plain runs{build}")
         })
+    }
+}
+
+fn zone(zone: Zone) -> &'static str {
+    match zone {
+        Zone::East => "in a time zone 13:45 hours ahead of UTC",
+        Zone::West => "in a time zone 11 hours behind UTC",
+        Zone::Spring => "on the day when daylight saving starts, at 02:00",
+        Zone::Autumn => "on the day when daylight saving ends, at 02:00",
+    }
+}
+
+fn files(files: Files) -> &'static str {
+    match files {
+        Files::Coarse => "when the times of files are kept to the second",
+        Files::Sorted => "when a folder is listed by name",
+        Files::Reversed => "when a folder is listed in reverse order of names",
+        Files::Short => "when what is sent over a socket goes in two parts",
+        Files::Held => "when another thread's child process still holds a file that it wrote",
     }
 }
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use crate::model::finding::Lever;
 use crate::model::{Location, TestId};
-use crate::provoke::sheet::{self, Call, OTHER_TESTS};
+use crate::provoke::sheet::{self, Call, Files, OTHER_TESTS};
 
 pub use describe::names;
-pub use seed::CALLS;
+pub use seed::{CALLS, ZONES};
 
 /// By how much a rule that applies many times may delay a test in all.
 pub const ALLOWANCE: Duration = Duration::from_millis(300);
@@ -25,6 +25,8 @@ pub struct Case {
     pub cores: Option<u64>,
     pub random: Option<u64>,
     pub clock: Option<Crossing>,
+    pub zone: Option<Zone>,
+    pub files: Option<Files>,
     pub stalls: Vec<Stall>,
     pub company: Option<Company>,
     /// With these pauses, or with none as their control, in the instrumented build.
@@ -92,6 +94,15 @@ impl Crossing {
     }
 }
 
+/// The machine's time zone: far from UTC, or one whose clocks go forward or back today.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Zone {
+    East,
+    West,
+    Spring,
+    Autumn,
+}
+
 /// Each is also all those before it, but for the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Boundary {
@@ -140,8 +151,9 @@ impl Case {
     /// The lever that leads; a stall may support another.
     pub fn lever(&self) -> Option<Lever> {
         let used = [
+            (Lever::Files, self.files.is_some()),
             (Lever::Company, self.company.is_some()),
-            (Lever::Clock, self.clock.is_some()),
+            (Lever::Clock, self.clock.is_some() || self.zone.is_some()),
             (Lever::Random, self.random.is_some()),
             (Lever::Threads, self.cores.is_some()),
             (Lever::Load, self.load),
@@ -186,7 +198,11 @@ impl Case {
     /// The levers that it cannot do without the preloaded library.
     pub fn needs_library(&self) -> bool {
         let holds = matches!(self.company, Some(Company::Beside { stall: Some(_), .. }));
-        holds || self.random.is_some() || self.clock.is_some() || !self.stalls.is_empty()
+        holds
+            || self.files.is_some()
+            || self.random.is_some()
+            || self.clock.is_some()
+            || !self.stalls.is_empty()
     }
 }
 

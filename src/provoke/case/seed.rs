@@ -5,10 +5,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Boundary, Calls, Case, Company, Crossing, LinePause, Place, Point, Stall, lineage};
+use super::{
+    Boundary, Calls, Case, Company, Crossing, LinePause, Place, Point, Stall, Zone, lineage,
+};
 use crate::model::{Problem, TestId};
 use crate::provoke::layout;
-use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER, OTHER_TESTS};
+use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
 
 const WILDCARDS: [(u64, &str); 4] =
     [(0, "main"), (EACH_WORKER, "each"), (ANY_WORKER, "any"), (OTHER_TESTS, "others")];
@@ -20,6 +22,9 @@ pub const CALLS: [Call; sheet::CALLS] = {
     use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
     [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc]
 };
+pub const ZONES: [Zone; 4] = [Zone::Autumn, Zone::Spring, Zone::East, Zone::West];
+const FILES: [Files; 5] =
+    [Files::Coarse, Files::Sorted, Files::Reversed, Files::Short, Files::Held];
 const CALL_WORDS: [(Calls, &str); 3] =
     [(Calls::Every, "all"), (Calls::FirstThread, "first"), (Calls::LaterThreads, "later")];
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
@@ -27,6 +32,10 @@ const MOST_CORES: u64 = 1024;
 
 fn word(value: impl fmt::Debug) -> String {
     format!("{value:?}").to_lowercase()
+}
+
+fn named<T: fmt::Debug>(all: impl IntoIterator<Item = T>, name: &str) -> Option<T> {
+    all.into_iter().find(|known| word(known) == name)
 }
 
 /// Stands for a test, whose name may be long and hold any character.
@@ -80,6 +89,8 @@ impl fmt::Display for Case {
         let parts = company
             .into_iter()
             .chain(clock)
+            .chain(self.zone.map(|zone| format!("zone:{}", word(zone))))
+            .chain(self.files.map(|files| format!("files:{}", word(files))))
             .chain(self.random.map(|seed| format!("random:{seed}")))
             .chain(self.cores.map(|cores| format!("cores:{cores}")))
             .chain(self.load.then(|| "load".into()))
@@ -107,7 +118,7 @@ fn stall(fields: &[&str]) -> Option<Stall> {
     let (side, call) = place.split_once('-')?;
     let point = Point {
         thread,
-        call: CALLS.into_iter().find(|known| word(known) == call)?,
+        call: named(CALLS, call)?,
         after: ["before", "after"].iter().position(|known| *known == side)? == 1,
         nth: if *nth == "all" { None } else { Some(nth.parse().ok()?) },
     };
@@ -125,7 +136,7 @@ fn line_pause(place: Place, calls: &str, pause: &str) -> Option<LinePause> {
 fn crossing(fields: &[&str]) -> Option<Crossing> {
     let (moment, rest) = fields.split_first()?;
     let after = if *moment == "sham" { Some("second") } else { moment.strip_prefix("after-") };
-    let boundary = BOUNDARIES.into_iter().find(|known| word(known) == after.unwrap_or(moment))?;
+    let boundary = named(BOUNDARIES, after.unwrap_or(moment))?;
     let (last_read, lead) = match rest {
         [] => (None, Duration::ZERO),
         [read, lead] => (Some(read.parse().ok()?), millis(lead)?),
@@ -173,6 +184,8 @@ impl Case {
                     let pause = line_pause(place, calls, pause).ok_or_else(unreadable)?;
                     case.lines.get_or_insert_default().push(pause);
                 }
+                ["zone", name] => case.zone = Some(named(ZONES, name).ok_or_else(unreadable)?),
+                ["files", name] => case.files = Some(named(FILES, name).ok_or_else(unreadable)?),
                 ["load"] => case.load = true,
                 ["cores", cores] => {
                     let cores = cores.parse().ok().filter(|cores| (1..=MOST_CORES).contains(cores));
@@ -231,6 +244,7 @@ mod tests {
             "clock:localmidnight:3:25".into(),
             "clock:year".into(),
             "instrumented".into(),
+            "zone:autumn+files:reversed".into(),
             format!("among:{tag}"),
             "line:0a1b2c3d4e.9:all:200us+line:0a1b2c3d4e.9:3:25".into(),
             "clock:after-month:0:0".into(),

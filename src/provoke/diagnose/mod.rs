@@ -15,6 +15,7 @@ use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Crossing};
 use crate::provoke::executor::Executor;
 use crate::provoke::search::{Lead, Options, Search};
+use crate::provoke::sheet::Files;
 use company::by_company;
 use timing::{WAIT_FOR_THE_EVENT, by_absent_pause, by_line, by_machine, by_pause};
 
@@ -40,7 +41,8 @@ pub fn diagnose(
     search.finish()?;
     search.budget = budget.after_builds(executor.building_time());
     // Tests that run at once may only be keeping the cores busy.
-    let company = search.evidence.best().and_then(|lead| lead.case.company.as_ref());
+    let company = search.evidence.best().filter(|lead| lead.case.files.is_none());
+    let company = company.and_then(|lead| lead.case.company.as_ref());
     if matches!(company, Some(Company::Shared { at_once: true, .. })) {
         search.try_also(Lever::Stall, Duration::from_secs(2))?;
     }
@@ -87,6 +89,8 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
 
     let (case, needed) = (lead.provocation(), lead.case.lever().is_none());
     let mut diagnosis = match (&case.company, case.clock, case.random) {
+        _ if let Some(files) = case.files => by_files(case, files, needed),
+        _ if case.zone.is_some() => finding(Cause::Clock, summary(case, needed), ZONE),
         (Some(company), ..) => by_company(search, case, company, needed)?,
         (_, Some(crossing), _) => by_clock(crossing, needed),
         (_, _, Some(_)) => by_seed(search, lead)?,
@@ -106,6 +110,31 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
 fn tally(search: &mut Search, case: &Case, runs: usize) -> Result<Tally> {
     let runs = search.run_all(vec![case.clone(); runs], search.budget, |_| false)?;
     Ok(runs.iter().map(|run| run.outcome).collect())
+}
+
+fn summary(case: &Case, needed: bool) -> String {
+    format!("It {} {}.", if needed { "passes only" } else { "fails" }, case.describe())
+}
+
+const ZONE: &str = "Work in UTC, or give the code its zone and date. A local time may not exist, or may exist twice. \
+    To fix the zone for all tests, set TZ under `[env]` in .cargo/config.toml.";
+
+fn by_files(case: &Case, files: Files, needed: bool) -> Diagnosis {
+    let cure = match files {
+        Files::Coarse => {
+            "Two writes can get the same time. Compare contents, or set the file's time back before the second write."
+        }
+        Files::Sorted | Files::Reversed => "Sort the entries of the folder before using them.",
+        Files::Short => {
+            "One read or write may move only part of the data. Use `read_exact` and `write_all`, or read until the message is whole."
+        }
+        Files::Held => {
+            "A program cannot be started while any process has it open for writing. Link it instead of copying it, \
+            write it before other threads start programs, or retry on ETXTBSY."
+        }
+    };
+    let diagnosis = finding(Cause::Filesystem, summary(case, needed), cure);
+    Diagnosis { culprits: case.others().to_vec(), ..diagnosis }
 }
 
 fn by_clock(crossing: Crossing, needed: bool) -> Diagnosis {

@@ -22,6 +22,7 @@ pub struct Trace {
     /// What it draws random numbers for: the order of a `HashMap`, and anything else.
     pub seeds_maps: bool,
     pub seeds_generators: bool,
+    pub lists_folders: bool,
     pub counts_cores: bool,
     pub pins_threads: bool,
     /// For each read of the wall clock, the time since the test first saw the time.

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod company;
+mod files;
 pub mod lines;
 pub mod neighbour;
 pub mod points;
@@ -14,7 +15,7 @@ use fastrand::Rng;
 
 use crate::model::finding::Lever;
 use crate::provoke::budget::Budget;
-use crate::provoke::case::Case;
+use crate::provoke::case::{Case, ZONES};
 use crate::provoke::executor::Run;
 use crate::provoke::subject::Subject;
 use crate::runner::direct::cores;
@@ -53,7 +54,7 @@ impl Arm {
         match self.lever {
             Lever::Stall => 1_000,
             Lever::Company => 300,
-            Lever::Random | Lever::Clock => 100,
+            Lever::Random | Lever::Clock | Lever::Files => 100,
             Lever::Load | Lever::Threads => 40,
         }
     }
@@ -68,8 +69,17 @@ impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
     }
 }
 
+/// Cases that have the same effect every time.
+struct Once(Option<Vec<Case>>);
+
+impl Source for Once {
+    fn cases(&mut self, _: &Subject, _: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
+        Ok(self.0.take())
+    }
+}
+
 /// The levers whose cases here need the preloaded library.
-const PRELOADED: [Lever; 3] = [Lever::Stall, Lever::Clock, Lever::Random];
+const PRELOADED: [Lever; 4] = [Lever::Stall, Lever::Clock, Lever::Random, Lever::Files];
 
 /// A lever that the trace gives no reason for keeps a small share: the trace is of one run only.
 pub fn all(subject: &Subject) -> Vec<Arm> {
@@ -93,6 +103,7 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
             share(!trace.wall_reads.is_empty(), 6.0),
             Box::new(clock::Crossings::new(&trace)),
         ),
+        arm("files", Lever::Files, 3.0, Box::new(files::Systems::new(subject))),
         arm("seeds", Lever::Random, share(trace.draws_random, 2.5), Box::new(Draw(seeds))),
         arm("after others", Lever::Company, 2.0, Box::new(company::Before::new(subject))),
         arm(
@@ -120,6 +131,14 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
         ));
     }
     arms.retain(|arm| traced || !PRELOADED.contains(&arm.lever));
+    let zones = ZONES.map(|zone| Case { zone: Some(zone), ..Case::default() });
+    let tells_time = !traced || !trace.wall_reads.is_empty();
+    arms.push(arm(
+        "zones",
+        Lever::Clock,
+        share(tells_time, 3.0),
+        Box::new(Once(Some(zones.into()))),
+    ));
     arms
 }
 

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use crate::sheet::Call;
 use crate::sys::{self, Timespec, Word};
 use crate::shared::{Sheet, shared};
-use crate::{stall, threads};
+use crate::{files, stall, threads};
 
 fn shift() -> i64 {
     shared().map_or(0, |sheet| sheet.status.clock_shift.load(Relaxed) as i64)
@@ -92,7 +92,10 @@ pub struct Statx {
     times: [Timespec; 4],
 }
 
+/// The third is when the file last changed, in both layouts.
 fn shift_all(times: &mut [Timespec]) {
+    let changed = times[2];
+    files::coarsen(times, changed);
     let shift = file_shift();
     times.iter_mut().for_each(|time| *time = time.plus(shift));
 }

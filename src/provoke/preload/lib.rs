@@ -15,6 +15,8 @@
 mod sys;
 
 mod clock;
+mod files;
+mod folders;
 mod machine;
 mod programs;
 mod resources;

@@ -3,6 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::files;
 use crate::shared::shared;
 use crate::sys::Word;
 
@@ -21,10 +22,12 @@ fn starting(start: impl FnOnce() -> i32) -> i32 {
 
 hooks! {
     fn posix_spawn(id: Word, path: Word, files: Word, terms: Word, args: Word, env: Word) -> i32 {
+        files::start_slowly();
         starting(|| real(id, path, files, terms, args, env))
     }
 
     fn posix_spawnp(id: Word, name: Word, files: Word, terms: Word, args: Word, env: Word) -> i32 {
+        files::start_slowly();
         starting(|| real(id, name, files, terms, args, env))
     }
 

@@ -225,10 +225,7 @@ points! { Call::Net =>
 
 points! { Call::Io =>
     fn read(file: i32, buffer: Word, size: usize) -> isize;
-    fn write(file: i32, buffer: Word, size: usize) -> isize;
     fn writev(file: i32, buffers: Word, count: i32) -> isize;
-    fn close(file: i32) -> i32;
-    fn send(file: i32, buffer: Word, size: usize, flags: i32) -> isize;
     fn recv(file: i32, buffer: Word, size: usize, flags: i32) -> isize;
     fn sendto(file: i32, buffer: Word, size: usize, flags: i32, to: Word, length: u32) -> isize;
     fn recvfrom(file: i32, buffer: Word, size: usize, flags: i32, from: Word, length: Word) -> isize;

@@ -52,6 +52,20 @@ pub const OTHER_TESTS: u64 = u64::MAX - 2;
 /// In place of a call's number.
 pub const EVERY: u64 = u64::MAX;
 
+/// What a real system may do with files and sockets, and this one mostly does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Files {
+    /// It keeps the times of files to the second.
+    Coarse = 1,
+    /// It lists a folder by name, or the other way round.
+    Sorted,
+    Reversed,
+    /// What is sent over a stream arrives in two parts, and a large write is cut short.
+    Short,
+    /// Another thread's child process is slow to start its program, and holds all open files until then.
+    Held,
+}
+
 /// Where to pause. All times are in nanoseconds.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -81,6 +95,8 @@ pub struct Plan {
     pub locate: u64,
     pub cores: u64,
     pub random: u64,
+    /// One of [`Files`].
+    pub files: u64,
     /// The wall-clock time to cross, the read after which to cross it, and how long before it
     /// the clock starts.
     pub boundary: u64,
@@ -111,6 +127,7 @@ pub struct Status<W> {
     pub random_reads: W,
     /// Those of them that were for a `HashMap`.
     pub map_keys: W,
+    pub folder_reads: W,
     pub core_queries: W,
     pub pins_threads: W,
     pub clock_shift: W,

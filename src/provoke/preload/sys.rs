@@ -28,6 +28,7 @@ pub const TIMER_ABSTIME: i32 = 1;
 const X86: bool = cfg!(target_arch = "x86_64");
 pub const SYS_FUTEX: Word = if X86 { 202 } else { 98 };
 pub const SYS_GETRANDOM: Word = if X86 { 318 } else { 278 };
+pub const SYS_CLONE: Word = if X86 { 56 } else { 220 };
 pub const SYS_UTIMENSAT: Word = if X86 { 280 } else { 88 };
 pub const SYS_STATX: Word = if X86 { 332 } else { 291 };
 
@@ -72,8 +73,12 @@ extern "C" {
         visit: extern "C" fn(&LoadedObject, Word, &mut u64) -> i32,
         data: &mut u64,
     ) -> i32;
+    pub fn fcntl(file: i32, command: i32, ...) -> i32;
     pub fn getauxval(kind: u64) -> u64;
     pub fn getenv(name: *const u8) -> *const u8;
+    pub fn getsockopt(file: i32, level: i32, name: i32, value: &mut i32, size: &mut u32) -> i32;
+    pub fn lseek(file: i32, offset: i64, from: i32) -> i64;
+    pub fn munmap(at: Word, size: usize) -> i32;
     pub fn mmap(at: Word, size: usize, access: i32, flags: i32, file: i32, offset: i64) -> Word;
     pub fn pthread_atfork(before: Word, parent: Word, child: extern "C" fn()) -> i32;
     pub fn pthread_getspecific(key: u32) -> Word;
@@ -81,6 +86,7 @@ extern "C" {
     pub fn pthread_self() -> Word;
     pub fn pthread_setspecific(key: u32, value: Word) -> i32;
     pub fn sched_getcpu() -> i32;
+    pub fn waitpid(child: i32, status: Word, options: i32) -> i32;
     fn strlen(text: *const u8) -> usize;
 }
 
@@ -127,6 +133,7 @@ macro_rules! original {
 }
 
 original!(open = open64(path: *const u8, flags: i32, mode: u32) -> i32);
+original!(syscall = syscall(number: Word, a: Word, b: Word, c: Word, d: Word, e: Word) -> Word);
 original!(close = close(file: i32) -> i32);
 original!(clock_gettime = clock_gettime(clock: i32, time: *mut Timespec) -> i32);
 original!(nanosleep = nanosleep(time: *const Timespec, left: Word) -> i32);

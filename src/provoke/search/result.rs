@@ -25,7 +25,7 @@ impl Search<'_> {
             _ => None,
         };
         let gaps = [
-            (&[Lever::Clock, Lever::Random][..], None, library),
+            (&[Lever::Clock, Lever::Random, Lever::Files][..], None, library),
             (&[Lever::Stall], library.map_or(Some("at lines"), |_| None), lines),
             (&[Lever::Clock], None, shifted),
             (&[Lever::Company], Some("in one process"), apart),
