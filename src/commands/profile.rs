@@ -6,7 +6,7 @@ use anyhow::Result;
 use camino::Utf8Path;
 use serde_json::json;
 
-use super::{Common, Context, judging, select};
+use super::{Common, Context, judging, select, view};
 use crate::model::{Exit, History, PinMode, TestId, text};
 use crate::process::console;
 use crate::report::{Message, style};
@@ -80,12 +80,16 @@ fn entries(
     let name = |test: &TestId| test.name.to_string();
     let mut entries = Entries::default();
 
-    // What the team committed stays, unless this history has seen the test earn its release.
+    // What the team committed stays, unless this history has seen the test go, or earn its release.
     if judge.auto_quarantine {
         entries.learned = file.learned();
         let noted = history.notes.iter().map(|note| &note.test);
+        let gone = view::deleted(context, history);
+        for test in gone.iter().chain(history.renames().map(|rename| &rename.from)) {
+            entries.learned.remove(&*test.name);
+        }
         let (flaky, others): (Vec<_>, Vec<_>) = (history.troubled().into_iter().chain(noted))
-            .filter(|test| cargo.is_binary_test(test))
+            .filter(|test| cargo.is_binary_test(test) && !gone.contains(test))
             .map(|test| (test, judge.record(test)))
             .partition(|(_, record)| record.flaky);
         for (test, _) in others.iter().filter(|(_, record)| record.released) {

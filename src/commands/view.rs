@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::{Context, select};
 use crate::history::Store;
-use crate::judge::overview::{self, Sources};
+use crate::judge::overview::{self, InSource, Sources};
 use crate::model::overview::{Overview, TestView};
-use crate::model::{History, Names, Rename, TestId};
+use crate::model::{History, Names, TestId};
 use crate::process::{self, console};
 use crate::workspace::owners::Owners;
 use crate::workspace::{Locator, bodies};
@@ -41,12 +41,7 @@ impl View {
             pins: &context.pins,
         };
         let locator = Locator::of(&context.workspace);
-        let mut overview =
-            overview::overview(sources, |test, was_found| match bodies::find(&locator, test) {
-                Some(_) => overview::InSource::Present,
-                None if was_found => overview::InSource::Absent,
-                None => overview::InSource::Unknown,
-            });
+        let mut overview = overview::overview(sources, in_source(&locator));
         overview.damaged = damaged;
         add_owners(&mut overview.tests, &locator, query.is_some());
         Self { overview, names }
@@ -71,10 +66,31 @@ impl View {
     }
 }
 
+fn in_source(locator: &Locator) -> impl Fn(&TestId, bool) -> InSource {
+    |test, was_found| match bodies::find(locator, test) {
+        Some(_) => InSource::Present,
+        None if was_found => InSource::Absent,
+        None => InSource::Unknown,
+    }
+}
+
+/// The tests that have failed in `history`, and were then deleted.
+pub fn deleted(context: &Context, history: &History) -> Vec<TestId> {
+    overview::deleted(history, in_source(&Locator::of(&context.workspace)))
+}
+
 /// One history for the commands that experiment on a test, whichever machine they run on. Each test
 /// has its runs from one environment: this one if it is flaky here, or else the one where it is worst.
+/// Of a deleted test only the name is left.
 pub fn history(context: &Context) -> History {
-    let (mut loaded, _) = each_environment(context, |store, history| (store.clone(), history));
+    let (loaded, _) = each_environment(context, |store, mut history| {
+        let gone = deleted(context, &history);
+        history.rename(Vec::from_iter(
+            gone.iter().filter_map(|it| Some((history.number_of(it)?, None))),
+        ));
+        ((store.clone(), history), gone)
+    });
+    let (mut loaded, gone): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
     // A test that never failed anywhere belongs to the first environment that has it.
     loaded.sort_by_key(|(store, _)| store.environment != context.store.environment);
     let mut homes = HashMap::<TestId, _>::default();
@@ -95,9 +111,8 @@ pub fn history(context: &Context) -> History {
         all.absorb(history, |test| homes.get(test).is_none_or(|(_, home)| *home == at));
     }
     all.notes = context.notes();
-    for note in &mut all.notes {
-        note.test = Rename::today(&renames, &note.test, note.time).clone();
-    }
+    all.notes.iter_mut().for_each(|note| note.follow(&renames));
+    all.names.extend(gone.concat());
     all
 }
 

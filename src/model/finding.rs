@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, Location, Tally, TestId};
+use super::{Fingerprint, Location, Rename, Tally, TestId};
 
 /// A finding about one test. It changes no rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +108,39 @@ impl std::fmt::Display for Cause {
     }
 }
 
+impl Note {
+    /// Gives it, and its replay command, the id that its test has after `renames`.
+    pub fn follow(&mut self, renames: &[Rename]) {
+        let today = Rename::today(renames, &self.test, self.time).clone();
+        let found = match &mut self.finding {
+            _ if today == self.test => return,
+            Finding::Provoked(found) => Some(found),
+            Finding::Diagnosed(diagnosis) => diagnosis.reproduction.as_mut(),
+            Finding::Verified => None,
+        };
+        found.into_iter().for_each(|found| found.follow(&self.test, &today));
+        self.test = today;
+    }
+}
+
+impl Reproduction {
+    /// A replay names its test after `cargo flaky stress`, by its name or its id.
+    fn follow(&mut self, from: &TestId, to: &TestId) {
+        let is_it = |word: &&mut String| **word == *from.name || **word == from.to_string();
+        let Some(word) = self.replay.get_mut(3).filter(is_it) else { return };
+        *word = to.to_string();
+        if from.suite != to.suite {
+            // These would build only the binary that it has left.
+            let mut is_value = false;
+            self.replay.retain(|word| {
+                let takes_value = ["--package", "--test", "--bin"].contains(&word.as_str());
+                !std::mem::replace(&mut is_value, takes_value) && !takes_value && word != "--lib"
+            });
+            self.replay.extend(["--package".to_owned(), to.package().to_owned()]);
+        }
+    }
+}
+
 impl Finding {
     pub fn diagnosis(&self) -> Option<&Diagnosis> {
         if let Self::Diagnosed(diagnosis) = self { Some(diagnosis) } else { None }
@@ -120,4 +153,18 @@ impl Finding {
             Self::Verified => None,
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_replay_follows_its_test_into_another_binary() {
+    let json = r#"{"lever": null, "seed": "7", "message": "", "matches_history": null,
+        "replay": ["cargo", "flaky", "stress", "pays", "--test", "till", "--release", "--seed", "7"],
+        "replayed": {"passes": 0, "failures": 1}, "control": {"passes": 1, "failures": 0}}"#;
+    let mut found: Reproduction = serde_json::from_str(json).unwrap();
+    found.follow(&TestId::new("shop::till", "pays"), &TestId::new("bank", "settles"));
+    assert_eq!(
+        found.replay[3..],
+        ["bank settles", "--release", "--seed", "7", "--package", "bank"]
+    );
 }

@@ -178,9 +178,7 @@ impl History {
     /// Hands what a test did before `rename`, and its notes, to its new id. The old id stays among
     /// the names.
     pub fn follow(&mut self, rename: &Rename) {
-        for note in &mut self.notes {
-            note.test = Rename::today(std::slice::from_ref(rename), &note.test, note.time).clone();
-        }
+        self.notes.iter_mut().for_each(|note| note.follow(std::slice::from_ref(rename)));
         let Some(from) = self.number_of(&rename.from) else { return };
         let to = self.names.insert_full(rename.to.clone()).0;
         let [old, new] = [from, to].map(|test| Roster::from_iter([test]));

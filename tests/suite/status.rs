@@ -128,12 +128,19 @@ fn a_finding_holds_for_all_environments() {
 }
 
 #[test]
-fn experiments_know_a_test_that_is_flaky_only_elsewhere() {
+fn experiments_know_a_test_that_is_flaky_only_elsewhere_and_none_that_was_deleted() {
     let project = Project::cargo("#[test] fn pays() { attempt(\"pays\"); } #[test] fn adds() {}");
     let mut past = Past::of(&project);
-    past.runs(1, LINUX, "pays adds");
+    past.runs(1, LINUX, "pays adds ghost~");
+    project.flaky(&["profile"]).exits(0).says("retries 1 test");
+    past.runs(5, LINUX, "pays adds");
+    project.flaky(&["profile"]).exits(0).says("retries 0 tests");
     past.runs(1, &format!("{WINDOWS} ci"), "pays~ adds");
-    let stressed = project.json(&["stress", "--quarantined", "--runs", "1", "--lever", "load"], 0);
+    let stressed = project
+        .flaky(&["stress", "--json", "--quarantined", "--runs=1", "--lever=load"])
+        .exits(0)
+        .never_says("ghost")
+        .json();
     assert_eq!(stressed["tests"].as_array().unwrap().len(), 1);
     assert_eq!(entry(&stressed, "pays")["verdict"], "passed");
     project.flaky(&["stress", "--quarantined", "--env", "other"]).exits(0).says("no test is in");

@@ -59,3 +59,19 @@ pub fn is_deleted(missed: u64, source: InSource) -> bool {
         InSource::Unknown => missed >= MISSING,
     }
 }
+
+/// The tests that have failed in one environment and were then deleted. `in_source` is as for
+/// [`overview`](super::overview).
+pub fn deleted(history: &History, in_source: impl Fn(&TestId, bool) -> InSource) -> Vec<TestId> {
+    let is_gone = |test: &&TestId| {
+        let missed = missed(history, test);
+        let was_found = || {
+            history
+                .sightings(test)
+                .iter()
+                .any(|it| it.exception.is_some_and(|it| it.body.is_some()))
+        };
+        missed > 0 && is_deleted(missed, in_source(test, was_found()))
+    };
+    history.troubled().into_iter().filter(is_gone).cloned().collect()
+}

@@ -8,7 +8,7 @@ mod survey;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use self::absence::{InSource, MISSING};
+pub use self::absence::{InSource, MISSING, deleted};
 pub use self::survey::{ROW_RUNS, Survey};
 use crate::model::finding::Note;
 use crate::model::overview::{Overview, Place, TestView};
@@ -43,8 +43,9 @@ pub fn overview(sources: Sources, in_source: impl Fn(&TestId, bool) -> InSource)
         overview.timelines.push(survey.timeline);
         names.push(known);
     }
-    for note in notes {
-        let test = Rename::today(renames, &note.test, note.time).clone();
+    for mut note in notes {
+        note.follow(renames);
+        let test = note.test.clone();
         // A finding is shared by all environments, and concerns those that have its test.
         if let Some((_, notes)) = by_test.get_mut(&test) {
             notes.push(note);
