@@ -32,6 +32,19 @@ inputs:
   deny:
     description: "`flaky` or `new-flaky`: such tests fail the job although they passed on a retry"
     default: ""
+  diagnose:
+    description: >-
+      On the default branch, a new flake among the Rust tests is diagnosed after the verdict, for at
+      most a minute in all. `false` turns that off.
+    default: "true"
+  issues:
+    description: >-
+      `true` keeps a GitHub issue for each flaky test, on the default branch. It needs the permission
+      `issues: write`. Set it in one job only.
+    default: "false"
+  token:
+    description: The token for `issues`. The tests never see it.
+    default: ${{ github.token }}
   args:
     description: More arguments for `run` or `gate`. Quotes group words; nothing is expanded.
     default: ""
@@ -113,6 +126,9 @@ runs:
         FLAKY_RETRIED: ${{ inputs.retried }}
         FLAKY_TRUST_HISTORY: ${{ inputs.trust-history }}
         FLAKY_DENY: ${{ inputs.deny }}
+        FLAKY_DIAGNOSE: ${{ inputs.diagnose }}
+        FLAKY_ISSUES: ${{ inputs.issues }}
+        FLAKY_DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
         FLAKY_ARGS: ${{ inputs.args }}
         FLAKY_DIRECTORY: ${{ inputs.working-directory }}
         FLAKY_SYNC: ${{ inputs.sync }}
@@ -144,6 +160,18 @@ runs:
       with:
         path: .cargo-flaky-cache
         key: ${{ steps.name.outputs.prefix }}${{ steps.judge.outputs.save }}
+
+    - name: Update the issues
+      if: always() && steps.judge.outputs.issues == 'true'
+      shell: bash
+      env:
+        FLAKY_TOOL: ${{ steps.install.outputs.tool }}
+        FLAKY_DIRECTORY: ${{ inputs.working-directory }}
+        GH_TOKEN: ${{ inputs.token }}
+        GH_REPO: ${{ github.repository }}
+        CARGO_FLAKY_HISTORY: ${{ steps.name.outputs.history }}
+        CARGO_FLAKY_ENV: ""
+      run: bash "$GITHUB_ACTION_PATH/action/issues.sh"
 
     - name: Save the build
       if: always() && steps.judge.outputs.save != '' && steps.build.outputs.built == 'true'

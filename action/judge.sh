@@ -17,6 +17,18 @@ add_lines() {
   done <<<"$2"
 }
 
+for input in "diagnose=$FLAKY_DIAGNOSE" "issues=$FLAKY_ISSUES"; do
+  [[ "${input#*=}" =~ ^(true|false|)$ ]] || refuse "The input '${input%%=*}' is true or false."
+done
+
+# Other events can run a pull request's code in the name of the default branch.
+is_trusted() { [[ "$GITHUB_EVENT_NAME" =~ ^(push|workflow_dispatch|schedule)$ ]]; }
+
+# A schedule's payload may name no default branch, but it runs on no other.
+is_on_default_branch() {
+  is_trusted && [[ "$GITHUB_EVENT_NAME" == schedule || "$GITHUB_REF" == "refs/heads/$FLAKY_DEFAULT_BRANCH" ]]
+}
+
 if [[ "$FLAKY_COMMAND" == *[![:space:]]* ]]; then
   words=(run "--command=$FLAKY_COMMAND")
   add_lines --results= "$FLAKY_RESULTS"
@@ -24,6 +36,7 @@ elif [[ "$FLAKY_RESULTS" == *[![:space:]]* ]]; then
   words=(gate)
 else
   words=(run)
+  if [[ "$FLAKY_DIAGNOSE" != false ]] && is_on_default_branch; then words+=(--diagnose); fi
 fi
 
 shared=${#words[@]}
@@ -62,14 +75,14 @@ sync_store() {
 
 cd -- "${FLAKY_DIRECTORY:-.}"
 sync_store
+if [[ "$FLAKY_ISSUES" == true ]] && is_on_default_branch; then output issues true; fi
 before=$(contents_of "$CARGO_FLAKY_HISTORY")
 status=0
 "$FLAKY_TOOL" "${words[@]}" || status=$?
 after=$(contents_of "$CARGO_FLAKY_HISTORY")
 
-# The tool knows which branches write. Other events can run a pull request's code with the
-# default branch's cache, so whatever they leave in the folder is never saved.
-if [[ "$after" != "$before" && "$GITHUB_EVENT_NAME" =~ ^(push|workflow_dispatch|schedule)$ ]]; then
+# The tool knows which branches write. What an untrusted event leaves in the folder is never saved.
+if [[ "$after" != "$before" ]] && is_trusted; then
   # An entry cannot be replaced, so each save needs a key of its own.
   output save "$GITHUB_RUN_ID-${GITHUB_RUN_ATTEMPT:-1}-${after:0:12}"
   sync_store --push

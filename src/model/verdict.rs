@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Flip, Record, Tally, TestResult};
+use super::finding::Diagnosis;
+use super::{Flip, Record, Tally, TestId, TestResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -114,6 +115,8 @@ pub struct Judgement {
     /// Every test was skipped, and that is not allowed.
     pub only_skips: bool,
     pub retry: Option<RetryAdvice>,
+    /// Of new flakes. They are made after the verdict, and have no part in it.
+    pub diagnoses: Vec<(TestId, Diagnosis)>,
 }
 
 /// How to have the tests retried that [want it](Judged::wants_retry).
@@ -137,6 +140,10 @@ impl RetryAdvice {
 }
 
 impl Judgement {
+    pub fn diagnosis_of(&self, test: &Judged) -> Option<&Diagnosis> {
+        self.diagnoses.iter().find(|(id, _)| *id == test.result.id).map(|(_, found)| found)
+    }
+
     /// Why the run as a whole cannot be green, whatever its tests did.
     pub fn shortfall(&self) -> Option<&str> {
         self.incomplete.as_deref().or(self.only_skips.then_some("every test was skipped"))

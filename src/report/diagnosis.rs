@@ -24,6 +24,12 @@ pub fn cause(diagnosis: &Diagnosis) -> String {
     }
 }
 
+/// "timing, at tests/cart.rs:19: the summary".
+pub fn headline(diagnosis: &Diagnosis) -> String {
+    let place = diagnosis.location.as_ref().map(|place| format!(", at {place}"));
+    format!("{}{}: {}", cause(diagnosis), place.unwrap_or_default(), diagnosis.summary)
+}
+
 /// Values under one label, a line each.
 fn listed(label: &str, values: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
     values
@@ -61,24 +67,27 @@ impl Show for Diagnosed {
     }
 
     fn json(&self) -> Value {
-        let Self { test, diagnosis, .. } = self;
-        let found = diagnosis.reproduction.as_ref();
-        json!({
-            "suite": test.suite,
-            "name": test.name,
-            "cause": diagnosis.cause,
-            "certain": diagnosis.certain,
-            "summary": diagnosis.summary,
-            "location": diagnosis.location.as_ref().map(Location::to_string),
-            "culprits": diagnosis.culprits.iter().map(TestId::to_string).collect::<Vec<_>>(),
-            "evidence": diagnosis.evidence,
-            "cure": diagnosis.cure,
-            "lever": found.map(|found| found.lever),
-            "replay": found.map(|found| &found.replay),
-            "replayed": found.map(|found| found.replayed),
-            "control": found.map(|found| found.control),
-            "message": found.map(|found| &found.message),
-            "matches_history": found.map(|found| found.matches_history),
-        })
+        json(&self.test, &self.diagnosis)
     }
+}
+
+pub fn json(test: &TestId, diagnosis: &Diagnosis) -> Value {
+    let found = diagnosis.reproduction.as_ref();
+    json!({
+        "suite": test.suite,
+        "name": test.name,
+        "cause": diagnosis.cause,
+        "certain": diagnosis.certain,
+        "summary": diagnosis.summary,
+        "location": diagnosis.location.as_ref().map(Location::to_string),
+        "culprits": diagnosis.culprits.iter().map(TestId::to_string).collect::<Vec<_>>(),
+        "evidence": diagnosis.evidence,
+        "cure": diagnosis.cure,
+        "lever": found.map(|found| found.lever),
+        "replay": found.map(|found| &found.replay),
+        "replayed": found.map(|found| found.replayed),
+        "control": found.map(|found| found.control),
+        "message": found.map(|found| &found.message),
+        "matches_history": found.map(|found| found.matches_history),
+    })
 }

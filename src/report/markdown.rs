@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use super::diagnosis;
+use crate::model::finding::Diagnosis;
 use crate::model::{Judged, Judgement, Verdict, text};
 
 /// Tables and failure messages get this many bytes each. A comment on GitHub holds 65,536.
@@ -99,7 +101,12 @@ pub fn judgement(judgement: &Judgement) -> String {
         let _ = write!(page, "\n{}\n\n{command}", retry.lead());
     }
     let limit = page.len() + PART_BYTES;
-    for details in judgement.tests.iter().filter_map(details).take(20) {
+    for details in judgement
+        .tests
+        .iter()
+        .filter_map(|test| details(test, judgement.diagnosis_of(test)))
+        .take(20)
+    {
         if page.len() + details.len() <= limit {
             page += &details;
         }
@@ -127,14 +134,20 @@ fn row(test: &Judged) -> [String; 4] {
     [verdict, code(&test.result.id.to_string()), prose(&test.why), test.record.to_string()]
 }
 
-/// A failure's message, folded away unless it blocks.
-fn details(test: &Judged) -> Option<String> {
-    let failure = test.result.failure().filter(|failure| !failure.message.is_empty())?;
+/// A failure's message and its cause, folded away unless it blocks or has one.
+fn details(test: &Judged, found: Option<&Diagnosis>) -> Option<String> {
+    let failure = test.result.failure().filter(|it| !it.message.is_empty() || found.is_some())?;
     let place = failure.location.as_ref().map(|place| format!("at {place}\n")).unwrap_or_default();
+    let mut blocks = code_block(&format!("{place}{}", failure.message));
+    if let Some(found) = found {
+        let _ = write!(blocks, "\nCause:\n\n{}", code_block(&diagnosis::headline(found)));
+    }
+    if let Some(case) = found.and_then(|found| found.reproduction.as_ref()) {
+        let _ = write!(blocks, "\nReplay:\n\n{}", code_block(&text::shell_line(&case.replay)));
+    }
     Some(format!(
-        "\n<details{}><summary><code>{}</code></summary>\n\n{}\n</details>\n",
-        if test.blocking { " open" } else { "" },
+        "\n<details{}><summary><code>{}</code></summary>\n\n{blocks}\n</details>\n",
+        if test.blocking || found.is_some() { " open" } else { "" },
         entities(&test.result.id.to_string()),
-        code_block(&format!("{place}{}", failure.message)),
     ))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::{Value, json};
 
 use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, paint};
-use super::{Show, markdown};
+use super::{Show, diagnosis, markdown};
 use crate::model::{Exit, Judged, Judgement, Outcome, Verdict, text};
 
 /// After this many tests of one verdict in full, the rest get a line each.
@@ -16,8 +16,10 @@ const MESSAGE_BYTES: usize = 240;
 
 pub struct Summary {
     pub judgement: Judgement,
-    /// If we ran these tests ourselves: the flags that build them again.
+    /// If we built these tests ourselves: the flags that build them again.
     pub flags: Option<Vec<String>>,
+    /// What `status` needs to find the same history.
+    pub reading_flags: Vec<String>,
 }
 
 impl Show for Summary {
@@ -109,20 +111,29 @@ impl Summary {
             _ => "does not block: ",
         };
         line("why", format!("{effect}{}", text::inert(&test.why)));
+        if let Some(found) = self.judgement.diagnosis_of(test) {
+            line("cause", text::inert(&diagnosis::headline(found)));
+            if let Some(case) = &found.reproduction {
+                line("replay", paint(COMMAND, text::inert(&text::shell_line(&case.replay))));
+            }
+        }
         line("next", paint(COMMAND, self.next_command(test)));
     }
 
     fn next_command(&self, test: &Judged) -> String {
         let id = &test.result.id;
         let intermittent = test.result.has(Outcome::Pass) || test.flip.is_some();
-        match self.flags.as_deref().filter(|_| !id.is_doctest()) {
-            None => style::command_for("status", id),
-            Some(flags) if intermittent => style::command_with("diagnose", flags, id),
-            Some(flags) => {
-                let (flags, name) = (flags.iter().map(String::as_str), text::inert(&id.name));
-                let start = ["cargo", "flaky", "run"].into_iter();
-                text::shell_line(start.chain(flags).chain(["--", "--exact", &name]))
-            }
+        let Some(flags) = self.flags.as_deref().filter(|_| !id.is_doctest()) else {
+            return style::command_with("status", &self.reading_flags, id);
+        };
+        if self.judgement.diagnosis_of(test).is_some() {
+            style::command_with("fix", flags, id)
+        } else if intermittent {
+            style::command_with("diagnose", flags, id)
+        } else {
+            let (flags, name) = (flags.iter().map(String::as_str), text::inert(&id.name));
+            let start = ["cargo", "flaky", "run"].into_iter();
+            text::shell_line(start.chain(flags).chain(["--", "--exact", &name]))
         }
     }
 }
@@ -156,6 +167,7 @@ pub fn json(judgement: &Judgement) -> Value {
             "new": test.new,
             "failing_since": test.failing_since,
             "comparison": test.comparison,
+            "diagnosis": judgement.diagnosis_of(test).map(|found| diagnosis::json(&test.result.id, found)),
             "outage": test.outage,
             "message": failure.map(|failure| &failure.message).filter(|message| !message.is_empty()),
             "location": failure.and_then(|failure| failure.location.as_ref()).map(ToString::to_string),

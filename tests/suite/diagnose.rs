@@ -118,3 +118,34 @@ fn a_broken_test_and_a_sound_one_get_no_flaky_cause() {
     );
     assert!(sound["summary"].as_str().unwrap().contains("not reproduced in"));
 }
+
+#[test]
+fn run_diagnoses_only_a_new_flake_and_keeps_its_verdict() {
+    let project = Project::cargo(
+        r#"#[test] fn wobbles() { assert!(in_run("wobbles") > 1); } #[test] fn broken() { assert!(!switch("broken")); }"#,
+    );
+    let run = |label: &str, code| {
+        let args = [
+            "run",
+            "--json",
+            "--no-vet",
+            "--no-fail-fast",
+            "--diagnose",
+            "--diagnose-time=3s",
+            "--env",
+            label,
+        ];
+        project.flaky(&args).exits(code)
+    };
+    let first =
+        run("green", 0).says(" cause ").says("cargo flaky fix --env green 'shop wobbles'").json();
+    assert!(first["tests"][0]["diagnosis"]["cause"].is_string(), "{first:#}");
+    project.flaky(&["status", "wobbles"]).exits(0).says("diagnosis").says("flaky in 1 of 1 run");
+    assert_eq!(
+        run("green", 0).never_says("Diagnosing").json()["tests"][0]["diagnosis"],
+        Value::Null
+    );
+
+    project.switch("broken", true);
+    run("red", 1).says("Diagnosing shop wobbles").never_says("Diagnosing shop broken");
+}

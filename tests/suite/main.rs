@@ -33,4 +33,6 @@ mod run;
 mod status;
 mod stress;
 mod verify;
+#[cfg(unix)]
+mod week;
 mod workspace;

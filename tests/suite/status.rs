@@ -111,6 +111,11 @@ fn a_suggested_command_reads_the_same_history() {
         said = Ran::from(project.command("sh").args(["-c", next])).exits(0).says("flaky in 2 of 2");
     }
     said.says("# Fix a flaky test");
+    project.write("r.xml", junit(&[("pays", LATE)]));
+    project
+        .flaky(&["gate", "r.xml", "--env", "two"])
+        .exits(1)
+        .says("flaky status --env two 'shop pays'");
 }
 
 #[test]

@@ -6,12 +6,12 @@ use anyhow::Result;
 use camino::Utf8Path;
 use foldhash::{HashMap, HashSet};
 
-use super::{Args, plan};
+use super::{Args, causes, plan};
 use crate::commands::checks::{Checking, Origin, Recipe};
 use crate::commands::{Common, Context, judging};
+use crate::judge::Facts;
 use crate::judge::retry::Retried;
-use crate::judge::{Facts, Judge};
-use crate::model::{Code, Results, RunInfo, RunKind, TestId, TestResult};
+use crate::model::{Code, History, Results, RunInfo, RunKind, TestId, TestResult};
 use crate::process::{alongside, console};
 use crate::report::style;
 use crate::report::summary::Summary;
@@ -29,7 +29,11 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let context = Context::of(workspace, common)?;
     if args.no_run {
         setup.build(&context.workspace)?;
-        return Ok(Summary { judgement: Default::default(), flags: None });
+        return Ok(Summary {
+            judgement: Default::default(),
+            flags: None,
+            reading_flags: Vec::new(),
+        });
     }
     args.vetting.check_base(&context)?;
     let doctests =
@@ -38,25 +42,25 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
 
     let started = SystemTime::now();
     // Looking at the files and at history costs nothing while cargo builds.
-    let (built, (before, history)) = alongside(
+    let (built, (before, mut history)) = alongside(
         || setup.build(&context.workspace),
         || (context.snapshot(outputs), context.history()),
     );
     let mut built = built?;
     let code = before.as_ref().map(|files| files.code(&context.workspace, built.fingerprint));
     let code = Code { flags: args.selection.code_flags(), ..code.unwrap_or_default() };
-    let info = context.run_info(RunKind::Run, code);
+    let mut info = context.run_info(RunKind::Run, code);
     // A build may write a lock file or generated sources, which is no change between attempts.
     let before = if built.wrote_since(started, &context.workspace) {
         context.snapshot(outputs)
     } else {
         before
     };
-    let judge = context.judge(&history);
 
-    let plan = plan(&context, judge.quarantined());
+    let plan = plan(&context, context.judge(&history).quarantined());
     let started = SystemTime::now();
-    let (mut results, retried) = test(built.runner(), doctests.as_ref(), &plan, judge, &info)?;
+    let (mut results, retried) =
+        test(built.runner(), doctests.as_ref(), &plan, &context, &mut history, &mut info)?;
 
     let advice = match args.selection.partition {
         Some(_) => "a `hash:` shard of few tests can be empty, which `--no-tests pass` allows",
@@ -87,8 +91,13 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         took: started.elapsed().unwrap_or_default(),
         outputs,
     };
-    let judgement = args.conclude(&checking, judge, results, info, facts)?;
-    Ok(Summary { judgement, flags: Some(flags) })
+    let mut judgement = args.conclude(&checking, context.judge(&history), results, info, facts)?;
+    if args.diagnose {
+        let time = args.diagnose_time.unwrap_or(causes::TIME);
+        causes::add(&mut judgement, &context, &args.selection, built, time);
+    }
+    judging::hand_over(&context, &args.options, &judgement)?;
+    Ok(Summary { judgement, flags: Some(flags), reading_flags: common.reading_flags() })
 }
 
 /// The main pass and its retries.
@@ -96,25 +105,27 @@ fn test(
     runner: &mut dyn Runner,
     doctests: Option<&Doctests>,
     plan: &Plan,
-    judge: Judge,
-    info: &RunInfo,
+    context: &Context,
+    history: &mut History,
+    info: &mut RunInfo,
 ) -> Result<(Results, HashMap<TestId, Retried>)> {
     let started = Instant::now();
     let mut results = runner.run(plan)?;
     if let Some(doctests) = doctests {
         results.append(doctests.run(plan.stdout)?);
     }
-    let retry = |runner: &dyn Runner, results: &mut Results| {
-        let mut retries = judge.retries(results, info, started.elapsed());
-        judging::retry(&mut retries, &WithDoctests { runner, doctests }, results).map(|()| retries)
+    // Returns whether the run is red too.
+    let mut retry = |runner: &dyn Runner, results: &mut Results| -> Result<_> {
+        context.follow_renames(history, &results.tests, info);
+        let mut retries = context.judge(history).retries(results, info, started.elapsed());
+        judging::retry(&mut retries, &WithDoctests { runner, doctests }, results)?;
+        Ok((retries.is_red(), retries.conclude()))
     };
-    let retries = retry(runner, &mut results)?;
-    let resumes = !retries.is_red() && !results.unrun.is_empty();
-    let mut retried = retries.conclude();
-    if resumes {
+    let (is_red, mut retried) = retry(runner, &mut results)?;
+    if !is_red && !results.unrun.is_empty() {
         console::progress("Resuming", "the tests that a flaky failure cancelled");
         let mut rest = runner.resume(plan, std::mem::take(&mut results.unrun))?;
-        retried.extend(retry(runner, &mut rest)?.conclude());
+        retried.extend(retry(runner, &mut rest)?.1);
         results.append(rest);
     }
     Ok((results, retried))

@@ -37,12 +37,12 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
     let build = Some(Fingerprint::of(&words));
     let code = before.as_ref().map(|files| files.code(&context.workspace, build));
     let kind = if known.is_some() || rerun.is_some() { RunKind::Run } else { RunKind::Gate };
-    let info = context.run_info(kind, code.unwrap_or_default());
+    let mut info = context.run_info(kind, code.unwrap_or_default());
 
     let identifier = Identifier::new(&context.workspace);
     let started = SystemTime::now();
     // Reading history costs nothing while the tests run.
-    let history;
+    let mut history;
     let (mut results, mut facts, runner): (_, _, Option<Box<dyn Rerun>>) = match known {
         Some(known) => {
             let mut runner = KnownRunner::new(known, rerun, &identifier);
@@ -79,6 +79,7 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
     };
     args.require_tests(&mut results, "check the command's filters, and the folder that it runs in");
 
+    context.follow_renames(&mut history, &results.tests, &mut info);
     let judge = context.judge(&history);
     if let Some(runner) = &runner {
         let mut retries = judge.retries(&results, &info, started.elapsed().unwrap_or_default());
@@ -97,7 +98,8 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
         outputs: &files.and_ours(),
     };
     let judgement = args.conclude(&checking, judge, results, info, facts)?;
-    Ok(Summary { judgement, flags: None })
+    judging::hand_over(&context, &args.options, &judgement)?;
+    Ok(Summary { judgement, flags: None, reading_flags: common.reading_flags() })
 }
 
 /// For `--results` without `--rerun`.

@@ -3,8 +3,11 @@
 //! `cargo` makes the main pass of Rust tests and `command` that of any other. Both end here.
 
 mod cargo;
+mod causes;
 mod command;
 mod result_files;
+
+use std::time::Duration;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
@@ -15,6 +18,7 @@ use super::{Common, Context};
 use crate::judge::{Facts, Judge};
 use crate::model::{Judgement, PinMode, Results, RunInfo, TestId};
 use crate::process::{Stream, console, interrupt};
+use crate::provoke::parse_time;
 use crate::report::summary::Summary;
 use crate::runner::{Plan, Selection};
 
@@ -45,6 +49,12 @@ pub struct Args {
     /// Build the tests, and run none
     #[arg(long, conflicts_with = "command")]
     no_run: bool,
+    /// After the verdict, find the cause of each new flake among the Rust tests
+    #[arg(long, conflicts_with = "command", overrides_with = "diagnose")]
+    diagnose: bool,
+    /// At most this long for all of those diagnoses [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    diagnose_time: Option<Duration>,
     /// What it means if no test runs [default: fail]
     #[arg(long, value_name = "ACTION", env = "NEXTEST_NO_TESTS", hide_env = true)]
     no_tests: Option<NoTests>,
@@ -99,7 +109,7 @@ impl Args {
         }
     }
 
-    /// All that follows the retries. `facts` are those that depend on the runner.
+    /// Vets, judges and records. `facts` are those that depend on the runner.
     fn conclude(
         &self,
         checking: &Checking,
@@ -124,7 +134,6 @@ impl Args {
         if !run.tests.is_empty() {
             context.record(run);
         }
-        judging::hand_over(context, &self.options, &judgement)?;
         Ok(judgement)
     }
 }

@@ -189,11 +189,46 @@ fn without_results_it_runs_the_rust_tests() {
         "#[test] fn flakes() { assert!(attempt(\"flakes\") > 1); }\n#[test] fn breaks() { panic!(); }",
     ));
     let job = github.push();
-    let (ran, _) = job.uses(&[("args", "--lib -- 'flakes'")]);
-    ran.exits(0).says("::warning file=src/lib.rs,line=1,");
-    assert!(job.summary().contains("1 flaky"));
+    let (ran, _) = job.uses(&[("args", "--lib --diagnose-time 3s -- 'flakes'")]);
+    ran.exits(0).says("::warning file=src/lib.rs,line=1,").says("Diagnosing");
+    assert!(job.summary().contains("1 flaky") && job.summary().contains("Cause:"));
     github.push().uses(&[]).0.exits(1).says("::error file=src/lib.rs,line=2,");
     assert_eq!(github.cache.borrow().len(), 2);
+
+    for (reference, diagnose) in [(MAIN, "false"), ("refs/heads/feature", "true")] {
+        github.project.switch("flakes", false);
+        let inputs = [("args", "--no-vet flakes"), ("env", reference), ("diagnose", diagnose)];
+        github
+            .job("push", reference)
+            .uses(&inputs)
+            .0
+            .exits(0)
+            .says("1 flaky")
+            .never_says("Diagnosing");
+    }
+}
+
+#[test]
+fn issues_are_kept_from_the_default_branch_and_change_no_verdict() {
+    let github = repository();
+    let gh = crate::issues::gh::Gh::beside(&github.project);
+    let path = gh.before(&github.project.command("true"));
+    teach(&github, || github.push());
+    let with_issues = |event, reference, failure| {
+        write_results(&github, RESULTS.1, failure);
+        let job = github.job(event, reference).set("PATH", path.to_str().unwrap());
+        job.uses(&[RESULTS, ("issues", "true")]).0
+    };
+    for (event, reference) in [("pull_request_target", MAIN), ("push", "refs/heads/feature")] {
+        with_issues(event, reference, None).exits(0);
+    }
+    assert_eq!(gh.github().requests, [""; 0]);
+    with_issues("push", MAIN, Some("another failure"))
+        .exits(1)
+        .says("opened Flaky test: `shop pays`");
+    gh.github().logged_out = true;
+    with_issues("schedule", MAIN, None).exits(0).says("could not be updated");
+    github.push().uses(&[RESULTS, ("issues", "yes")]).0.exits(2).says("true or false");
 }
 
 #[test]

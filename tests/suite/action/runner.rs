@@ -100,12 +100,17 @@ impl Job<'_> {
     pub fn uses(&self, inputs: &[(&str, &str)]) -> (Ran, Context) {
         let source = std::fs::read_to_string(Path::new(ACTION).join("action.yml")).unwrap();
         let action: Value = serde_norway::from_str(&source).unwrap();
+        let branch = if self.variables["GITHUB_EVENT_NAME"] == "schedule" { "" } else { "main" };
         let mut context = Context::from([
             ("toJSON(matrix)".to_owned(), format!("{:#}", self.matrix)),
             ("github.action_repository".to_owned(), "maker/cargo-flaky".to_owned()),
+            ("github.repository".to_owned(), "team/shop".to_owned()),
+            ("github.token".to_owned(), "the-workflows-token".to_owned()),
+            ("github.event.repository.default_branch".to_owned(), branch.to_owned()),
         ]);
         for (name, input) in action["inputs"].as_object().unwrap() {
-            context.insert(format!("inputs.{name}"), input["default"].as_str().unwrap().to_owned());
+            let default = expand(input["default"].as_str().unwrap(), &context);
+            context.insert(format!("inputs.{name}"), default);
         }
         for (name, value) in inputs {
             *context.get_mut(&format!("inputs.{name}")).expect("a declared input") =

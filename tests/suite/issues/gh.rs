@@ -77,12 +77,17 @@ impl Gh {
         self.github.lock().unwrap()
     }
 
-    /// `cargo flaky issues`, with this `gh` first on `PATH`.
+    /// The `PATH` of `command`, with this `gh` first.
+    pub fn before(&self, command: &Command) -> std::ffi::OsString {
+        let (_, path) = command.get_envs().find(|(name, _)| *name == "PATH").unwrap();
+        let path = [self.folder.clone()].into_iter().chain(std::env::split_paths(path.unwrap()));
+        std::env::join_paths(path).unwrap()
+    }
+
     pub fn run(&self, project: &Project, args: &[&str]) -> Ran {
-        let path = std::env::var_os("PATH").unwrap();
-        let path = [self.folder.clone()].into_iter().chain(std::env::split_paths(&path));
         let mut command = project.flaky_command(&[&["issues"], args].concat());
-        Ran::from(command.env("PATH", std::env::join_paths(path).unwrap()))
+        let path = self.before(&command);
+        Ran::from(command.env("PATH", path))
     }
 
     /// What `issues` does, such as `close 1 deleted`. A second call must then change nothing.

@@ -1,6 +1,6 @@
 //! `issues`, against a stand-in for `gh`.
 
-mod gh;
+pub mod gh;
 
 use cargo_flaky::model::finding::Finding;
 use serde_json::json;
