@@ -24,6 +24,7 @@ mod scale;
 mod stress;
 mod verdicts;
 mod verify;
+mod vetting;
 
 use std::process::ExitCode;
 
@@ -43,6 +44,7 @@ const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("bisect", bisect::measure),
     ("report", report::measure),
     ("verdicts", verdicts::measure),
+    ("vetting", vetting::measure),
     ("faults", faults::measure),
     ("scale", scale::measure),
 ];
