@@ -29,7 +29,7 @@ pub fn retry(retries: &mut Retries, runner: &dyn Rerun, results: &mut Results) -
     while let Some(tests) = retries.next() {
         console::progress("Retrying", format_args!("{} alone", style::tests(&tests)));
         let started = Instant::now();
-        let again = runner.alone(&tests, None)?;
+        let again = runner.alone(&tests)?;
         retries.learn(&tests, &again, started.elapsed(), results);
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Limits, interrupt, platform};
+use super::{Limits, interrupt, platform, variables};
 use crate::model::Problem;
 
 /// How often a quiet child is checked for a timeout or Ctrl-C.
@@ -96,7 +96,8 @@ enum Event {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(command: Command) -> Self {
+    pub fn new(mut command: Command) -> Self {
+        variables::set(&mut command);
         Self {
             command,
             input: None,

@@ -11,12 +11,14 @@ mod limits;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
+mod variables;
 #[cfg(unix)]
 mod watchdog;
 
 pub use capture::{Ending, Finished, Job, Stream};
 pub use limits::Limits;
 pub use platform::{ARGUMENT_BYTES, describe, link, signal_of};
+pub use variables::with_variables;
 
 use std::path::PathBuf;
 

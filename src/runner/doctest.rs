@@ -1,23 +1,28 @@
 //! Doctests, which only `cargo test --doc` can run.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use anyhow::Result;
-use camino::Utf8Path;
 
 use super::extra::TEST_THREADS;
 use super::libtest::{Arguments, colours, is_explained};
-use super::{Rerun, Selection, Setup, Source, colour_flag, output, set_temp};
+use super::{Rerun, Selection, Setup, Source, colour_flag, output};
 use crate::model::{Problem, Results, TestId, TestResult};
 use crate::process::{self, Stream};
 use crate::workspace::{Cargo, cargo_command};
 
-pub struct Doctests<'a> {
-    cargo: &'a Cargo,
+pub struct Doctests {
+    cargo: Cargo,
     flags: Vec<String>,
     arguments: Arguments,
+    /// Those of the main pass.
+    ran: OnceCell<Vec<TestId>>,
 }
 
-impl<'a> Doctests<'a> {
-    pub fn new(setup: &Setup, cargo: Option<&'a Cargo>) -> Result<Self, Problem> {
+impl Doctests {
+    pub fn new(setup: &Setup, cargo: Option<&Cargo>) -> Result<Self, Problem> {
         let (Source::Cargo(kind, _), Some(cargo)) = (&setup.source, cargo) else {
             let help = "run the doctests in the job that builds the archive";
             return Err(Problem::usage("--doc cannot use prebuilt binaries").help(help));
@@ -34,26 +39,24 @@ impl<'a> Doctests<'a> {
             ..setup.selection.clone()
         };
         let arguments = Arguments::new(&selection, &setup.extra);
-        Ok(Self { cargo, flags: selection.cargo_flags(*kind), arguments })
+        let flags = selection.cargo_flags(*kind);
+        Ok(Self { cargo: cargo.clone(), flags, arguments, ran: OnceCell::new() })
     }
 
     pub fn run(&self, shown: Stream) -> Result<Results> {
-        self.start(&self.arguments.all(), Some(shown), None)
+        let results = self.start(&self.arguments.all(), Some(shown))?;
+        let ran = results.tests.iter().filter(|test| test.ran());
+        self.ran.get_or_init(|| ran.map(|test| test.id.clone()).collect());
+        Ok(results)
     }
 
-    fn start(
-        &self,
-        args: &[String],
-        shown: Option<Stream>,
-        temp: Option<&Utf8Path>,
-    ) -> Result<Results> {
+    fn start(&self, args: &[String], shown: Option<Stream>) -> Result<Results> {
         if !self.cargo.targets().any(|(_, target)| target.doctest) {
             return Ok(Results::default());
         }
         let mut command = cargo_command();
         command.args(["test", "--doc", "--no-fail-fast", colour_flag()]).args(&self.flags);
         command.args(["--config", "term.quiet=false", "--"]).args(colours()).args(args);
-        set_temp(&mut command, temp);
         let (finished, mut results) = output::run_libtest(command, shown)?;
         // The selected packages may be those without a library.
         if results == Results::default()
@@ -70,31 +73,63 @@ impl<'a> Doctests<'a> {
     }
 }
 
-impl Rerun for Doctests<'_> {
-    /// rustdoc splits filters at spaces, so `src/lib.rs - Cart::add #2` can only be reached by its
-    /// item, along with that item's other doctests.
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        let item = |test: &TestId| {
-            let name = test.name.split(" #").next().unwrap_or_default();
-            name.split(' ')
-                .filter(|word| word.len() > 1)
-                .nth(1)
-                .or(name.split(' ').next())
-                .map(str::to_owned)
-        };
+/// rustdoc splits filters at spaces, so `src/lib.rs - Cart::add #2` can only be reached by its item,
+/// along with that item's other doctests.
+fn filters(tests: &[TestId]) -> BTreeSet<String> {
+    let item = |test: &TestId| {
+        let name = test.name.split(" #").next().unwrap_or_default();
+        let item = name.split(' ').filter(|word| word.len() > 1).nth(1);
+        item.or(name.split(' ').next()).map(str::to_owned)
+    };
+    tests.iter().filter_map(item).collect()
+}
+
+impl Rerun for Doctests {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
         let mut args = self.arguments.options(&[TEST_THREADS]);
-        args.extend(
-            ["--test-threads=1".to_owned()].into_iter().chain(tests.iter().filter_map(item)),
-        );
-        Ok(self.start(&args, None, temp)?.tests)
+        args.extend(["--test-threads=1".to_owned()].into_iter().chain(filters(tests)));
+        Ok(self.start(&args, None)?.tests)
     }
 
-    /// rustdoc gives each doctest a process of its own, and does not say when it ran.
-    fn company_of(&self, _test: &TestId) -> Vec<TestId> {
-        Vec::new()
+    /// rustdoc does not say when a doctest ran, so any of its crate may have met it.
+    fn company_of(&self, test: &TestId, _reach: Duration) -> Vec<TestId> {
+        self.ran.get().into_iter().flatten().filter(|it| it.suite == test.suite).cloned().collect()
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        self.alone(company, None)
+        let mut args = self.arguments.options(&[]);
+        args.extend(filters(company));
+        Ok(self.start(&args, None)?.tests)
+    }
+}
+
+/// Sends each test to the runner that can run it.
+pub struct WithDoctests<'a> {
+    pub runner: &'a dyn Rerun,
+    pub doctests: Option<&'a Doctests>,
+}
+
+impl WithDoctests<'_> {
+    fn runner_of(&self, test: &TestId) -> &dyn Rerun {
+        self.doctests.filter(|_| test.is_doctest()).map_or(self.runner, |doctests| doctests)
+    }
+}
+
+impl Rerun for WithDoctests<'_> {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        let (docs, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_doctest);
+        let mut results = Vec::new();
+        for tests in [others, docs].iter().filter(|tests| !tests.is_empty()) {
+            results.extend(self.runner_of(&tests[0]).alone(tests)?);
+        }
+        Ok(results)
+    }
+
+    fn company_of(&self, test: &TestId, reach: Duration) -> Vec<TestId> {
+        self.runner_of(test).company_of(test, reach)
+    }
+
+    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
+        company.first().map_or(Ok(Vec::new()), |test| self.runner_of(test).together(company))
     }
 }

@@ -11,7 +11,6 @@ mod output;
 mod selection;
 pub mod stand_in;
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -30,20 +29,15 @@ use crate::workspace::{Cargo, Toolchain, Workspace, files};
 
 /// A runner that can run tests again, with nothing shown and no retries of its own.
 pub trait Rerun {
-    /// Runs each test once, with nothing beside it. `temp` replaces the folder for temporary files.
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>>;
+    /// Runs each test once, with nothing beside it.
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
 
     /// The tests that the main pass ran in the process of `test` or at the same time, itself
-    /// included.
-    fn company_of(&self, test: &TestId) -> Vec<TestId>;
+    /// included. A runner that knows the times adds those that began within `reach` of its end.
+    fn company_of(&self, test: &TestId, reach: Duration) -> Vec<TestId>;
 
     /// Runs such a company once, as the main pass did, and gives the results of all of it.
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>>;
-}
-
-/// Has `command` keep its temporary files in `temp`, if that is given.
-fn set_temp(command: &mut Command, temp: Option<&Utf8Path>) {
-    command.envs(temp.into_iter().flat_map(|dir| ["TMPDIR", "TMP", "TEMP"].map(|it| (it, dir))));
 }
 
 /// A runner that also makes the main pass, with its live output.

@@ -19,7 +19,7 @@ pub fn cargo_command() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cargo {
     pub metadata: Metadata,
     /// The same as cargo wrote it, for nextest.

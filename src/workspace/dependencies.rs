@@ -10,7 +10,7 @@ use super::files;
 /// The compiler replaces these and never writes into them, so a hard link is as safe as a copy.
 const REPLACED_WHOLE: [&str; 5] = ["rlib", "rmeta", "so", "dylib", "dll"];
 /// Cargo keeps this file in the folder of each profile.
-const PROFILE_MARK: &str = ".cargo-lock";
+pub(super) const PROFILE_MARK: &str = ".cargo-lock";
 
 /// Fills `to` with what the build of `binary` has of the packages from registries and git. Local
 /// packages are left out, so that cargo builds them anew. `root` is the workspace's.
@@ -77,12 +77,23 @@ fn copy(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
         let is_compiled = from.parent().is_some_and(|dir| dir.ends_with("deps"))
             && from.extension().is_some_and(|extension| REPLACED_WHOLE.contains(&extension));
         if !is_compiled || std::fs::hard_link(from, to).is_err() {
-            fs_err::copy(from, to)?;
-            // A file that cannot be written keeps the time of its copy, and costs a rebuild at worst.
-            if let Ok(file) = std::fs::File::options().write(true).open(to) {
-                file.set_modified(found.modified()?)?;
-            }
+            copy_file(from, to)?;
         }
     }
     Ok(())
+}
+
+pub(super) fn copy_file(from: &Utf8Path, to: &Utf8Path) -> Result<()> {
+    fs_err::copy(from, to)?;
+    // A file that cannot be written keeps the time of its copy, and costs a rebuild at worst.
+    if let Ok(file) = std::fs::File::options().write(true).open(to) {
+        file.set_modified(from.metadata()?.modified()?)?;
+    }
+    Ok(())
+}
+
+/// Whether the compiler made this file of a build folder: its name has a hash of 16 digits.
+pub fn is_product(name: &str) -> bool {
+    let is_hash = |part: &str| part.len() == 16 && part.bytes().all(|it| it.is_ascii_hexdigit());
+    name.split(['-', '.']).any(is_hash)
 }

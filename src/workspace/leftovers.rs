@@ -1,113 +1,164 @@
 //! The files that a run has left behind, and folders that look as they did before it.
 //!
-//! Nothing of the user's is deleted or moved. A stand-in folder is filled with links to all that
-//! was there before the run.
+//! Nothing of the user's is deleted or moved. A stand-in folder is filled with copies of all that was
+//! there before the run, or with links to it.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::{Utf8DirEntry, Utf8Path, Utf8PathBuf};
 
-use super::outputs::{is_log_or_report, is_program};
+use super::dependencies::{self, PROFILE_MARK};
+use super::outputs::is_report;
+use crate::process::link;
 
 /// File times come from a coarser clock than ours.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The search ends after this many files and folders.
 const MOST_ENTRIES: usize = 200_000;
+/// A larger file is data that no build writes, and a link stands for it.
+const LARGEST_COPIED: u64 = 1 << 20;
 /// Names that start so are ours or cargo's, or are random, so that no later attempt could guess them.
 const PASSED_OVER: [&str; 5] = ["cargo-flaky", ".rustc_info", "CACHEDIR.TAG", "Cargo.lock", ".tmp"];
 /// No test's state is in these.
-const TOOL_FOLDERS: [&str; 7] =
-    [".git", ".pytest_cache", ".venv", "__pycache__", "nextest", "node_modules", "venv"];
+const TOOL_FOLDERS: [&str; 11] = [
+    ".cargo",
+    ".git",
+    ".npm",
+    ".pytest_cache",
+    ".rustup",
+    ".venv",
+    "__pycache__",
+    "go-build",
+    "nextest",
+    "node_modules",
+    "venv",
+];
+
+/// What kind of folder is searched, which decides how deep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// All of it. Its stand-in has copies: a build script would write through a link, Jest and go
+    /// pass over links, and Node follows them back to the real folder.
+    Project,
+    /// Its top, which other programs share.
+    Shared,
+    /// Its top, and two levels of its hidden folders, as in `.local/share/app`.
+    Home,
+    /// Its top, where the compiler writes too.
+    Binaries,
+}
+
+impl Place {
+    /// Whether the search goes on into a folder, given as a path from the root.
+    fn enters(self, folder: &Utf8Path) -> bool {
+        match self {
+            Self::Project => true,
+            Self::Home => folder.as_str().starts_with('.') && folder.iter().count() <= 2,
+            Self::Shared | Self::Binaries => false,
+        }
+    }
+}
 
 pub struct Leftovers {
     root: Utf8PathBuf,
+    place: Place,
+    /// These two are paths from the root.
     found: BTreeSet<Utf8PathBuf>,
+    /// The folders that a stand-in makes anew, and does not link.
+    remade: BTreeSet<Utf8PathBuf>,
 }
 
 impl Leftovers {
-    /// What was made under `root` after `since`, at most `depth` folders down.
+    /// What was made under `root` after `since`.
     pub fn find(
         root: &Utf8Path,
-        depth: usize,
+        place: Place,
         since: SystemTime,
         is_known: impl Fn(&Utf8Path) -> bool,
     ) -> Self {
-        let (mut found, mut pending) = (BTreeSet::new(), vec![(root.to_owned(), depth)]);
-        let mut seen = 0;
-        while let Some((dir, depth)) = pending.pop().filter(|_| seen < MOST_ENTRIES) {
-            for entry in dir.read_dir_utf8().into_iter().flatten().flatten() {
+        let (mut found, mut remade) = (BTreeSet::new(), BTreeSet::from([Utf8PathBuf::new()]));
+        let (mut pending, mut seen) = (vec![(Utf8PathBuf::new(), place == Place::Project)], 0);
+        while let Some((dir, is_copied)) = pending.pop().filter(|_| seen < MOST_ENTRIES) {
+            remade.extend(is_copied.then(|| dir.clone()));
+            let is_copied = is_copied && !root.join(&dir).join("CACHEDIR.TAG").exists();
+            for entry in entries(&root.join(&dir)) {
                 seen += 1;
                 let (name, path) = (entry.file_name(), entry.path());
-                let is_ours = PASSED_OVER.iter().any(|start| name.starts_with(start));
-                let Some(file) =
-                    entry.metadata().ok().filter(|_| !is_ours && !TOOL_FOLDERS.contains(&name))
-                else {
-                    continue;
-                };
+                let is_a_tool_s = PASSED_OVER.iter().any(|start| name.starts_with(start))
+                    || TOOL_FOLDERS.contains(&name)
+                    || is_report(name)
+                    || (place == Place::Binaries && dependencies::is_product(name));
+                let Some(file) = entry.metadata().ok().filter(|_| !is_a_tool_s) else { continue };
                 let made = file.created().or_else(|_| file.modified());
                 // nextest makes `target` if cargo builds elsewhere.
                 let is_new = made.is_ok_and(|made| made + CLOCK_TICK > since) && name != "target";
+                let inside = dir.join(name);
                 if is_new && !is_known(path) {
-                    found.extend((!is_log_or_report(name)).then(|| path.to_owned()));
-                } else if file.is_dir() && depth > 0 && !path.join(".cargo-lock").exists() {
-                    pending.push((path.to_owned(), depth - 1));
+                    remade.extend(dir.ancestors().map(Utf8Path::to_owned));
+                    found.insert(inside);
+                } else if file.is_dir()
+                    && place.enters(&inside)
+                    && !path.join(PROFILE_MARK).exists()
+                {
+                    pending.push((inside, is_copied));
                 }
             }
         }
-        Self { root: root.to_owned(), found }
+        Self { root: root.to_owned(), place, found, remade }
     }
 
     /// One of them, as a path from the root.
     pub fn example(&self) -> Option<&Utf8Path> {
-        self.found.first()?.strip_prefix(&self.root).ok()
+        self.found.first().map(Utf8PathBuf::as_path)
     }
 
-    /// Makes `stand_in`, a folder of ours, look as the root did before. The folders in `real` are
-    /// made anew and not linked, so that paths from them stay within the stand-in.
-    pub fn fill(&self, stand_in: &Utf8Path, real: &[&Utf8Path]) -> Result<()> {
+    pub fn holds(&self, path: &str) -> bool {
+        self.found.contains(Utf8Path::new(path))
+    }
+
+    /// Makes `stand_in`, a folder of ours, look as the root did before.
+    pub fn fill(&self, stand_in: &Utf8Path) -> Result<()> {
         if stand_in.exists() {
             // This removes links, and never what they lead to.
             fs_err::remove_dir_all(stand_in)?;
         }
-        let parents = self.found.iter().filter_map(|path| path.parent());
-        let real = parents.chain(real.iter().copied()).flat_map(Utf8Path::ancestors);
-        let real: BTreeSet<_> = real.chain([&*self.root]).collect();
-        for dir in &real {
-            let Ok(inside) = dir.strip_prefix(&self.root) else { continue };
-            fs_err::create_dir_all(stand_in.join(inside))?;
-            for entry in dir.read_dir_utf8().into_iter().flatten().flatten() {
-                let path = entry.path();
-                if !self.found.contains(path) && !real.contains(path) && !stand_in.starts_with(path)
-                {
-                    crate::process::link(
-                        path.as_ref(),
-                        stand_in.join(inside).join(entry.file_name()).as_path(),
-                    )?;
+        for dir in &self.remade {
+            fs_err::create_dir_all(stand_in.join(dir))?;
+            for entry in entries(&self.root.join(dir)) {
+                let inside = dir.join(entry.file_name());
+                let is_left_out = self.found.contains(&inside) || self.remade.contains(&inside);
+                if !is_left_out && !stand_in.starts_with(entry.path()) {
+                    self.reproduce(&entry, &stand_in.join(inside))?;
                 }
             }
         }
         Ok(())
     }
 
-    /// The same with copies of the programs among `sources`, which are paths from the root. Jest
-    /// and go pass over links, and Node follows them back to the real folder.
-    pub fn fill_with_copies<'a>(
-        &self,
-        stand_in: &Utf8Path,
-        real: &[&Utf8Path],
-        sources: impl Iterator<Item = &'a str>,
-    ) -> Result<()> {
-        let sources = sources.filter(|path| is_program(path) || path.ends_with("package.json"));
-        let files = sources.map(|path| (self.root.join(path), stand_in.join(path)));
-        let files = Vec::from_iter(files.filter(|(file, _)| file.is_file() && !file.is_symlink()));
-        let folders = files.iter().filter_map(|(file, _)| file.parent());
-        self.fill(stand_in, &Vec::from_iter(folders.chain(real.iter().copied())))?;
-        for (file, copy) in files.iter().filter(|(_, link)| link.is_symlink()) {
-            fs_err::remove_file(copy)?;
-            fs_err::copy(file, copy)?;
+    fn reproduce(&self, entry: &Utf8DirEntry, at: &Utf8Path) -> Result<()> {
+        let is_small = |file: std::fs::Metadata| file.is_file() && file.len() <= LARGEST_COPIED;
+        // A file that cannot be read, or has just gone, is no reason to give up.
+        let is_copied = self.place == Place::Project
+            && entry.metadata().is_ok_and(is_small)
+            && dependencies::copy_file(entry.path(), at).is_ok();
+        if !is_copied {
+            link(entry.path().as_ref(), at)?;
         }
         Ok(())
     }
+
+    /// Adds what was left behind to a stand-in that lacks it.
+    pub fn add_to(&self, stand_in: &Utf8Path) -> Result<()> {
+        let absent = |path: &&Utf8PathBuf| stand_in.join(path).symlink_metadata().is_err();
+        for path in self.found.iter().filter(absent) {
+            link(self.root.join(path).as_ref(), stand_in.join(path).as_path())?;
+        }
+        Ok(())
+    }
+}
+
+pub fn entries(dir: &Utf8Path) -> impl Iterator<Item = Utf8DirEntry> + use<> {
+    dir.read_dir_utf8().into_iter().flatten().flatten()
 }

@@ -84,10 +84,8 @@ pub(super) fn is_tracked_log(path: &str) -> bool {
 }
 
 /// What tools write for people to read, and no test reads again.
-pub(super) fn is_log_or_report(name: &str) -> bool {
-    name == "nohup.out"
-        || (is_log(name) && !name.ends_with(".out"))
-        || REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+pub(super) fn is_report(name: &str) -> bool {
+    name == "nohup.out" || REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 pub(super) fn is_scratch(path: &str) -> bool {

@@ -280,7 +280,8 @@ impl Snapshot {
             .collect()
     }
 
-    /// A file that differs in `later` and that `test` may read: any but those of unrelated packages.
+    /// A file that differs in `later` and that `test` may read: any but the untracked ones of
+    /// unrelated packages.
     pub fn change_for(&self, later: &Self, workspace: &Workspace, test: &TestId) -> Option<String> {
         let is_scratch = |path: &String| {
             self.scratch.contains(path) || later.scratch.contains(path) || is_tracked_log(path)
@@ -298,6 +299,10 @@ impl Snapshot {
             Some(!reach.contains(owner))
         };
         let paths = self.files.keys().chain(later.files.keys());
-        paths.filter(differs).find(|path| unrelated(path) != Some(true)).cloned()
+        let is_tracked = |path: &str| self.files.contains_key(path) && !self.loose.contains(path);
+        paths
+            .filter(differs)
+            .find(|path| is_tracked(path) || unrelated(path) != Some(true))
+            .cloned()
     }
 }

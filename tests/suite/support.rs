@@ -46,7 +46,7 @@ impl Project {
     pub fn empty() -> Self {
         let home = tempfile::tempdir().unwrap();
         let root = home.path().canonicalize().unwrap().join("project");
-        for dir in [&root, &root.with_file_name("state")] {
+        for dir in ["project", "state", "tmp", "home"].map(|name| root.with_file_name(name)) {
             std::fs::create_dir(dir).unwrap();
         }
         Self { home, root }
@@ -168,6 +168,12 @@ impl Project {
             .env("XDG_CONFIG_HOME", self.home.path().join("config"))
             .env("GIT_CONFIG_GLOBAL", self.home.path().join("gitconfig"))
             .env("GIT_CONFIG_NOSYSTEM", "1");
+        // What other programs leave in the real ones would earn a flaky test more runs.
+        command.env("TMPDIR", self.outside("tmp")).env("HOME", self.outside("home"));
+        for (name, folder) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+            let usual = || std::env::home_dir().unwrap().join(folder).into();
+            command.env(name, std::env::var_os(name).unwrap_or_else(usual));
+        }
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "tests");
             command.env(format!("GIT_{role}_EMAIL"), "tests@example.invalid");

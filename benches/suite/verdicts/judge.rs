@@ -147,9 +147,9 @@ impl Alone {
         match step {
             Step::Alone(tests) => Answer::Ran(machine.run(&day.tests, tests, Fault::None)),
             Step::Together(tests) => Answer::Ran(machine.run(&day.tests, tests, Fault::Collision)),
-            Step::Fresh { test, company, may_build } => {
+            Step::Fresh { test, company, may_move } => {
                 let is_left = day.tests.iter().any(|test| test.fault == Fault::Leftover);
-                let tried = is_left && (*may_build || self.mode != Mode::Run);
+                let tried = is_left && *may_move;
                 *builds |= tried && self.mode == Mode::Run;
                 Answer::Fresh(tried.then(|| Fresh {
                     first: machine.run(&day.tests, company, Fault::Leftover),
@@ -209,7 +209,7 @@ impl Alone {
             facts.retried = retries.conclude();
 
             // Each test runs beside the one before it.
-            let company_of = |test: &TestId| {
+            let company_of = |test: &TestId, _| {
                 day.tests[number(test).saturating_sub(1)..=number(test)].iter().map(id).collect()
             };
             let parent = self.commits.get(&(day.commit - 1)).map(|tests| &tests[..]);

@@ -59,6 +59,8 @@ trait Contender {
 
 type Start<'a> = &'a dyn Fn() -> Box<dyn Contender>;
 
+/// The rules were worked out on the teams below this one.
+const FIRST_SEED: u64 = 1_000;
 const RETRIES: &str = "--retries 2";
 
 pub fn measure(figures: &mut Figures, args: &[String]) {
@@ -86,7 +88,7 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
 
 fn evaluate(figures: &mut Figures, model: Model, contenders: &[(&str, Start)]) {
     let mut scores: Vec<_> = contenders.iter().map(|(name, _)| (*name, Score::default())).collect();
-    for seed in 0..model.teams {
+    for seed in FIRST_SEED..FIRST_SEED + model.teams {
         let days: Vec<_> = World::new(seed, model).take(model.runs).collect();
         for ((_, score), (_, start)) in scores.iter_mut().zip(contenders) {
             score.replay(start(), &days);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
+use camino::Utf8Path;
 
 use super::elsewhere::Elsewhere;
 use super::{Checking, Origin, Recipe};
@@ -15,7 +16,8 @@ use crate::judge::checks::{Change, Scope, Turn};
 use crate::model::{Edit, Results, TestId, TestResult, text};
 use crate::process::{console, interrupt};
 use crate::workspace::edits::{ChangedFile, Edits};
-use crate::workspace::{Snapshot, files};
+use crate::workspace::leftovers::entries;
+use crate::workspace::{Cargo, Snapshot, files};
 
 pub struct Bases<'a> {
     checking: &'a Checking<'a>,
@@ -182,9 +184,31 @@ impl<'a> Bases<'a> {
         );
         let checkout = Checkout::new(&base.repo, &base.commit)?;
         checkout.switch_to(context, &base.commit)?;
+        self.copy_local_settings(&checkout.tree.root)?;
         let elsewhere = Elsewhere::build(self.checking, recipe, &checkout.tree.root)
             .with_context(|| format!("{short} cannot be built"))?;
         Ok(BuiltBase { tests: elsewhere.tests()?, elsewhere, _checkout: checkout })
+    }
+
+    /// Gives the base the ignored files, such as `.env`, that tell tests about this machine. Other
+    /// ignored files may be made from the change, and would bring its fault along.
+    fn copy_local_settings(&self, top: &Utf8Path) -> Result<()> {
+        let Checking { context: Context { workspace, .. }, before, .. } = self.checking;
+        let members = workspace.cargo.iter().flat_map(|cargo| cargo.metadata.workspace_packages());
+        let folders = members.map(Cargo::folder).chain([workspace.top(), &workspace.root]);
+        for entry in folders.flat_map(entries) {
+            let (name, path) = (entry.file_name(), entry.path());
+            let is_local = name.starts_with(".env") || name.contains(".local");
+            let Ok(copy) = path.strip_prefix(workspace.top()).map(|it| top.join(it)) else {
+                continue;
+            };
+            let is_lacking = !copy.exists() && copy.parent().is_some_and(Utf8Path::is_dir);
+            if is_local && is_lacking && path.is_file() && !before.is_some_and(|it| it.tracks(path))
+            {
+                fs_err::copy(path, copy)?;
+            }
+        }
+        Ok(())
     }
 
     /// One run of `company` with the change and one at the base, for the results of `test`.
@@ -197,7 +221,7 @@ impl<'a> Bases<'a> {
         now: &Results,
     ) -> Result<Turn> {
         let recipe = match self.checking.origin {
-            Origin::Built(recipe) if !test.is_doctest() => recipe,
+            Origin::Built(recipe) => recipe,
             _ => return Ok(Turn::NoBase("we cannot build this test there".into())),
         };
         let started = Instant::now();
@@ -218,9 +242,8 @@ impl<'a> Bases<'a> {
         let Some(former) = self.at_base(test, built, now) else { return Ok(Turn::NotAtBase) };
         let theirs = company.iter().filter_map(|other| self.at_base(other, built, now));
         let theirs: Vec<_> = theirs.collect();
-        let mut at_base =
-            || built.elsewhere.run(|runner| self.checking.run_once(runner, &theirs, None));
-        let with_change = || self.checking.run_once(self.checking.runner, company, None);
+        let mut at_base = || built.elsewhere.run(|runner| self.checking.run_once(runner, &theirs));
+        let with_change = || self.checking.run_once(self.checking.runner, company);
         let (base, change) = match base_first {
             true => (at_base(), with_change()?),
             false => with_change().map(|change| (at_base(), change))?,
@@ -235,9 +258,10 @@ impl<'a> Bases<'a> {
     /// The id that `test` has at the base.
     fn at_base(&self, test: &TestId, built: &BuiltBase, now: &Results) -> Option<TestId> {
         let BuiltBase { tests, elsewhere, .. } = built;
-        // A binary without libtest's harness may have no list.
+        // Doctests have no list, and nor may a binary without libtest's harness.
         let is_listed = tests.iter().any(|listed| listed.suite == test.suite);
-        if tests.binary_search(test).is_ok() || (!is_listed && elsewhere.has_suite(&test.suite)) {
+        let may_have = test.is_doctest() || (!is_listed && elsewhere.has_suite(&test.suite));
+        if may_have || tests.binary_search(test).is_ok() {
             return Some(test.clone());
         }
         let edit = self.edit(test);

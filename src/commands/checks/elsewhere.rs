@@ -9,6 +9,7 @@ use crate::commands::Context;
 use crate::commands::checkout::{manifest_in, selection_at};
 use crate::model::{TestId, text};
 use crate::process::Limits;
+use crate::runner::doctest::{Doctests, WithDoctests};
 use crate::runner::{Built, Extra, Rerun, Selection, Setup};
 use crate::workspace::{current_dir, dependencies, files};
 
@@ -17,6 +18,7 @@ use crate::workspace::{current_dir, dependencies, files};
 pub struct Recipe<'a> {
     pub selection: &'a Selection,
     pub extra: &'a Extra,
+    pub doc: bool,
     /// One of the binaries, which leads to the built dependencies.
     pub binary: &'a Utf8Path,
 }
@@ -24,6 +26,7 @@ pub struct Recipe<'a> {
 /// Tests that were built in another folder. The build is removed with this value.
 pub struct Elsewhere {
     built: Built,
+    doctests: Option<Doctests>,
     /// What stands for the user's current folder there.
     folder: Utf8PathBuf,
     pub build_dir: Utf8PathBuf,
@@ -78,7 +81,7 @@ impl Elsewhere {
         )?;
 
         let folder = folder_in(context, top)?;
-        let built = within(&folder, || {
+        let (built, doctests) = within(&folder, || {
             let mut selection = selection_at(recipe.selection, &manifest)?;
             selection.target_dir = Some(build_dir.to_string());
             selection.coverage_dir = Some(build_dir.clone());
@@ -89,9 +92,10 @@ impl Elsewhere {
             }
             selection.cargo_quiet = !selection.cargo_verbose;
             let (workspace, setup) = Setup::new(&selection, recipe.extra.clone(), Some(&manifest))?;
-            setup.build(&workspace)
+            let doctests = recipe.doc.then(|| Doctests::new(&setup, workspace.cargo.as_ref()));
+            Ok((setup.build(&workspace)?, doctests.transpose()?))
         })?;
-        Ok(Self { built, folder, build_dir, _cleanup: cleanup })
+        Ok(Self { built, doctests, folder, build_dir, _cleanup: cleanup })
     }
 
     /// Every test that was built, sorted.
@@ -100,11 +104,16 @@ impl Elsewhere {
         Ok(listed.into_iter().map(|test| test.id).collect())
     }
 
+    pub fn binary(&self) -> Option<&Utf8Path> {
+        self.built.binaries().first().map(|binary| &*binary.path)
+    }
+
     pub fn has_suite(&self, suite: &str) -> bool {
         self.built.binaries().iter().any(|binary| *binary.suite == *suite)
     }
 
     pub fn run<T>(&mut self, work: impl FnOnce(&dyn Rerun) -> Result<T>) -> Result<T> {
-        within(&self.folder, || work(self.built.runner()))
+        let runner = WithDoctests { runner: self.built.runner(), doctests: self.doctests.as_ref() };
+        within(&self.folder, || work(&runner))
     }
 }

@@ -1,26 +1,36 @@
-//! Running a test without what this run has left behind, in the project and among temporary files.
+//! Running a test without what this run has left behind: in the project, in its build folder, among
+//! temporary files, and in the user's home.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
 use super::elsewhere::{Elsewhere, folder_in, within};
-use super::{Checking, Origin};
+use super::{Checking, Origin, Recipe};
 use crate::judge::checks::Fresh;
-use crate::model::{Outcome, TestId};
-use crate::process::{console, interrupt};
+use crate::model::{Outcome, TestId, TestResult};
+use crate::process::{console, interrupt, link, with_variables};
 use crate::runner::Rerun;
-use crate::workspace::leftovers::Leftovers;
-use crate::workspace::{Cargo, current_dir, files};
+use crate::workspace::leftovers::{Leftovers, Place, entries};
+use crate::workspace::{dependencies, files};
+
+/// Folders outside the project, by the variables through which a test finds each.
+const OUTSIDE: [(&[&str], Place); 6] = [
+    (&["TMPDIR", "TMP", "TEMP"], Place::Shared),
+    (&["HOME"], Place::Home),
+    (&["XDG_CACHE_HOME"], Place::Shared),
+    (&["XDG_CONFIG_HOME"], Place::Shared),
+    (&["XDG_DATA_HOME"], Place::Shared),
+    (&["XDG_STATE_HOME"], Place::Shared),
+];
 
 pub struct FreshStart<'a> {
     checking: &'a Checking<'a>,
-    in_project: Leftovers,
-    /// In the folder that cargo gives tests for their files, and in the system's.
-    in_build: Leftovers,
-    in_temp: Leftovers,
+    /// One of the files that the main pass left in the project or its build folder.
+    left_in_project: Option<String>,
     /// Where the stand-ins are. `None` until one is needed.
     scratch: Option<TempDir>,
     built: Option<Elsewhere>,
@@ -29,26 +39,23 @@ pub struct FreshStart<'a> {
 }
 
 impl<'a> FreshStart<'a> {
-    /// Looks at once, before repeats leave more.
+    /// Looks at once, since what repeats leave is not worth a build.
     pub fn new(checking: &'a Checking<'a>) -> Self {
-        let Checking { context, before, started, outputs, .. } = checking;
-        let written = context.written(outputs);
-        let is_known = |path: &Utf8Path| {
-            written.iter().any(|ours| ours.starts_with(path))
-                || before.is_some_and(|it| it.tracks(path))
-        };
-        let find = |root: &Utf8Path, depth| Leftovers::find(root, depth, *started, is_known);
-        let temp = Utf8PathBuf::try_from(std::env::temp_dir()).unwrap_or_default();
-        Self {
+        let mut fresh = Self {
             checking,
-            in_project: find(context.workspace.top(), usize::MAX),
-            in_build: find(&context.workspace.build_dir().join("tmp"), usize::MAX),
-            in_temp: find(&temp, 0),
+            left_in_project: None,
             scratch: None,
             built: None,
             building: Duration::ZERO,
             has_failed: false,
+        };
+        let mut all = vec![fresh.in_project()];
+        if let Origin::Built(recipe) = checking.origin {
+            all.push(fresh.in_build_temp());
+            all.extend(binary_folders(recipe.binary).map(|dir| fresh.find(dir, Place::Binaries)));
         }
+        fresh.left_in_project = all.iter().find_map(Leftovers::example).map(ToString::to_string);
+        fresh
     }
 
     /// The time spent on builds so far.
@@ -56,25 +63,59 @@ impl<'a> FreshStart<'a> {
         self.building
     }
 
+    fn find(&self, root: &Utf8Path, place: Place) -> Leftovers {
+        let Checking { context, before, started, outputs, .. } = self.checking;
+        let written = context.written(outputs);
+        Leftovers::find(root, place, *started, |path| {
+            written.iter().any(|ours| ours.starts_with(path))
+                || before.is_some_and(|it| it.tracks(path))
+        })
+    }
+
+    fn in_project(&self) -> Leftovers {
+        self.find(self.checking.context.workspace.top(), Place::Project)
+    }
+
+    /// In the folder that cargo gives tests for their files.
+    fn in_build_temp(&self) -> Leftovers {
+        self.find(&self.checking.context.workspace.build_dir().join("tmp"), Place::Project)
+    }
+
+    /// The folders outside the project in which something was left.
+    fn outside(&self) -> Vec<(&'static [&'static str], Leftovers)> {
+        let find = |(names, place): (&'static [&'static str], Place)| {
+            let root = match names[0] {
+                "TMPDIR" => Utf8PathBuf::try_from(std::env::temp_dir()).ok()?,
+                name => std::env::var(name).ok()?.into(),
+            };
+            let left = self.find(&root, place);
+            (root.is_absolute() && left.example().is_some()).then_some((names, left))
+        };
+        OUTSIDE.into_iter().filter_map(find).collect()
+    }
+
     /// `None` if nothing was left behind that we can do without.
     pub fn run(
         &mut self,
         test: &TestId,
         company: &[TestId],
-        may_build: bool,
+        may_move: bool,
     ) -> Result<Option<Fresh>> {
-        let can_move = match self.checking.origin {
-            Origin::Built(_) => may_build && !test.is_doctest(),
-            Origin::Command => true,
-            Origin::Fixed => false,
-        };
-        let in_project = self.in_project.example().or(self.in_build.example()).filter(|_| can_move);
-        let in_temp = self.in_temp.example().map(|name| format!("{name} among temporary files"));
+        let can_move = may_move && !matches!(self.checking.origin, Origin::Fixed);
+        let in_project = self.left_in_project.clone().filter(|_| can_move);
         let moves = in_project.is_some();
-        let left_behind = in_project.map(ToString::to_string).or(in_temp);
+        let left_behind = in_project.or_else(|| {
+            let (names, left) = self.outside().into_iter().next()?;
+            Some(format!("{} in ${}", left.example()?, names[0]))
+        });
         let Some(left_behind) = left_behind.filter(|_| !self.has_failed) else { return Ok(None) };
-        let company = if moves { company } else { std::slice::from_ref(test) };
-        let made = self.twice(test, company, moves, left_behind);
+        let made = self.run_in_stand_ins(company, moves, false).and_then(|first| {
+            let second = match first.iter().any(|it| it.id == *test && it.has(Outcome::Fail)) {
+                true => self.run_in_stand_ins(std::slice::from_ref(test), moves, true)?,
+                false => Vec::new(),
+            };
+            Ok(Fresh { first, second, left_behind })
+        });
         interrupt::check()?;
         self.has_failed = made.is_err();
         let warn = |error: &anyhow::Error| {
@@ -85,60 +126,110 @@ impl<'a> FreshStart<'a> {
         Ok(made.inspect_err(warn).ok())
     }
 
-    /// `moves`: in a stand-in for the project too, and not only for the temporary files.
-    fn twice(
+    /// `moves`: the project has a stand-in too. `with_leftovers`: the stand-ins hold those as well.
+    fn run_in_stand_ins(
         &mut self,
-        test: &TestId,
-        company: &[TestId],
+        tests: &[TestId],
         moves: bool,
-        left_behind: String,
-    ) -> Result<Fresh> {
+        with_leftovers: bool,
+    ) -> Result<Vec<TestResult>> {
         let checking @ Checking { context, runner, origin, .. } = self.checking;
         let scratch =
             self.scratch.take().map_or_else(|| TempDir::with_prefix("cargo-flaky-"), Ok)?;
         let dir = files::canonical(self.scratch.insert(scratch).path().try_into()?)?;
-        let (temp, top) = (dir.join("tmp"), dir.join("project"));
-        self.in_temp.fill(&temp, &[])?;
-        let twice = |runner: &dyn Rerun| {
-            let first = checking.run_once(runner, company, Some(&temp))?;
-            let has_failed = first.iter().any(|it| it.id == *test && it.has(Outcome::Fail));
-            let tests = std::slice::from_ref(test);
-            let second = if has_failed {
-                checking.run_once(runner, tests, Some(&temp))?
-            } else {
-                Vec::new()
-            };
-            Ok(Fresh { first, second, left_behind })
+        let add = |left: &Leftovers, stand_in: &Utf8Path| match with_leftovers {
+            true => left.add_to(stand_in),
+            false => Ok(()),
         };
+        let fill = |left: &Leftovers, stand_in: &Utf8Path| {
+            left.fill(stand_in).and_then(|()| add(left, stand_in))
+        };
+        let mut variables = Vec::new();
+        for (at, (names, left)) in self.outside().into_iter().enumerate() {
+            // A short name, since the path of a socket has a limit.
+            let stand_in = dir.join(at.to_string());
+            fill(&left, &stand_in)?;
+            variables.extend(names.iter().map(|name| (*name, stand_in.clone())));
+        }
+        let run =
+            |runner: &dyn Rerun| with_variables(variables, || checking.run_once(runner, tests));
         if !moves {
-            return twice(*runner);
+            return run(*runner);
         }
 
-        let workspace = &context.workspace;
-        let (here, target) = (files::canonical(&current_dir()?)?, workspace.root.join("target"));
-        let members = workspace.cargo.iter().flat_map(|cargo| cargo.metadata.workspace_packages());
-        let real: Vec<_> = members.map(Cargo::folder).chain([&*here, &*target]).collect();
+        let top = self.beside_outside_dependencies(&dir.join("project"))?;
+        fill(&self.in_project(), &top)?;
         let Origin::Built(recipe) = origin else {
-            let sources = checking.before.iter().flat_map(|files| files.paths());
-            self.in_project.fill_with_copies(&top, &real, sources)?;
-            return within(&folder_in(context, &top)?, || twice(*runner));
+            return within(&folder_in(context, &top)?, || run(*runner));
         };
-        self.in_project.fill(&top, &real)?;
+        let (build_dir, binary) = self.build(*recipe, &top)?;
+        fill(&self.in_build_temp(), &build_dir.join("tmp"))?;
+        for (theirs, ours) in binary_folders(recipe.binary).zip(binary_folders(&binary)) {
+            let left = self.find(theirs, Place::Binaries);
+            remove_additions(ours, theirs, &left)?;
+            add(&left, ours)?;
+        }
+        self.built.as_mut().expect("it has just been built").run(run)
+    }
+
+    /// Paths are compiled into tests, so the stand-in needs a build of its own. Gives its folder, and
+    /// one of its binaries.
+    fn build(&mut self, recipe: Recipe, top: &Utf8Path) -> Result<(Utf8PathBuf, Utf8PathBuf)> {
         let built = match &mut self.built {
             Some(built) => built,
-            // Paths are compiled into tests, so the stand-in needs a build of its own.
             unbuilt => {
-                console::progress(
-                    "Building",
-                    "the tests again, to run them without what this run left behind",
-                );
+                let why = "the tests again, to run them without what this run left behind";
+                console::progress("Building", why);
                 let started = Instant::now();
-                let built = Elsewhere::build(checking, *recipe, &top);
+                let built = Elsewhere::build(self.checking, recipe, top);
                 self.building += started.elapsed();
                 unbuilt.insert(built?)
             }
         };
-        self.in_build.fill(&built.build_dir.join("tmp"), &[])?;
-        built.run(twice)
+        Ok((built.build_dir.clone(), built.binary().context("no test was built")?.to_owned()))
     }
+
+    /// A place under `dir` for the project's stand-in, from which a dependency such as `../other`
+    /// leads to the real one.
+    fn beside_outside_dependencies(&self, dir: &Utf8Path) -> Result<Utf8PathBuf> {
+        let workspace = &self.checking.context.workspace;
+        let top = workspace.top();
+        let members = workspace.cargo.iter().flat_map(|cargo| cargo.metadata.workspace_packages());
+        let paths = members.flat_map(|member| &member.dependencies).flat_map(|it| &it.path);
+        let shared = paths.filter_map(|path| top.ancestors().find(|up| path.starts_with(up)));
+        let around = shared.min().unwrap_or(top);
+        for real in top.ancestors().skip(1).take_while(|up| up.starts_with(around)) {
+            let ours = dir.join(real.strip_prefix(around)?);
+            fs_err::create_dir_all(&ours)?;
+            // Hidden folders hold settings, which cargo would then read twice.
+            for sibling in entries(real).filter(|it| !it.file_name().starts_with('.')) {
+                let at = ours.join(sibling.file_name());
+                if !top.starts_with(sibling.path()) && at.symlink_metadata().is_err() {
+                    link(sibling.path().as_ref(), at.as_path())?;
+                }
+            }
+        }
+        Ok(dir.join(top.strip_prefix(around)?).components().collect())
+    }
+}
+
+/// The folder of a test binary, and the one around it, which holds the package's programs.
+fn binary_folders(binary: &Utf8Path) -> impl Iterator<Item = &Utf8Path> {
+    binary.ancestors().skip(1).take(2)
+}
+
+/// Takes from `ours`, a folder of our own build, what tests have added to it: all that the compiler
+/// did not make, unless the user's folder had it before the run.
+fn remove_additions(ours: &Utf8Path, theirs: &Utf8Path, left: &Leftovers) -> Result<()> {
+    let older = entries(theirs).map(|entry| entry.file_name().to_owned());
+    let older = BTreeSet::from_iter(older.filter(|name| !left.holds(name)));
+    for entry in entries(ours) {
+        if !older.contains(entry.file_name()) && !dependencies::is_product(entry.file_name()) {
+            match entry.file_type()?.is_dir() {
+                true => fs_err::remove_dir_all(entry.path())?,
+                false => fs_err::remove_file(entry.path())?,
+            }
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ mod fresh;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use foldhash::HashMap;
 
 pub use self::base::BaseFinder;
@@ -107,7 +107,7 @@ impl Checking<'_> {
         facts: &Facts,
     ) -> Result<HashMap<TestId, Checked>> {
         let bases = Bases::new(self);
-        let company_of = |test: &TestId| self.runner.company_of(test);
+        let company_of = |test: &TestId, reach| self.runner.company_of(test, reach);
         let terms =
             Terms { scope: self.scope, time: self.time(), change: &bases, company_of: &company_of };
         let mut checks = judge.checks(results, info, facts, &terms);
@@ -129,13 +129,11 @@ impl Checking<'_> {
             let answer =
                 match &step {
                     Step::Alone(tests) => {
-                        Answer::Ran(self.bounded(tests, || self.runner.alone(tests, None))?)
+                        Answer::Ran(self.bounded(tests, || self.runner.alone(tests))?)
                     }
-                    Step::Together(company) => {
-                        Answer::Ran(self.run_once(self.runner, company, None)?)
-                    }
-                    Step::Fresh { test, company, may_build } => {
-                        Answer::Fresh(fresh.run(test, company, *may_build)?)
+                    Step::Together(company) => Answer::Ran(self.run_once(self.runner, company)?),
+                    Step::Fresh { test, company, may_move } => {
+                        Answer::Fresh(fresh.run(test, company, *may_move)?)
                     }
                     Step::Turn { test, company, base_first, sound_at } => Answer::Turn(
                         bases.turn(test, company, *base_first, sound_at.as_deref(), results)?,
@@ -158,14 +156,9 @@ impl Checking<'_> {
     }
 
     /// One run of `company`, which may be a single test.
-    fn run_once(
-        &self,
-        runner: &dyn Rerun,
-        company: &[TestId],
-        temp: Option<&Utf8Path>,
-    ) -> Result<Vec<TestResult>> {
+    fn run_once(&self, runner: &dyn Rerun, company: &[TestId]) -> Result<Vec<TestResult>> {
         self.bounded(company, || match company.len() {
-            1 => runner.alone(company, temp),
+            1 => runner.alone(company),
             _ => runner.together(company),
         })
     }

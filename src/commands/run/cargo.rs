@@ -3,7 +3,6 @@
 use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
-use camino::Utf8Path;
 use foldhash::{HashMap, HashSet};
 
 use super::{Args, causes, plan};
@@ -11,12 +10,12 @@ use crate::commands::checks::{Checking, Origin, Recipe};
 use crate::commands::{Common, Context, judging};
 use crate::judge::Facts;
 use crate::judge::retry::Retried;
-use crate::model::{Code, History, Results, RunInfo, RunKind, TestId, TestResult};
+use crate::model::{Code, History, Results, RunInfo, RunKind, TestId};
 use crate::process::{alongside, console};
 use crate::report::style;
 use crate::report::summary::Summary;
-use crate::runner::doctest::Doctests;
-use crate::runner::{Built, Extra, Plan, Rerun, Runner, Setup};
+use crate::runner::doctest::{Doctests, WithDoctests};
+use crate::runner::{Built, Extra, Plan, Runner, Setup};
 
 pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let extra = Extra::parse(&args.runner_args);
@@ -84,7 +83,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         scope: args.vetting.scope(&context),
         runner: &WithDoctests { runner: built.runner(), doctests: doctests.as_ref() },
         origin: recipe.map_or(Origin::Fixed, |binary| {
-            Origin::Built(Recipe { selection: &args.selection, extra: &extra, binary })
+            Origin::Built(Recipe {
+                selection: &args.selection,
+                extra: &extra,
+                doc: args.doc,
+                binary,
+            })
         }),
         before: before.as_ref(),
         started,
@@ -129,32 +133,6 @@ fn test(
         results.append(rest);
     }
     Ok((results, retried))
-}
-
-/// Sends each retry to the runner that can make it.
-struct WithDoctests<'a> {
-    runner: &'a dyn Runner,
-    doctests: Option<&'a Doctests<'a>>,
-}
-
-impl Rerun for WithDoctests<'_> {
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        let (docs, others): (Vec<_>, Vec<_>) = tests.iter().cloned().partition(TestId::is_doctest);
-        let mut results =
-            if others.is_empty() { Vec::new() } else { self.runner.alone(&others, temp)? };
-        if let Some(doctests) = self.doctests.filter(|_| !docs.is_empty()) {
-            results.extend(doctests.alone(&docs, temp)?);
-        }
-        Ok(results)
-    }
-
-    fn company_of(&self, test: &TestId) -> Vec<TestId> {
-        self.runner.company_of(test)
-    }
-
-    fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        self.runner.together(company)
-    }
 }
 
 /// A test that was only filtered out, or whose binary was not built, is not gone.

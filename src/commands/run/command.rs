@@ -1,5 +1,6 @@
 //! `run --command`: the tests of any runner.
 
+use std::time::Duration;
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -106,11 +107,11 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
 struct NoRerun;
 
 impl Rerun for NoRerun {
-    fn alone(&self, _: &[TestId], _: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+    fn alone(&self, _: &[TestId]) -> Result<Vec<TestResult>> {
         Ok(Vec::new())
     }
 
-    fn company_of(&self, _: &TestId) -> Vec<TestId> {
+    fn company_of(&self, _: &TestId, _reach: Duration) -> Vec<TestId> {
         Vec::new()
     }
 

@@ -18,7 +18,7 @@ pub use vetting::Vetted;
 use self::contrast::Contrast;
 use self::past::{Candidate, Chooser, Past};
 use self::subject::{Need, Subject};
-use self::vetting::{Base, Repeats, Setting, Vetting};
+use self::vetting::{Base, Repeats, Setting, Start, Vetting};
 use super::doubt::{Doubt, Streak};
 use super::verdict::Case;
 use super::{Facts, Judge, pinned_in};
@@ -30,9 +30,15 @@ const COMPARING_TIME: u32 = 4;
 const OF_ONE_SIGNATURE: usize = 2;
 const OF_AN_OUTAGE: usize = 10;
 /// A test that has flaked this often, and whose first attempts fail as often as this makes likely,
-/// is not worth a build to look for what it left behind.
+/// is not worth a copy of the project, and a build, to look for what it left behind.
 const FREQUENT_FLAKES: u64 = 3;
 const FREQUENT_CHANCE: f64 = 0.1;
+/// The first run of a test's company goes this far back in the main pass: further for a failure that
+/// the test is not known for.
+const REACH: Duration = Duration::from_millis(1_500);
+const USUAL_REACH: Duration = Duration::from_millis(300);
+/// So many fresh starts must pass before such a failure is taken not to need one.
+const FRESH_PASSES: u64 = 3;
 /// About what it costs to start a runner.
 const START: Duration = Duration::from_millis(25);
 
@@ -53,8 +59,8 @@ pub struct Terms<'a> {
     /// The most time to spend on repeats.
     pub time: Duration,
     pub change: &'a dyn Change,
-    /// The tests that ran beside a test in the main pass, itself included.
-    pub company_of: &'a dyn Fn(&TestId) -> Vec<TestId>,
+    /// The tests that ran beside a test in the main pass, itself included, or within a time before it.
+    pub company_of: &'a dyn Fn(&TestId, Duration) -> Vec<TestId>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,9 +69,9 @@ pub enum Step {
     Alone(Vec<TestId>),
     /// Run these as the main pass did.
     Together(Vec<TestId>),
-    /// Run `company` without the files that this run has left behind, and then `test` alone with
-    /// what that leaves.
-    Fresh { test: TestId, company: Vec<TestId>, may_build: bool },
+    /// Run `company` without the files that this run has left behind, and if that fails, `test`
+    /// alone with them. `may_move`: in a copy of the project, if it takes that.
+    Fresh { test: TestId, company: Vec<TestId>, may_move: bool },
     /// Run `company` once with the change and once at the base, for the results of `test`.
     Turn { test: TestId, company: Vec<TestId>, base_first: bool, sound_at: Option<String> },
 }
@@ -163,9 +169,8 @@ impl Judge<'_> {
                 && case.doubt(facts).is_none()
         };
         let flaked = standing_for_outages(cases.iter().filter(is_open));
-        let mut subjects: Vec<_> = flaked
-            .map(|case| flaked_subject(case, chooser.flaked(&case.result), scope, is_red, terms))
-            .collect();
+        let mut subjects: Vec<_> =
+            flaked.map(|case| flaked_subject(case, &chooser, scope, is_red, terms)).collect();
         if matches!(scope, Scope::Flaked | Scope::PullRequest) {
             let plain = results.tests.iter().filter(|test| {
                 test.has(Outcome::Pass) && !test.has(Outcome::Fail) && !test.ambiguous
@@ -207,13 +212,18 @@ fn standing_for_outages<'a>(
 
 fn flaked_subject(
     case: &Case,
-    candidate: Option<Candidate>,
+    chooser: &Chooser,
     scope: Scope,
     is_red: bool,
     terms: &Terms,
 ) -> Subject {
     let result = &case.result;
-    let company = Some((terms.company_of)(&result.id)).filter(|company| company.len() > 1);
+    let mut known = case.standing.record.failures.iter();
+    let flaky_runs = known.find(|it| it.signature == case.signature).map_or(0, |it| it.flaky_runs);
+    let reach = if flaky_runs > 0 { USUAL_REACH } else { REACH };
+    let [company, closest] = [reach, Duration::ZERO]
+        .map(|reach| Some((terms.company_of)(&result.id, reach)).filter(|it| it.len() > 1))
+        .map(Option::unwrap_or_default);
     let retries = &result.attempts[1..];
     let repeats = Repeats {
         alone: retries.iter().map(|attempt| attempt.outcome).collect(),
@@ -230,20 +240,21 @@ fn flaked_subject(
         }
         Scope::Flaked | Scope::PullRequest => true,
     };
-    let candidate = candidate.filter(is_vetted);
-    let mut known = case.standing.record.failures.iter();
-    let is_frequent = known
-        .any(|known| known.signature == case.signature && known.flaky_runs >= FREQUENT_FLAKES)
+    let candidate = chooser.flaked(result).filter(is_vetted);
+    let is_frequent = flaky_runs >= FREQUENT_FLAKES
         && Streak::ending_in(result, &case.sightings).chance() >= FREQUENT_CHANCE;
     Subject {
         test: result.id.clone(),
         first: result.failure().cloned(),
-        collision: company.is_some().then(Contrast::default),
-        company: company.unwrap_or_default(),
+        collision: (!company.is_empty()).then(Contrast::default),
+        closest: (closest.len() < company.len()).then_some(closest),
+        troubled: company.iter().filter(|test| chooser.is_troubled(test)).cloned().collect(),
+        company,
         fresh: (!is_red).then(Contrast::default),
-        may_build: !is_frequent,
+        fresh_passes: if flaky_runs == 0 && candidate.is_some() { FRESH_PASSES } else { 1 },
+        may_move: !is_frequent,
         sound_at: candidate.as_ref().and_then(|candidate| candidate.sound_at.clone()),
-        vetting: candidate.map(|it| vetting(it.past, repeats)),
+        vetting: candidate.map(|it| vetting(&it, repeats)),
         ..Subject::default()
     }
 }
@@ -264,14 +275,22 @@ fn passed_subject(
     Subject {
         test: result.id.clone(),
         company: suite.iter().map(|it| it.id.clone()).collect(),
-        vetting: Some(vetting(candidate.past, repeats)),
+        vetting: Some(vetting(&candidate, repeats)),
         sound_at: candidate.sound_at,
+        may_move: true,
         ..Subject::default()
     }
 }
 
-fn vetting(past: Past, repeats: Repeats) -> Vetting {
-    Vetting { past, repeats, base: Base::Untried, worse_in: None }
+fn vetting(&Candidate { past, has_passed, .. }: &Candidate, repeats: Repeats) -> Vetting {
+    Vetting {
+        past,
+        has_passed,
+        repeats,
+        base: Base::Untried,
+        worse_in: None,
+        start: Start::Undecided,
+    }
 }
 
 fn cost(result: &TestResult) -> Duration {
@@ -309,8 +328,12 @@ impl Checks {
             Need::Together => Step::Together(company(Setting::Together)),
             Need::Fresh => Step::Fresh {
                 test,
-                company: company(Setting::Together),
-                may_build: subject.may_build,
+                company: company(if subject.first.is_some() {
+                    Setting::Together
+                } else {
+                    Setting::Alone
+                }),
+                may_move: subject.may_move,
             },
             Need::Turn(setting) => Step::Turn {
                 test,
@@ -356,7 +379,7 @@ impl Checks {
                     }
                 }
             }
-            (_, Answer::Fresh(fresh)) => self.subjects[0].learn_fresh(fresh),
+            (_, Answer::Fresh(fresh)) => self.subjects[0].learn_fresh(fresh, took),
             (_, Answer::Turn(turn)) => {
                 if let Need::Turn(setting) = self.subjects[0].need(late) {
                     self.subjects[0].learn_turn(setting, turn, took);

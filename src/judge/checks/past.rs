@@ -13,7 +13,9 @@ use crate::model::{
 const LATEST_RUNS: usize = 100;
 /// From this many runs on, first attempts alone give a rate.
 const RUNS_FOR_A_RATE: u64 = 20;
-/// After a change was blamed, a test is sound again once it has passed this many runs in a row.
+/// Fewer passes than this may be the luck of a change that made the test worse.
+const TELLING_PASSES: usize = 3;
+/// After a change was blamed, a test is sound again once it has passed this many runs.
 const PASSES_AFTER_BLAME: usize = 20;
 
 /// What the sources say of the change under test.
@@ -60,6 +62,8 @@ pub struct Candidate {
     pub past: Past,
     /// The last commit of the default branch at which it was sound.
     pub sound_at: Option<String>,
+    /// It has passed on this code before, so only the base can blame the change.
+    pub has_passed: bool,
 }
 
 /// Chooses the tests of one run that are vetted.
@@ -104,10 +108,24 @@ impl<'a> Chooser<'a> {
         }
     }
 
+    /// Whether history has seen it fail.
+    pub fn is_troubled(&self, test: &TestId) -> bool {
+        self.troubled.contains(test)
+    }
+
     /// For a test that has failed and passed in this run.
     pub fn flaked(&self, result: &TestResult) -> Option<Candidate> {
-        (!self.has_passed_this_code(&result.id))
-            .then(|| self.candidate(&result.id, result.failure()))
+        let (test, failure) = (&result.id, result.failure());
+        if !self.has_passed_this_code(test) {
+            return Some(self.candidate(test, failure));
+        }
+        let sightings = self.judge.history.sightings(test);
+        let here: Vec<_> =
+            sightings.iter().filter(|it| it.run.code.is_same(&self.run.code)).collect();
+        let may_be_luck =
+            here.len() < TELLING_PASSES && here.iter().all(|it| it.exception.is_none());
+        let recorded = may_be_luck.then(|| self.recorded(test, failure))??;
+        Some(Candidate { has_passed: true, ..recorded })
     }
 
     /// For a test that passed at once. In a pull request, new tests and edited flaky ones are
@@ -139,7 +157,10 @@ impl<'a> Chooser<'a> {
         let is_clear = |it: &Sighting| {
             it.exception.is_none() || (it.passed() && it.run.ok && it.run.kind == RunKind::Run)
         };
-        !self.judge.history.damaged && here().any(is_clear) && !here().any(Sighting::blamed)
+        !self.judge.history.damaged
+            && here().any(is_clear)
+            && !here().any(Sighting::blamed)
+            && self.last_sound(&sightings).blamed_from.is_none()
     }
 
     fn candidate(&self, test: &TestId, failure: Option<&Failure>) -> Candidate {
@@ -163,7 +184,7 @@ impl<'a> Chooser<'a> {
                 Edit::None if is_unlisted() => Past::Unlisted,
                 _ => Past::Unrecorded,
             };
-            Candidate { past, sound_at: None }
+            Candidate { past, sound_at: None, has_passed: false }
         })
     }
 
@@ -172,21 +193,28 @@ impl<'a> Chooser<'a> {
         let mut sightings = self.judge.history.sightings(test);
         // The code in question must not vouch for itself.
         sightings.retain(|it| !self.judge.history.damaged && !it.run.code.is_same(&self.run.code));
-        let sound_at = self.sound_at(&sightings);
+        let LastSound { commit: sound_at, blamed_from } = self.last_sound(&sightings);
+        // Runs on top of a blamed commit have its fault, whatever they were compared with.
+        sightings.truncate(blamed_from.unwrap_or(sightings.len()));
         sightings.retain(|it| !it.blamed());
         let whole = self.judge.record_of(test, &sightings);
         let record = failure_rate(&whole, &sightings);
         let signature = failure.map(Failure::signature);
         let mut known = whole.failures.iter().filter(|known| known.excusable);
         let usual = known.any(|known| Some(&known.signature) == signature.as_ref());
-        (record.runs() > 0)
-            .then_some(Candidate { past: Past::Recorded { record, usual }, sound_at })
+        (record.runs() > 0).then_some(Candidate {
+            past: Past::Recorded { record, usual },
+            sound_at,
+            has_passed: false,
+        })
     }
 
-    fn sound_at(&self, sightings: &[Sighting]) -> Option<String> {
-        let (mut sound, mut passes_owed) = (None, 0);
-        for sighting in sightings.iter().filter(|it| self.judge.is_on_default_branch(it.run)) {
+    fn last_sound(&self, sightings: &[Sighting]) -> LastSound {
+        let (mut sound, mut blamed_from, mut passes_owed) = (None, None, 0);
+        let on_default = |(_, it): &(_, &Sighting)| self.judge.is_on_default_branch(it.run);
+        for (at, sighting) in sightings.iter().enumerate().filter(on_default) {
             if sighting.blamed() {
+                blamed_from = blamed_from.filter(|_| passes_owed > 0).or(Some(at));
                 passes_owed = PASSES_AFTER_BLAME;
             } else if sighting.exception.is_none() && passes_owed > 0 {
                 passes_owed -= 1;
@@ -196,8 +224,16 @@ impl<'a> Chooser<'a> {
                 sound = sighting.run.code.commit.as_ref().or(sound);
             }
         }
-        sound.cloned()
+        let blamed_from = blamed_from.filter(|_| passes_owed > 0 && sound.is_some());
+        LastSound { commit: sound.cloned(), blamed_from }
     }
+}
+
+/// Where a test was last sound on the default branch.
+struct LastSound {
+    commit: Option<String>,
+    /// The first of its runs since then that was blamed, unless it has been mended.
+    blamed_from: Option<usize>,
 }
 
 /// How often the test has failed of late, in runs that did not find it broken.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::contrast::{self, Contrast};
 use super::turns::Turns;
-use super::vetting::{self, Base, Setting, Vetting};
+use super::vetting::{self, Base, Setting, Start, Vetting};
 use super::{Checked, Fresh, Lateness, Turn};
 use crate::judge::doubt::{self, Doubt};
 use crate::model::{Failure, Outcome, TestId, TestResult};
@@ -26,14 +26,21 @@ pub struct Subject {
     pub first: Option<Failure>,
     /// The tests that it ran with, itself included. Empty if it ran alone.
     pub company: Vec<TestId>,
+    /// The part of it that ran at the same time, if that is not all. It is the company from the first
+    /// run on, if that passes.
+    pub closest: Option<Vec<TestId>>,
+    /// Those of the company that history has seen fail.
+    pub troubled: BTreeSet<TestId>,
     /// Does it fail in company every time? `None` where that is not asked.
     pub collision: Option<Contrast>,
-    /// Those of the company that have failed in it as the first attempt did.
+    /// Those of the company whose failures in it have counted.
     pub colliding: BTreeSet<TestId>,
     /// Does it fail on every fresh start?
     pub fresh: Option<Contrast>,
-    /// Whether finding that out is worth a build.
-    pub may_build: bool,
+    /// How many fresh starts it gets as long as they pass.
+    pub fresh_passes: u64,
+    /// Whether finding that out is worth a copy of the project.
+    pub may_move: bool,
     pub left_behind: String,
     pub vetting: Option<Vetting>,
     pub sound_at: Option<String>,
@@ -53,19 +60,27 @@ impl Subject {
             }
             _ => {}
         }
+        let (is_open, is_failing) = self.fresh.map_or((false, false), |it| {
+            let is_open = it.next(late.for_repeating) == contrast::Next::Harder;
+            let is_owed = it.harder.runs() < self.fresh_passes && !late.for_repeating;
+            (is_open || is_owed, is_open && it.harder.failures > 0)
+        });
+        if is_failing || self.vetting.as_ref().is_some_and(Vetting::wants_a_fresh_start) {
+            return Need::Fresh;
+        }
         match self.vetting.as_ref().map(|vetting| vetting.next(late)) {
+            Some(vetting::Next::Repeat(_)) if self.starts_fresh() => Need::Fresh,
             Some(vetting::Next::Repeat(Setting::Alone)) => Need::Alone(vec![self.test.clone()]),
             Some(vetting::Next::Repeat(Setting::Together)) => Need::Together,
             Some(vetting::Next::Turn(setting)) => Need::Turn(setting),
             Some(vetting::Next::Done(vetted)) if vetted.blamed => Need::Nothing,
-            _ if self
-                .fresh
-                .is_some_and(|it| it.next(late.for_repeating) == contrast::Next::Harder) =>
-            {
-                Need::Fresh
-            }
+            _ if is_open => Need::Fresh,
             _ => Need::Nothing,
         }
+    }
+
+    fn starts_fresh(&self) -> bool {
+        self.vetting.as_ref().is_some_and(|vetting| vetting.start == Start::Fresh)
     }
 
     fn doubt(&self, late: Lateness) -> Option<Doubt> {
@@ -102,12 +117,7 @@ impl Subject {
         let own = result_of(&self.test, results);
         let turn = self.collision.map(|it| it.next(late.for_repeating));
         if let Some(turn @ (contrast::Next::Harder | contrast::Next::Easier)) = turn {
-            let others = if setting == Setting::Together { self.company.len() } else { 0 };
-            let failed: Vec<_> = (results.iter())
-                .filter(|it| (others > 0 && sound(&it.id)) || self.colliding.contains(&it.id))
-                .filter(|it| self.fails_as_at_first(it) || (it.id == self.test && it.only_failed()))
-                .map(|it| it.id.clone())
-                .collect();
+            let failed = self.colliding_in(setting, results, sound);
             // A company that ends before the test has a result has not passed it.
             let is_lost = setting == Setting::Together && own.is_none();
             let outcome = if is_lost || !failed.is_empty() { Outcome::Fail } else { Outcome::Pass };
@@ -119,6 +129,9 @@ impl Subject {
             if let Some(own) = own {
                 self.count(setting, own, took);
             }
+            if let Some(closest) = self.closest.take().filter(|_| outcome == Outcome::Pass) {
+                self.narrow_to(closest);
+            }
         } else if let Some(own) = own {
             self.count(setting, own, took);
         } else {
@@ -126,9 +139,38 @@ impl Subject {
         }
     }
 
+    /// The failures that count as a collision: its own, and those like it. Failing that, the loser may
+    /// be another test with a message of its own, if history has never seen that one fail.
+    fn colliding_in(
+        &self,
+        setting: Setting,
+        results: &[TestResult],
+        sound: impl Fn(&TestId) -> bool,
+    ) -> Vec<TestId> {
+        let failed = results.iter().filter(|it| it.has(Outcome::Fail));
+        let counted: Vec<_> = match setting {
+            Setting::Alone => failed.filter(|it| self.colliding.contains(&it.id)).collect(),
+            Setting::Together => {
+                let (alike, mut others): (Vec<_>, Vec<_>) = (failed.filter(|it| sound(&it.id)))
+                    .partition(|it| it.id == self.test || self.fails_as_at_first(it));
+                others.retain(|it| !self.troubled.contains(&it.id));
+                if alike.is_empty() { others } else { alike }
+            }
+        };
+        counted.into_iter().map(|it| it.id.clone()).collect()
+    }
+
+    fn narrow_to(&mut self, closest: Vec<TestId>) {
+        if let Some(Vetting { repeats, .. }) = &mut self.vetting {
+            // Its next run tells what it really costs.
+            repeats.cost_together = (!closest.is_empty()).then_some(repeats.cost_alone);
+        }
+        self.company = closest;
+    }
+
     fn count(&mut self, setting: Setting, result: &TestResult, took: Duration) {
         let like_first = self.fails_as_at_first(result);
-        if like_first {
+        if like_first && !self.starts_fresh() {
             // It fails with what the first attempt left, too.
             self.fresh = None;
         }
@@ -159,20 +201,37 @@ impl Subject {
         }
     }
 
-    pub fn learn_fresh(&mut self, fresh: Option<Fresh>) {
-        let results = fresh.as_ref().and_then(|fresh| {
-            Some((result_of(&self.test, &fresh.first)?, result_of(&self.test, &fresh.second)))
-        });
-        let Some((first, second)) = results.filter(|(first, _)| self.fails_as_at_first(first))
-        else {
+    /// A test that fails on a fresh start as it did at first, or that can run again only after one, is
+    /// vetted with fresh starts from then on.
+    pub fn learn_fresh(&mut self, fresh: Option<Fresh>, took: Duration) {
+        let starts_fresh = self.starts_fresh();
+        // One that fails in another way there may only dislike the stand-in.
+        let is_telling = |own: &&TestResult| {
+            starts_fresh || !own.has(Outcome::Fail) || self.fails_as_at_first(own)
+        };
+        let own = fresh.as_ref().and_then(|it| result_of(&self.test, &it.first)).filter(is_telling);
+        let Some((fresh, own)) = fresh.as_ref().zip(own) else {
             self.fresh = None;
+            self.vetting.iter_mut().for_each(|vetting| vetting.start = Start::Used);
             return;
         };
+        let like_first = self.fails_as_at_first(own);
         if let Some(contrast) = &mut self.fresh {
-            contrast.harder.add(outcome(first));
-            contrast.easier.add(second.map_or(Outcome::Fail, outcome));
+            contrast.harder.add(if like_first { Outcome::Fail } else { Outcome::Pass });
+            if like_first {
+                let second = result_of(&self.test, &fresh.second);
+                contrast.easier.add(second.map_or(Outcome::Fail, outcome));
+            }
         }
-        self.left_behind = fresh.map(|fresh| fresh.left_behind).unwrap_or_default();
+        self.left_behind.clone_from(&fresh.left_behind);
+        if let Some(vetting) = self.vetting.as_mut().filter(|_| !starts_fresh)
+            && (like_first || vetting.wants_a_fresh_start())
+        {
+            vetting.restart_fresh();
+        }
+        if self.starts_fresh() {
+            self.count(Setting::Alone, own, took);
+        }
     }
 
     pub fn learn_turn(&mut self, setting: Setting, turn: Turn, took: Duration) {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 
 use super::known::{Kind, Notes, Part};
 use super::rerunner::Way;
@@ -110,12 +110,12 @@ impl Runner for KnownRunner<'_> {
 }
 
 impl Rerun for KnownRunner<'_> {
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        self.rerunner.as_ref().map_or(Ok(Vec::new()), |it| it.alone(tests, temp))
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        self.rerunner.as_ref().map_or(Ok(Vec::new()), |it| it.alone(tests))
     }
 
-    fn company_of(&self, test: &TestId) -> Vec<TestId> {
-        self.rerunner.as_ref().map_or(Vec::new(), |it| it.company_of(test))
+    fn company_of(&self, test: &TestId, reach: Duration) -> Vec<TestId> {
+        self.rerunner.as_ref().map_or(Vec::new(), |it| it.company_of(test, reach))
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
@@ -14,7 +15,7 @@ use super::{Known, Scratch, Sharing, Template, check_exit, command_of};
 use crate::formats::{self, ReadError};
 use crate::model::{Outcome, Results, Secrets, TestId, TestResult, text};
 use crate::process::{self, Finished, Job, console, interrupt};
-use crate::runner::{Rerun, set_temp};
+use crate::runner::Rerun;
 use crate::workspace::Identifier;
 
 /// The names of one rerun, with their escapes, must fit in a single argument.
@@ -86,12 +87,7 @@ impl<'a> Rerunner<'a> {
 
     /// A template that is told the tests' files is run once for each package, and its paths are
     /// taken to start there. A runner that would overlap suites is given one at a time.
-    fn run(
-        &self,
-        tests: &[TestId],
-        is_alone: bool,
-        temp: Option<&Utf8Path>,
-    ) -> Result<Vec<TestResult>> {
+    fn run(&self, tests: &[TestId], is_alone: bool) -> Result<Vec<TestResult>> {
         let mut batches = BTreeMap::<_, Vec<_>>::new();
         for test in tests {
             let (package, suite) = match &self.way {
@@ -105,7 +101,7 @@ impl<'a> Rerunner<'a> {
         }
         let mut found = Vec::new();
         for ((package, _), tests) in batches {
-            found.extend(self.run_once(&tests, is_alone, package.as_deref(), temp)?);
+            found.extend(self.run_once(&tests, is_alone, package.as_deref())?);
         }
         Ok(found)
     }
@@ -115,16 +111,14 @@ impl<'a> Rerunner<'a> {
         tests: &[TestId],
         is_alone: bool,
         package: Option<&Utf8Path>,
-        temp: Option<&Utf8Path>,
     ) -> Result<Vec<TestResult>> {
         let scratch = Scratch::new()?;
         let as_given: Vec<_> = tests.iter().map(|test| self.identifier.for_runner(test)).collect();
-        let mut command = match &self.way {
+        let command = match &self.way {
             Way::Template(it) => command_of(&it.command(&as_given, &scratch.results()))?,
             Way::Known(it) if is_alone => it.command(Part::Alone(&as_given), &scratch)?,
             Way::Known(it) => it.command(Part::Together(&as_given), &scratch)?,
         };
-        set_temp(&mut command, temp);
         let line = line_of(&command);
         // Some runners print their results on standard error.
         let finished = Job::new(command).merged().graceful().run()?;
@@ -167,11 +161,11 @@ impl<'a> Rerunner<'a> {
 }
 
 impl Rerun for Rerunner<'_> {
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        self.run(tests, true, temp)
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        self.run(tests, true)
     }
 
-    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+    fn company_of(&self, test: &TestId, _reach: Duration) -> Vec<TestId> {
         let key = self.sharing.map(|sharing| sharing.company(test, self.identifier));
         let Some(all) = key.and_then(|key| self.companies.get(&key)) else { return Vec::new() };
         match (&self.way, self.sharing) {
@@ -188,7 +182,7 @@ impl Rerun for Rerunner<'_> {
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        self.run(company, false, None)
+        self.run(company, false)
     }
 }
 

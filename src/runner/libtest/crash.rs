@@ -39,7 +39,7 @@ impl Libtest {
                     format_args!("{suite}; running its remaining {rest} one by one"),
                 );
             }
-            let (_, again) = self.start(suite, Which::OneByOne(batch, None), shown)?;
+            let (_, again) = self.start(suite, Which::OneByOne(batch), shown)?;
             if again.tests.is_empty() {
                 break;
             }

@@ -7,6 +7,7 @@ mod target_runner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use camino::Utf8Path;
@@ -16,7 +17,7 @@ pub(super) use arguments::{Arguments, colours};
 
 pub use super::Launch;
 use super::extra::{NO_CAPTURE, RUN_IGNORED, TEST_THREADS};
-use super::{Binary, Extra, Listed, Plan, Rerun, Runner, Selection, output, set_temp};
+use super::{Binary, Extra, Listed, Plan, Rerun, Runner, Selection, output};
 use crate::model::{Attempt, Failure, FailureKind, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, Stream, console};
 use crate::workspace::{Toolchain, Workspace};
@@ -43,8 +44,7 @@ pub struct Libtest {
 enum Which<'a> {
     Filtered,
     Exactly(&'a [TestId]),
-    /// With the folder for temporary files, if it is not the usual one.
-    OneByOne(&'a [TestId], Option<&'a Utf8Path>),
+    OneByOne(&'a [TestId]),
 }
 
 impl Libtest {
@@ -167,14 +167,11 @@ impl Libtest {
         let launch = &self.launches[&**suite];
         let mut command = launch.command();
         command.args(colours().filter(|_| launch.harness && shown.is_some()));
-        if let Which::OneByOne(_, temp) = which {
-            set_temp(&mut command, temp);
-        }
         match which {
             Which::Exactly(tests) => {
                 command.args(self.arguments.options(&[])).arg("--exact").args(names(tests))
             }
-            Which::OneByOne(tests, _) if launch.harness || !is_whole(tests) => {
+            Which::OneByOne(tests) if launch.harness || !is_whole(tests) => {
                 command.args(self.arguments.options(&[TEST_THREADS]));
                 command.args(["--test-threads=1", "--exact"]).args(names(tests))
             }
@@ -247,11 +244,11 @@ impl Runner for Libtest {
 }
 
 impl Rerun for Libtest {
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
         let mut results = Vec::new();
         for test in tests.iter().filter(|test| self.sources.contains_key(&test.suite)) {
             let (finished, again) =
-                self.start(&test.suite, Which::OneByOne(std::slice::from_ref(test), temp), None)?;
+                self.start(&test.suite, Which::OneByOne(std::slice::from_ref(test)), None)?;
             // The process holds this test alone, so its end is the test's, whatever was printed.
             let mut attempt = match again.tests.into_iter().find(|result| result.id == *test) {
                 Some(mut result) if finished.success() || result.has(Outcome::Fail) => {
@@ -265,7 +262,7 @@ impl Rerun for Libtest {
         Ok(results)
     }
 
-    fn company_of(&self, test: &TestId) -> Vec<TestId> {
+    fn company_of(&self, test: &TestId, _reach: Duration) -> Vec<TestId> {
         self.ran.get(&test.suite).cloned().unwrap_or_default()
     }
 

@@ -1,6 +1,7 @@
 //! Which tests nextest ran at the same time, by the times in its JUnit report.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use quick_xml::events::{BytesStart, Event};
@@ -9,6 +10,8 @@ use crate::model::TestId;
 
 /// A test that ended just before another began may have left it something.
 const MARGIN: SignedDuration = SignedDuration::from_millis(20);
+/// At most this many tests that had ended are taken, since all must fit on a command line.
+const MOST_EARLIER: usize = 500;
 
 /// For each test that ran, the time from the start of its first attempt to the end of its last.
 #[derive(Debug, Default)]
@@ -38,13 +41,19 @@ impl Timeline {
         self.0.retain(|(id, _)| !id.suite.starts_with("@setup-script:"));
     }
 
-    /// The tests whose time met that of `test`, itself included.
-    pub fn beside(&self, test: &TestId) -> Vec<TestId> {
+    /// The tests whose time met that of `test`, itself included, and those that led up to it: all that
+    /// began within `reach` of its end, or after any of the first kind, whose timing they set.
+    pub fn beside(&self, test: &TestId, reach: Duration) -> Vec<TestId> {
         let Some((_, own)) = self.0.iter().find(|(id, _)| id == test) else { return Vec::new() };
-        let meets = |span: &Range<Timestamp>| {
-            own.start.duration_since(span.end) <= MARGIN && span.start <= own.end
-        };
-        self.0.iter().filter(|(_, span)| meets(span)).map(|(id, _)| id.clone()).collect()
+        let begun = self.0.iter().filter(|(_, span)| span.start <= own.end);
+        let (meeting, mut earlier): (Vec<_>, Vec<_>) =
+            begun.partition(|(_, span)| own.start.duration_since(span.end) <= MARGIN);
+        let starts = meeting.iter().map(|(_, span)| span.start);
+        let from = starts.chain(own.end.checked_sub(reach)).min().unwrap_or(own.start);
+        earlier.retain(|(_, span)| span.start >= from);
+        earlier.sort_by_key(|(_, span)| std::cmp::Reverse(span.start));
+        let all = meeting.into_iter().chain(earlier.into_iter().take(MOST_EARLIER));
+        all.map(|(id, _)| id.clone()).collect()
     }
 }
 
@@ -70,5 +79,8 @@ fn a_test_ran_beside_those_whose_time_met_any_of_its_attempts() {
     let cases = [("a", 0.0, ""), ("b", 2.0, ""), ("c", 4.0, &failed_first), ("d", 6.0, "")];
     let mut timeline = Timeline::default();
     timeline.add(&cases.map(|(name, start, within)| case(name, start, within)).concat());
-    assert_eq!(timeline.beside(&TestId::new("s", "c")), ["b", "c"].map(|n| TestId::new("s", n)));
+    for (reach, names) in [(0, "b c"), (4, "b c"), (5, "b c a")] {
+        let company = timeline.beside(&TestId::new("s", "c"), Duration::from_secs(reach));
+        assert_eq!(company, Vec::from_iter(names.split(' ').map(|name| TestId::new("s", name))));
+    }
 }

@@ -3,9 +3,10 @@
 
 use std::io::IsTerminal;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
@@ -17,7 +18,7 @@ use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, Test
 use crate::process::{self, Finished, Job, Stream, alongside, console, interrupt};
 use crate::runner::extra::{Argument, NO_CAPTURE, words};
 use crate::runner::selection::Flags;
-use crate::runner::{Plan, Rerun, Runner, output, rejected, set_temp};
+use crate::runner::{Plan, Rerun, Runner, output, rejected};
 use crate::workspace::files;
 
 const NEVER_STOP: &str = "--no-fail-fast";
@@ -147,14 +148,8 @@ impl Nextest {
     }
 
     /// One attempt of each test, with nothing shown.
-    fn quietly(
-        &self,
-        tests: &[TestId],
-        threads: Option<&str>,
-        temp: Option<&Utf8Path>,
-    ) -> Result<Vec<TestResult>> {
+    fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
         let mut command = self.unrecorded_run(&self.reporting_config())?;
-        set_temp(&mut command, temp);
         let flags = Flags(vec![NEVER_STOP.into()])
             .switch("--no-capture", self.is_uncaptured())
             .values("--tracer", self.extra.value("--tracer"))
@@ -260,15 +255,15 @@ impl Runner for Nextest {
 }
 
 impl Rerun for Nextest {
-    fn alone(&self, tests: &[TestId], temp: Option<&Utf8Path>) -> Result<Vec<TestResult>> {
-        self.quietly(tests, Some("1"), temp)
+    fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>> {
+        self.quietly(tests, Some("1"))
     }
 
-    fn company_of(&self, test: &TestId) -> Vec<TestId> {
-        self.timeline.beside(test)
+    fn company_of(&self, test: &TestId, reach: Duration) -> Vec<TestId> {
+        self.timeline.beside(test, reach)
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
-        self.quietly(company, self.given_threads(), None)
+        self.quietly(company, self.given_threads())
     }
 }

@@ -159,3 +159,31 @@ fn the_base_reuses_the_built_dependencies() {
     run().exits(1).says("this change made it fail");
     assert_eq!(project.attempts("built"), 1);
 }
+
+#[test]
+fn neither_a_lucky_pass_nor_an_innocent_edit_clears_a_regression() {
+    let project = with_history("#[test] fn t() {}", 1);
+    change(
+        &project,
+        &failing("n % 3 != 0").replace("let n", "if switch(\"luck\") { return } let n"),
+    );
+    project.switch("luck", true);
+    project.flaky(&RUN).exits(0);
+    project.switch("luck", false);
+    project.flaky(&RUN).exits(1).says("this change made it fail");
+
+    project.write("README.md", "innocent");
+    project.flaky(&RUN).exits(0).says("as often at the base");
+    project.commit();
+    project.flaky(&RUN).exits(1).says("this change made it fail");
+}
+
+#[test]
+fn the_base_gets_the_ignored_settings_of_this_machine() {
+    let unless_unset = "if !std::path::Path::new(\".env\").exists() { return } let n";
+    let project = Project::cargo(&failing("n % 3 != 0").replace("let n", unless_unset));
+    project.write(".git/info/exclude", ".env");
+    project.write(".env", "URL=here");
+    project.write("README.md", "innocent");
+    project.flaky(&RUN).exits(0).says("as often at the base");
+}

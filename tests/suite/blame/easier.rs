@@ -70,12 +70,17 @@ fn a_test_that_passes_only_on_what_it_left_behind_blocks_and_the_file_stays() {
         (r#"concat!(env!("CARGO_MANIFEST_DIR"), "/app.db")"#, "project/app.db"),
         (r#"concat!(env!("CARGO_TARGET_TMPDIR"), "/app.db")"#, "project/target/tmp/app.db"),
         (r#"std::env::temp_dir().join("app.db")"#, "tmp/app.db"),
+        (r#"std::env::home_dir().unwrap().join(".app.db")"#, "home/.app.db"),
+        (r#""app.db.log""#, "project/app.db.log"),
+        (
+            r#"std::env::current_exe().unwrap().with_file_name("app.db")"#,
+            "project/target/debug/deps/app.db",
+        ),
     ] {
         let project = Project::cargo(SOUND);
         project.source("tests/db.rs", &needs(path));
         project.write("../tmp/older", "");
-        let mut run = project.flaky_command(&[&RUN[..], &["--no-vet"]].concat());
-        let run = Ran::from(run.env("TMPDIR", project.outside("tmp")));
+        let run = project.flaky(&[&RUN[..], &["--no-vet"]].concat());
         run.exits(1).says("passes only on what the failed run left behind").says("app.db");
         assert_eq!(project.read(format!("../{file}")), "schema");
         assert_eq!(
@@ -87,12 +92,102 @@ fn a_test_that_passes_only_on_what_it_left_behind_blocks_and_the_file_stays() {
 
 #[test]
 fn a_test_that_passes_only_on_what_a_later_one_left_behind_blocks() {
+    for path in
+        [r#"std::path::Path::new("target/app.db")"#, r#"std::env::temp_dir().join("app.db")"#]
+    {
+        let project = Project::cargo(&format!(
+            r#"#[test] fn a() {{ assert!({path}.exists(), "no such table") }}
+            #[test] fn b() {{ std::fs::write({path}, "").unwrap() }}"#
+        ));
+        let run = [&RUN[..], &["--runner=libtest", "--", "--test-threads=1"]].concat();
+        project.flaky(&run).exits(1).says("left behind");
+    }
+}
+
+#[test]
+fn a_doctest_and_a_crate_with_a_dependency_outside_get_a_fresh_start_too() {
     let project = Project::cargo(
-        r#"#[test] fn a() { assert!(std::path::Path::new("target/app.db").exists(), "no such table") }
-        #[test] fn b() { std::fs::write("target/app.db", "").unwrap() }"#,
+        r#"/// ```
+        /// let was_there = std::path::Path::new("app.db").exists();
+        /// std::fs::write("app.db", "").unwrap();
+        /// assert!(was_there);
+        /// ```
+        pub struct Db;"#,
     );
-    let run = [&RUN[..], &["--runner=libtest", "--", "--test-threads=1"]].concat();
-    project.flaky(&run).exits(1).says("left behind");
+    project.write("../dep/Cargo.toml", "[package]\nname = 'dep'\nedition = '2024'\n");
+    project.write("../dep/src/lib.rs", "");
+    let dependency = "[dependencies]\ndep = { path = '../dep' }\n";
+    project.write("Cargo.toml", project.read("Cargo.toml") + dependency);
+    project.flaky(&[&RUN[..], &["--doc", "--no-vet"]].concat()).exits(1).says("left behind");
+}
+
+#[test]
+fn a_regression_that_shows_only_on_a_fresh_start_is_vetted_with_fresh_starts() {
+    let out = r#"let out = std::env::temp_dir().join("out");"#;
+    let mostly = r#"assert!(in_run("t") % 3 == 0, "race");"#;
+    let make = "std::fs::create_dir(out).unwrap()";
+    for body in [
+        format!("{out} if out.exists() {{ return }} {make}; {mostly}"),
+        format!("{out} assert!(!out.exists(), \"it is there\"); {mostly} {make}"),
+    ] {
+        let project = with_history("#[test] fn t() {}", 1);
+        change(&project, &format!("#[test] fn t() {{ {body} }}"));
+        project.flaky(&RUN).exits(1).says("each repeat needs a fresh start");
+    }
+}
+
+#[test]
+fn a_collision_blocks_whichever_test_loses() {
+    // In one process, `a` loses the first time, and `b` from then on.
+    let project = Project::cargo(
+        r#"fn loses(test: &str) -> bool {
+            !std::env::args().any(|it| it == "--exact") && (in_run(test) == 1) == (test == "a")
+        }
+        #[test] fn a() { assert!(!loses("a"), "export: busy") }
+        #[test] fn b() { assert!(!loses("b"), "import: locked") }"#,
+    );
+    let run = [&RUN[..], &["--runner=libtest", "--no-vet"]].concat();
+    project.flaky(&run).exits(1).says("it passes alone, but not beside");
+}
+
+#[test]
+fn a_doctest_that_fails_only_beside_the_others_blocks() {
+    let project = Project::cargo(
+        r#"/// ```
+        /// let file = std::path::Path::new(&std::env::var("STATE_DIR").unwrap()).join("spoilt");
+        /// std::fs::write(file, "").unwrap();
+        /// ```
+        pub struct A;
+        /// ```
+        /// let file = std::path::Path::new(&std::env::var("STATE_DIR").unwrap()).join("spoilt");
+        /// assert!(std::fs::remove_file(file).is_err());
+        /// ```
+        pub struct B;"#,
+    );
+    let run = [&RUN[..], &["--doc", "--no-vet", "--test-threads=1"]].concat();
+    project.flaky(&run).exits(1).says("it passes alone, but not beside");
+}
+
+#[test]
+fn a_test_that_rewrites_another_member_s_source_blocks() {
+    let project = Project::cargo(SOUND);
+    let members = "[workspace]\nmembers = ['xtask', 'other']\n";
+    project.write("Cargo.toml", project.read("Cargo.toml") + members);
+    for name in ["xtask", "other"] {
+        let manifest = format!("[package]\nname = '{name}'\nedition = '2024'\n");
+        project.write(format!("{name}/Cargo.toml"), manifest);
+    }
+    project.write("other/src/lib.rs", "// stale");
+    project.write(
+        "xtask/src/lib.rs",
+        r#"#[test] fn is_fresh() {
+            let old = std::fs::read("../other/src/lib.rs").unwrap();
+            std::fs::write("../other/src/lib.rs", "").unwrap();
+            assert!(old.is_empty(), "updated; commit it");
+        }"#,
+    );
+    project.commit();
+    project.flaky(&["run", "-p", "xtask"]).exits(1).says("other/src/lib.rs changed between");
 }
 
 #[test]
@@ -106,5 +201,15 @@ fn a_flake_that_leaves_files_and_needs_older_ones_is_green() {
             assert!(std::path::Path::new("target/settings").exists() && attempt("t") > 1);
         }"#,
     );
+    // The second build must not write into the user's folder.
+    project.write(".gitignore", "target\ngenerated\n");
+    project.write(
+        "build.rs",
+        r#"fn main() {
+            std::fs::create_dir_all("generated").unwrap();
+            std::fs::write("generated/folder", env!("CARGO_MANIFEST_DIR")).unwrap();
+        }"#,
+    );
     project.flaky(&RUN).exits(0).says("without what this run left behind");
+    assert_eq!(project.read("generated/folder"), project.root.to_str().unwrap());
 }

@@ -116,3 +116,12 @@ fn a_flaky_test_that_a_pull_request_edits_is_vetted_although_it_passed() {
     change(&project, "#[test] fn t() { assert!(in_run(\"t\") % 2 == 1) }");
     in_pull_request(&project, &[]).exits(1).says("this change made it fail");
 }
+
+#[test]
+fn a_new_test_that_only_trips_over_its_own_temporary_files_passes() {
+    let project = with_history(SOUND, 1);
+    let body =
+        r#"std::fs::create_dir(std::env::temp_dir().join((in_run("t") / 5).to_string())).unwrap()"#;
+    change(&project, &format!("{SOUND} #[test] fn t() {{ {body} }}"));
+    in_pull_request(&project, &["--runner=libtest"]).exits(0);
+}

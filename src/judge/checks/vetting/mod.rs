@@ -15,6 +15,9 @@ const NEW_RUNS_TOGETHER: u64 = 20;
 /// A test that has failed this many repeats, and passed none after them, cannot run twice.
 const SPENT_RUNS: u64 = 20;
 
+/// After this many, it is tried on a fresh start.
+const STUCK_RUNS: u64 = 2;
+
 /// A sound test is taken to fail this often at most, and "worse" starts at this rate, or at four
 /// times the odds of its record.
 const SOUND_RATE: f64 = 0.02;
@@ -73,6 +76,16 @@ pub enum Base {
     Missing(String),
 }
 
+/// What the repeats of a test start from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// What earlier attempts left, until that seems to matter.
+    Undecided,
+    /// The same, since a fresh start cannot be had or does not help.
+    Used,
+    Fresh,
+}
+
 /// The runs of one test since its first attempt, and what they cost.
 #[derive(Clone, Debug, Default)]
 pub struct Repeats {
@@ -128,10 +141,13 @@ impl Repeats {
 #[derive(Clone, Debug)]
 pub struct Vetting {
     pub past: Past,
+    /// See [`Candidate`](super::past::Candidate).
+    pub has_passed: bool,
     pub repeats: Repeats,
     pub base: Base,
     /// The setting in which it has seemed worse, once it has.
     pub worse_in: Option<Setting>,
+    pub start: Start,
 }
 
 impl Vetting {
@@ -147,6 +163,19 @@ impl Vetting {
             (Base::Missing(why), Some(setting)) => self.next_without_base(why, setting, late),
             _ => self.next_repeat(late),
         }
+    }
+
+    /// Whether what an attempt leaves behind seems to keep it from running again.
+    pub fn wants_a_fresh_start(&self) -> bool {
+        let Repeats { repeatable, unlike_streak, .. } = self.repeats;
+        self.start == Start::Undecided && !repeatable && unlike_streak >= STUCK_RUNS
+    }
+
+    /// Begins again, with a fresh start for each repeat.
+    pub fn restart_fresh(&mut self) {
+        let Repeats { intermittent, cost_alone, spent, .. } = self.repeats;
+        self.repeats = Repeats { intermittent, cost_alone, spent, ..Repeats::default() };
+        (self.base, self.worse_in, self.start) = (Base::Untried, None, Start::Fresh);
     }
 
     fn new_and_flaky(&self) -> String {
@@ -222,7 +251,12 @@ impl Vetting {
         }
         if evidence(worst) >= if is_last { 1.0 } else { SEEMS_WORSE } && repeats.all().failures > 0
         {
-            Next::Turn(worst)
+            match self.start {
+                Start::Fresh => {
+                    self.next_without_base("each repeat needs a fresh start", worst, late)
+                }
+                _ => Next::Turn(worst),
+            }
         } else if is_last || self.has_had_its_usual_share() {
             cleared(self.no_worse())
         } else if evidence(usual) > NO_WORSE {
@@ -307,7 +341,11 @@ impl Vetting {
 
         let without = format!("it was not compared with the base ({missing})");
         let (now_failed, before) = (now.failed(), record.failed());
-        if is_worse {
+        if self.has_passed {
+            cleared(format!(
+                "it failed {now_failed} repeats, and has passed on this code before; {without}"
+            ))
+        } else if is_worse {
             blamed(format!(
                 "it failed {now_failed} repeats after this change, and {before} runs before it; {without}"
             ))

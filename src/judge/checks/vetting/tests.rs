@@ -22,7 +22,14 @@ fn vet(past: Past, every: u64, at_base: AtBase) -> (Vetted, bool) {
     let cost = Duration::from_millis(10);
     let nth = |n: u64, every| if n.is_multiple_of(every) { Outcome::Fail } else { Outcome::Pass };
     let repeats = Repeats { intermittent: true, cost_alone: cost, ..Repeats::default() };
-    let mut vetting = Vetting { past, repeats, base: Base::Untried, worse_in: None };
+    let mut vetting = Vetting {
+        past,
+        has_passed: false,
+        repeats,
+        base: Base::Untried,
+        worse_in: None,
+        start: Start::Used,
+    };
     let mut turns = Turns::at("a1b2c3".into());
     for n in 1..2_000 {
         match vetting.next(Lateness::default()) {
