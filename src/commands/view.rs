@@ -91,6 +91,13 @@ pub fn history(context: &Context) -> History {
         ((store.clone(), history), gone)
     });
     let (mut loaded, gone): (Vec<_>, Vec<_>) = loaded.into_iter().unzip();
+    let mut renames: Vec<_> = loaded.iter().flat_map(|(_, it)| it.renames()).cloned().collect();
+    renames.sort_by_key(|rename| rename.time);
+    for (_, history) in &mut loaded {
+        // An environment that has not run since a rename still has the old id.
+        let last = history.runs.last().map(|run| run.info.time);
+        renames.iter().filter(|it| Some(it.time) > last).for_each(|it| history.follow(it));
+    }
     // A test that never failed anywhere belongs to the first environment that has it.
     loaded.sort_by_key(|(store, _)| store.environment != context.store.environment);
     let mut homes = HashMap::<TestId, _>::default();
@@ -104,8 +111,6 @@ pub fn history(context: &Context) -> History {
             *home = (*home).max((rank, at));
         }
     }
-    let mut renames: Vec<_> = loaded.iter().flat_map(|(_, it)| it.renames()).cloned().collect();
-    renames.sort_by_key(|rename| rename.time);
     let mut all = History::default();
     for (at, (_, history)) in loaded.into_iter().enumerate() {
         all.absorb(history, |test| homes.get(test).is_none_or(|(_, home)| *home == at));

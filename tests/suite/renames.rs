@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::past::{Past, WINDOWS};
 use crate::support::{Project, entry};
 
 const BODY: &str = "(db):\n    assert pay(db, 7) == 'paid'\n";
@@ -77,6 +78,16 @@ fn a_record_follows_a_rename_and_a_move_and_does_not_stay_with_the_old_name() {
         json!([entry(&run, "test_old")["verdict"], entry(&run, "test_old")["runs"]]),
         json!(["failed", 2])
     );
+}
+
+#[test]
+fn an_environment_that_has_not_run_since_a_rename_leaves_no_ghost() {
+    let project = project();
+    Past::of(&project).runs(1, WINDOWS, "test_a.py:test_old~");
+    change(&project, &format!("def test_new{BODY}"));
+    gate(&project, &[("test_a.py", "test_new", "")], 0);
+    assert_eq!(listed(&project), json!([["test_a.py", "test_new", 7]]));
+    project.flaky(&["pin", "test_old"]).exits(2).says("no test matches");
 }
 
 #[test]
