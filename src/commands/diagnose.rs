@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::experiment::{self, Terms};
+use super::experiment::{self, Others, Terms};
 use super::{Common, Context};
 use crate::model::finding::Finding;
 use crate::model::{History, Secrets, TestId};
 use crate::process::interrupt;
-use crate::provoke::{self, Budget, Lab, parse_time};
+use crate::provoke::{self, Budget, Executor, parse_time};
 use crate::report::diagnosis::Diagnosed;
 use crate::workspace::markers;
 
@@ -26,32 +26,37 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
     #[command(flatten)]
+    pub others: Others,
+    #[command(flatten)]
     pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
-    let (context, lab) = args.terms.open(common)?;
+    let (context, executor) = args.others.open(&args.terms, common, false)?;
     let history = super::view::history(&context);
-    let test = experiment::resolve(&args.name, &context, &lab, &history)?;
+    let test = experiment::resolve(&args.name, &context, &*executor, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None).besides_builds();
-    let diagnosed = diagnose(&context, &lab, &history, test, budget)?;
-    Ok(Diagnosed { flags: common.hint_flags(&args.terms.selection), ..diagnosed })
+    let diagnosed = diagnose(&context, &*executor, &history, test, budget)?;
+    Ok(Diagnosed {
+        flags: [args.others.flags(), common.hint_flags(&args.terms.selection)].concat(),
+        ..diagnosed
+    })
 }
 
 /// Diagnoses one of the built tests, and saves the finding.
 pub(super) fn diagnose(
     context: &Context,
-    lab: &Lab,
+    executor: &dyn Executor,
     history: &History,
     test: TestId,
     budget: Budget,
 ) -> Result<Diagnosed> {
     let judge = context.judge(history);
     let (saved, natural) = (judge.reproductions(&test), judge.flakes(&test));
-    let (mut diagnosis, mut trial) = provoke::diagnose(lab, &test, &saved, natural, budget)?;
+    let (mut diagnosis, mut trial) = provoke::diagnose(executor, &test, &saved, natural, budget)?;
     interrupt::check()?;
 
-    experiment::compare(&mut trial, context, lab, history);
+    experiment::compare(&mut trial, context, executor, history);
     diagnosis.reproduction = trial.reproduction().cloned();
     if diagnosis.reproduction.is_some() && diagnosis.location.is_none() {
         diagnosis.location = markers::locate(&context.workspace, &test);

@@ -10,9 +10,13 @@ use super::checkout::counterpart;
 use super::{Common, Context, select};
 use crate::judge;
 use crate::model::trial::Trial;
-use crate::model::{Code, Exception, History, PinMode, Problem, TestId, text};
-use crate::provoke::{Lab, parse_time};
+use crate::model::{
+    Code, Exception, Fingerprint, History, PinMode, Problem, Secrets, TestId, text,
+};
+use crate::provoke::{ByCommand, Executor, Lab, parse_time};
 use crate::runner::Selection;
+use crate::runner::command::{self, SingleKnown};
+use crate::runner::single::{Single, SingleDoctests};
 use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -25,6 +29,56 @@ pub struct Terms {
     pub with: Option<String>,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+/// The tests to experiment on, if not those of the workspace's test binaries.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Others {
+    /// The doctests
+    #[arg(long, conflicts_with_all = ["filterset", "with"])]
+    pub doc: bool,
+    /// The tests of this command of go, pytest, Jest or Vitest. There is no shell
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["doc", "filterset", "with", "package"])]
+    pub command: Option<String>,
+}
+
+impl Others {
+    /// What another command of ours needs to get the same tests.
+    pub fn flags(&self) -> Vec<String> {
+        // This is shown and stored.
+        let line = self.command.iter().map(|line| Secrets::of_process().mask(line).into_owned());
+        let command = line.flat_map(|line| ["--command".to_owned(), line]);
+        command.chain(self.doc.then(|| "--doc".to_owned())).collect()
+    }
+
+    /// Builds or lists the tests. One that is pinned to be skipped is nobody's company.
+    pub fn open(
+        &self,
+        terms: &Terms,
+        common: &Common,
+        shows_output: bool,
+    ) -> Result<(Context, Box<dyn Executor>)> {
+        if !self.doc && self.command.is_none() {
+            let (context, mut lab) = terms.open(common)?;
+            lab.shows_output = shows_output;
+            return Ok((context, Box::new(lab)));
+        }
+        let (context, manifest) = (Context::open(common)?, common.manifest_path.clone());
+        let words = self.command.as_deref().map(command::split).transpose()?;
+        let fingerprint = words.as_ref().map(Fingerprint::of);
+        let selection = Selection { manifest, ..terms.selection.clone() };
+        let runner: Box<dyn Single> = match words {
+            Some(words) => {
+                Box::new(SingleKnown::list(words, Workspace::find(selection.manifest.as_deref())?)?)
+            }
+            None => Box::new(SingleDoctests::list(context.workspace.require_cargo()?, &selection)?),
+        };
+        let flags = [self.flags(), selection.for_replay()].concat();
+        let mut executor = ByCommand::new(runner, &context.workspace, flags, fingerprint);
+        (executor.timeout, executor.shows_output) = (terms.timeout, shows_output);
+        executor.company.retain(|test| context.pins.mode(test) != Some(PinMode::Skip));
+        Ok((context, Box::new(executor)))
+    }
 }
 
 impl Terms {
@@ -45,40 +99,41 @@ impl Terms {
 
 /// Tells in a trial's reproduction whether ordinary runs have failed in the same way, and on which code
 /// it was found. Clips its message for storage.
-pub fn compare(trial: &mut Trial, context: &Context, lab: &Lab, history: &History) {
+pub fn compare(trial: &mut Trial, context: &Context, executor: &dyn Executor, history: &History) {
     let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
     let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
     let sightings = history.sightings(&trial.test);
     let natural: Vec<_> =
         sightings.iter().filter_map(|sighting| sighting.exception.cloned()).collect();
     found.matches_history = judge::stress::is_among(failure, &natural);
-    found.code = code(context, lab).and_then(|code| code.fingerprint_for(&trial.test));
+    found.code = code(context, executor).and_then(|code| code.fingerprint_for(&trial.test));
     found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();
 }
 
 /// The code that was built.
-pub fn code(context: &Context, lab: &Lab) -> Option<Code> {
-    context.snapshot(&[]).map(|files| files.code(&context.workspace, lab.direct.fingerprint))
+pub fn code(context: &Context, executor: &dyn Executor) -> Option<Code> {
+    context.snapshot(&[]).map(|files| files.code(&context.workspace, executor.fingerprint()))
 }
 
 /// The built test that `name` means. Where it fits several, the filters or history may settle it.
 pub fn resolve(
     name: &str,
     context: &Context,
-    lab: &Lab,
+    executor: &dyn Executor,
     history: &History,
 ) -> Result<TestId, Problem> {
-    select::one_of(name, lab.tests()).or_else(|problem| {
+    let all = executor.all_tests();
+    select::one_of(name, all.iter()).or_else(|problem| {
         let only = |found: Result<Option<TestId>, Problem>| found.ok().flatten();
-        let known = lab.tests().filter(|test| history.names.contains(*test));
-        only(select::among(name, lab.selected()))
+        let known = all.iter().filter(|test| history.names.contains(*test));
+        only(select::among(name, &executor.selected_tests()))
             .or_else(|| only(select::among(name, known)))
             .ok_or_else(|| match only(select::among(name, &history.names)) {
-                Some(test) if !context.workspace.is_binary_test(&test) => {
-                    Problem::usage(format!("`{test}` is not in a Rust test binary"))
-                        .help("repeat its own test command with `cargo flaky repeat --command`")
-                }
-                Some(test) if !lab.tests().any(|built| built.package() == test.package()) => {
+                Some(test) if test.is_doctest() => problem.help(format!("history has `{test}`; pass --doc")),
+                Some(test) if !context.workspace.is_binary_test(&test) => problem.help(format!(
+                    "history has `{test}`, which is in no Rust test binary; name its test command with --command"
+                )),
+                Some(test) if !all.iter().any(|built| built.package() == test.package()) => {
                     problem.help(format!(
                         "history has `{test}`; build it with `-p {}`",
                         test.package()
@@ -92,10 +147,10 @@ pub fn resolve(
 pub fn named(
     names: &[String],
     context: &Context,
-    lab: &Lab,
+    executor: &dyn Executor,
     history: &History,
 ) -> Result<Vec<TestId>, Problem> {
-    let tests = names.iter().map(|name| resolve(name, context, lab, history));
+    let tests = names.iter().map(|name| resolve(name, context, executor, history));
     Ok(Vec::from_iter(tests.collect::<Result<BTreeSet<_>, _>>()?))
 }
 

@@ -11,7 +11,7 @@ use crate::judge;
 use crate::model::trial::Trial;
 use crate::model::{Problem, RunInfo, RunKind, Verdict};
 use crate::process::{console, interrupt};
-use crate::provoke::{self, Budget, Case, Lab, Until, parse_time};
+use crate::provoke::{self, Budget, Case, Executor, Lab, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
 use crate::runner::{Selection, command};
@@ -61,7 +61,7 @@ fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
     let terms = Terms { timeout: args.timeout, with: None, selection: args.selection.clone() };
     let (context, lab) = terms.open(common)?;
     let tests = match &args.names[..] {
-        [] => experiment::unskipped(&context, lab.selected()),
+        [] => experiment::unskipped(&context, lab.selected_tests().iter()),
         names => experiment::named(names, &context, &lab, &context.history())?,
     };
     if tests.is_empty() {

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::experiment::{Terms, compare, named, none_selected, unskipped};
+use super::experiment::{Others, Terms, compare, named, none_selected, unskipped};
 use super::{Common, Context};
 use crate::judge::stress::{REPLAY_RUNS, replayed};
 use crate::model::finding::{Finding, Lever};
 use crate::model::{History, Problem, TestId};
 use crate::process::{console, interrupt};
-use crate::provoke::{self, Budget, Lab, Options, Until, parse_time};
+use crate::provoke::{self, Budget, Executor, Options, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
 use crate::workspace::markers::Functions;
@@ -52,21 +52,26 @@ pub struct Args {
     #[arg(long, alias = "nocapture")]
     pub no_capture: bool,
     #[command(flatten)]
+    pub others: Others,
+    #[command(flatten)]
     pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
-    let (context, mut lab) = args.terms.open(common)?;
-    lab.shows_output = args.no_capture;
+    let (context, executor) = args.others.open(&args.terms, common, args.no_capture)?;
+    let executor = &*executor;
     let history = super::view::history(&context);
     let tests = if !args.names.is_empty() {
-        named(&args.names, &context, &lab, &history)?
+        named(&args.names, &context, executor, &history)?
     } else if args.quarantined {
-        quarantined(&context, &history, &lab)
-    } else if args.all || !args.terms.selection.filterset.is_empty() {
-        unskipped(&context, lab.selected())
+        quarantined(&context, &history, executor)
+    } else if args.all
+        || !args.others.flags().is_empty()
+        || !args.terms.selection.filterset.is_empty()
+    {
+        unskipped(&context, executor.selected_tests().iter())
     } else {
-        marked(&context, &lab)?
+        marked(&context, executor)?
     };
     // An empty quarantine is good news, but a filter that matches nothing is a mistake.
     if tests.is_empty() && !args.quarantined {
@@ -81,7 +86,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
             let budget =
                 Budget::new(args.time, args.runs.or(args.time.is_none().then_some(REPLAY_RUNS)));
             let replay =
-                |test| provoke::replay(&lab, test, seed, budget, Until::Failure).map(replayed);
+                |test| provoke::replay(executor, test, seed, budget, Until::Failure).map(replayed);
             tests.iter().map(replay).collect::<Result<_>>()?
         }
         None => {
@@ -91,12 +96,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
             let natural = tests.iter().flat_map(|test| judge.flakes(test)).collect();
             let options =
                 Options { levers: args.lever.clone(), seed: number, natural, ..Options::default() };
-            provoke::stress(&lab, &tests, &options, budget.besides_builds())?
+            provoke::stress(executor, &tests, &options, budget.besides_builds())?
         }
     };
     let elapsed = started.elapsed();
     for trial in trials.iter_mut().filter(|trial| trial.failure.is_some()) {
-        compare(trial, &context, &lab, &history);
+        compare(trial, &context, executor, &history);
         // A replay finds nothing new, and would replace the measured rate with one of a single run.
         if let Some(found) = trial.reproduction().filter(|_| case.is_none()) {
             context.note(&trial.test, Finding::Provoked(found.clone()));
@@ -104,28 +109,30 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     }
     let mut trials = Trials::new(trials, elapsed, interrupt::requested());
     trials.is_replay = case.is_some();
-    trials.flags = common.hint_flags(&args.terms.selection);
-    trials.total = Some(lab.started.elapsed());
+    trials.flags = [args.others.flags(), common.hint_flags(&args.terms.selection)].concat();
+    trials.total = Some(executor.elapsed());
     Ok(trials)
 }
 
-fn quarantined(context: &Context, history: &History, lab: &Lab) -> Vec<TestId> {
+fn quarantined(context: &Context, history: &History, executor: &dyn Executor) -> Vec<TestId> {
     let kept = context.judge(history).in_quarantine();
     if kept.is_empty() {
         console::progress("Idle", "no test is in quarantine");
     }
-    for test in kept.iter().filter(|test| lab.direct.listed(test).is_none()) {
+    let all = executor.all_tests();
+    for test in kept.iter().filter(|test| all.binary_search(test).is_err()) {
         console::warn(format_args!(
             "{} is in quarantine, but not among the tests that were built",
             style::test(test)
         ));
     }
-    lab.selected().filter(|test| kept.contains(test)).cloned().collect()
+    executor.selected_tests().into_iter().filter(|test| kept.contains(test)).collect()
 }
 
-fn marked(context: &Context, lab: &Lab) -> Result<Vec<TestId>, Problem> {
+fn marked(context: &Context, executor: &dyn Executor) -> Result<Vec<TestId>, Problem> {
     let mut suites = BTreeMap::new();
-    let marked = lab.selected().filter(|test| {
+    let selected = executor.selected_tests();
+    let marked = selected.iter().filter(|test| {
         let read = || Functions::of_suite(&context.workspace, &test.suite);
         suites.entry(&test.suite).or_insert_with(read).is_marked(&test.name)
     });

@@ -18,6 +18,7 @@ mod swift;
 mod tap;
 mod trace;
 
+pub use rust::name_doctests;
 use std::io::Read;
 
 use crate::model::Results;

@@ -8,7 +8,8 @@
 //! | `stress`, `diagnose`, `verify` | Search for several tests; name a cause; put a fix to the test. |
 //! | `search`, `repeat` | Look for a case that decides the outcome; run one case many times. |
 //! | `levers` | Propose cases. |
-//! | `subject`, `binary` | The test under study; the executor for Rust test binaries. |
+//! | `subject`, `binary`, `command` | The test under study; the executors for Rust test binaries and for a runner's command. |
+//! | `outside` | What those two do to a process. |
 //! | `executor` | The one interface that runs a test under a case. |
 //! | `case` | All that we change about one run, and its seed. |
 //!
@@ -19,6 +20,7 @@ mod binary;
 mod bisect;
 mod budget;
 mod case;
+mod command;
 mod diagnose;
 mod executor;
 #[path = "runtime/layout.rs"]
@@ -27,6 +29,7 @@ mod layout;
 mod levers;
 mod log;
 mod meter;
+mod outside;
 mod repeat;
 mod search;
 #[path = "preload/sheet.rs"]
@@ -40,8 +43,9 @@ pub use binary::{Lab, wrap_compiler};
 pub use bisect::bisect;
 pub use budget::{Budget, parse_time};
 pub use case::Case;
+pub use command::ByCommand;
 pub use diagnose::diagnose;
-pub use executor::Checkout;
+pub use executor::{Checkout, Executor};
 pub use repeat::{Repeated, Until, repeat, repeat_command, replay};
 pub use search::Options;
 pub use stress::stress;

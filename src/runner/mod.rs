@@ -9,6 +9,7 @@ pub mod libtest;
 pub mod nextest;
 mod output;
 mod selection;
+pub mod single;
 pub mod stand_in;
 
 use std::sync::Arc;

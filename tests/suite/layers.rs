@@ -14,12 +14,13 @@ const ROWS: [&[&str]; 9] = [
     &["model"],
 ];
 
-const PROVOKE_ROWS: [&[&str]; 7] = [
+const PROVOKE_ROWS: [&[&str]; 8] = [
     &["bisect"],
     &["stress.rs", "diagnose", "verify"],
     &["search", "repeat"],
     &["levers"],
-    &["subject", "binary"],
+    &["subject", "binary", "command.rs"],
+    &["outside"],
     &["executor"],
     &["case", "budget.rs", "log.rs", "meter.rs"],
 ];

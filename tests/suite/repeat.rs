@@ -142,8 +142,7 @@ fn a_test_gets_the_terms_that_nextest_gives_it() {
     let ours = seen();
     assert_eq!(project.attempts("setups"), 2);
     assert!(theirs.contains("FROM_WRAPPER=4") && theirs.contains("FROM_SETUP=3"));
-    let varies =
-        ["NEXTEST_RUN_ID=", "NEXTEST_ATTEMPT_ID=", "VERSION=none", "NEXTEST_VERSION=", "_="];
+    let varies = ["RUN_ID=", "NEXTEST_ATTEMPT_ID=", "VERSION=none", "NEXTEST_VERSION=", "_="];
     let missing = |line: &&str| {
         !ours.lines().any(|our| our == *line) && !varies.iter().any(|part| line.contains(part))
     };

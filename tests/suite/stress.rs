@@ -359,3 +359,24 @@ fn a_quarantined_test_that_was_not_built_is_named() {
     project.write(".config/flaky.toml", "[[pin]]\nsuite = 'shop'\nname = 'featured'\n");
     project.flaky(&["stress", "--quarantined"]).exits(0).says("shop featured");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_doctest_is_provoked_whether_or_not_rustdoc_merges_it() {
+    let project = Project::cargo(
+        r#"/// ```
+        /// assert!(true);
+        /// ```
+        /// ```
+        /// let day = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 86_400;
+        /// assert!(day() == day(), "the day changed");
+        /// ```
+        pub fn dated() {}"#,
+    );
+    let name = "src/lib.rs - dated #2";
+    let document = project.json(&["stress", "--doc", name, "--lever=clock", AMPLE], 1);
+    let found = entry(&document, name);
+    assert_eq!(json!([found["suite"], found["lever"]]), json!(["shop::doc/tests", "clock"]));
+    project.write("Cargo.toml", project.read("Cargo.toml").replace("2024", "2021"));
+    replay(&project, found).exits(1).says("the day changed");
+}

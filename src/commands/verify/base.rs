@@ -10,20 +10,27 @@ use crate::commands::experiment::{self, Terms};
 use crate::judge::verify::{Commits, bases};
 use crate::model::{PinMode, Problem, TestId, text};
 use crate::process::{console, interrupt};
-use crate::provoke::{Checkout, Lab};
+use crate::provoke::{Checkout, Executor, Lab};
 use crate::workspace::dependencies;
+
+const NO_BINARY: &str = "only a Rust test binary can be built at another commit";
 
 pub struct Base<'a> {
     context: &'a Context,
     terms: &'a Terms,
-    today: &'a Lab,
+    today: &'a dyn Executor,
     test: &'a TestId,
     /// The latest that was opened.
     checkout: RefCell<Option<checkout::Checkout>>,
 }
 
 impl<'a> Base<'a> {
-    pub fn new(context: &'a Context, terms: &'a Terms, today: &'a Lab, test: &'a TestId) -> Self {
+    pub fn new(
+        context: &'a Context,
+        terms: &'a Terms,
+        today: &'a dyn Executor,
+        test: &'a TestId,
+    ) -> Self {
         Self { context, terms, today, test, checkout: RefCell::default() }
     }
 
@@ -34,6 +41,9 @@ impl<'a> Base<'a> {
         has_edits: bool,
         last_failure: Option<&str>,
     ) -> Result<Vec<String>> {
+        if self.today.binary(self.test).is_none() {
+            return given.map_or(Ok(Vec::new()), |_| Err(Problem::usage(NO_BINARY).into()));
+        }
         let repo = match (&self.context.workspace.repo, given) {
             (Some(repo), Some(revision)) => return Ok(vec![repo.require(revision)?]),
             (Some(repo), None) => repo,
@@ -58,7 +68,7 @@ impl<'a> Base<'a> {
         );
         let built = self.build(commit);
         interrupt::check()?;
-        let today: Vec<_> = self.today.tests().cloned().collect();
+        let today = self.today.all_tests();
         Ok(match built {
             Ok(lab) => match experiment::older(self.test, &lab, &today) {
                 Some(test) => Checkout::Built(Box::new(lab), test),
@@ -83,7 +93,11 @@ impl<'a> Base<'a> {
         let inside = context.workspace.root.strip_prefix(context.workspace.top())?;
         let target = checkout.tree.root.join(inside).join("target");
         fs_err::create_dir_all(&target)?;
-        dependencies::lend(&context.workspace.root, &today.direct.launch(test)?.binary, &target)?;
+        dependencies::lend(
+            &context.workspace.root,
+            today.binary(test).context(NO_BINARY)?,
+            &target,
+        )?;
 
         let mut selection = selection_at(&terms.selection, &manifest)?;
         if context.workspace.build_dir() != context.workspace.target_dir() {
@@ -94,7 +108,7 @@ impl<'a> Base<'a> {
         selection.target_dir = Some(target.into());
         selection.cargo_quiet = u8::from(selection.cargo_verbose == 0);
         let (_, mut lab) = Terms { selection, ..(*terms).clone() }.build(Some(&manifest))?;
-        lab.direct.shares_processes &= today.direct.shares_processes;
+        lab.direct.shares_processes &= today.siblings(test).is_ok();
         lab.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
         Ok(lab)
     }

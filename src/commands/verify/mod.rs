@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::experiment::{self, Terms};
+use super::experiment::{self, Others, Terms};
 use super::{Common, Context, select};
 use crate::judge::verify as rules;
 use crate::model::finding::Finding;
 use crate::model::verification::{Conclusion, Verification};
 use crate::model::{History, Problem, TestId};
 use crate::process::interrupt;
-use crate::provoke::{self, Budget, Lab, Past, parse_time};
+use crate::provoke::{self, Budget, Executor, Past, parse_time};
 use crate::report::verify::Verified;
 use crate::runner::{Selection, code_flags};
 use base::Base;
@@ -35,25 +35,28 @@ pub struct Args {
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
     #[command(flatten)]
+    pub others: Others,
+    #[command(flatten)]
     pub terms: Terms,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
-    let (context, lab) = args.terms.open(common)?;
+    let (context, executor) = args.others.open(&args.terms, common, false)?;
+    let executor = &*executor;
     let history = super::view::history(&context);
-    let test = resolve(&args.name, &context, &lab, &history)?;
+    let test = resolve(&args.name, &context, executor, &history)?;
     let (judge, selection) = (context.judge(&history), &args.terms.selection);
     let (standing, natural) = (judge.standing(&test), judge.natural_tally(&test));
     let obstacle = rules::obstacle(
         lacking_flags(&context, &history, &test, selection),
-        lab.direct.listed(&test).is_some(),
-        lab.direct.ordinary.contains(&test),
+        executor.all_tests().contains(&test),
+        executor.is_ordinary(&test),
     );
 
-    let code = experiment::code(&context, &lab);
+    let code = experiment::code(&context, executor);
     let failed = judge.natural_failures(&test);
     let last_failure = failed.last().and_then(|sighting| sighting.run.code.commit.as_deref());
-    let base = Base::new(&context, &args.terms, &lab, &test);
+    let base = Base::new(&context, &args.terms, executor, &test);
 
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
     let past = Past {
@@ -68,7 +71,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let mut found = match obstacle {
         Some(_) => Verification { obstacle, ..Verification::default() },
         None => {
-            provoke::verify(&lab, &test, &past, Budget::new(Some(time), None).besides_builds())?
+            provoke::verify(executor, &test, &past, Budget::new(Some(time), None).besides_builds())?
         }
     };
     interrupt::check()?;
@@ -80,7 +83,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     }
     let is_new = rules::is_worth_saving(&found);
     if let Some(trial) = &mut found.failing {
-        experiment::compare(trial, &context, &lab, &history);
+        experiment::compare(trial, &context, executor, &history);
         if let Some(case) = trial.reproduction().filter(|_| is_new) {
             context.note(&test, Finding::Provoked(case.clone()));
         }
@@ -99,14 +102,20 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
 }
 
 /// A name that history knows must not come to mean another test once its own is deleted.
-fn resolve(name: &str, context: &Context, lab: &Lab, history: &History) -> Result<TestId, Problem> {
+fn resolve(
+    name: &str,
+    context: &Context,
+    executor: &dyn Executor,
+    history: &History,
+) -> Result<TestId, Problem> {
     let known = history.names.iter().chain(history.notes.iter().map(|note| &note.test));
-    let cargo = context.workspace.require_cargo()?;
-    let ours = known.filter(|test| cargo.is_binary_test(test));
-    if let Ok(Some(test)) = select::among(name, lab.tests().chain(ours)) {
+    let all = executor.all_tests();
+    let kind = |test: &TestId| (context.workspace.is_binary_test(test), test.is_doctest());
+    let ours = known.filter(|test| all.first().map_or((true, false), kind) == kind(test));
+    if let Ok(Some(test)) = select::among(name, all.iter().chain(ours)) {
         return Ok(test);
     }
-    experiment::resolve(name, context, lab, history)
+    experiment::resolve(name, context, executor, history)
 }
 
 /// The fewest flags that `selection` lacks to build `test` in a way in which it has failed.

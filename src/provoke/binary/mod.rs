@@ -1,11 +1,8 @@
 //! The executor for Rust test binaries.
 
-mod clock;
-mod library;
 mod lines;
 mod locate;
 mod order;
-mod probe;
 mod process;
 
 use std::sync::{Mutex, PoisonError};
@@ -15,13 +12,13 @@ use anyhow::Result;
 use camino::Utf8Path;
 use foldhash::HashSet;
 
-use crate::model::{Location, TestId};
+use crate::model::{Fingerprint, Location, TestId};
 use crate::provoke::case::{Case, Place};
 use crate::provoke::executor::{Conditions, Executor, Footprints, Run};
+use crate::provoke::outside::Library;
 use crate::runner::direct::Direct;
 use crate::runner::{Built, Extra, Selection, Setup};
 use crate::workspace::{Workspace, current_dir};
-use library::Library;
 use lines::Builds;
 pub use lines::wrap_compiler;
 
@@ -33,7 +30,7 @@ pub struct Lab {
     /// Whether the tests' output is shown as it comes.
     pub shows_output: bool,
     /// When the build began.
-    pub started: Instant,
+    started: Instant,
     library: Library,
     lines: Builds,
     /// The tests that may run besides a chosen one, sorted.
@@ -122,11 +119,6 @@ impl Lab {
         self.direct.tests.iter().map(|test| &test.id)
     }
 
-    /// Those of them that the user's filters choose.
-    pub fn selected(&self) -> impl Iterator<Item = &TestId> {
-        self.direct.tests.iter().filter(|test| test.selected).map(|test| &test.id)
-    }
-
     /// Keeps these tests out of all company, such as the ones pinned to be skipped.
     pub fn exclude(&mut self, unwanted: impl Fn(&TestId) -> bool) {
         self.company.retain(|test| !unwanted(test));
@@ -157,18 +149,32 @@ impl Executor for Lab {
         let options = [
             ("--package", self.needs_package.then(|| test.package().to_owned())),
             ("--with", self.with.clone()),
-            ("--timeout", self.timeout.map(|time| format!("{}ms", time.as_millis()))),
-            ("--runs", runs.map(|runs| runs.to_string())),
-            ("--seed", Some(case.to_string())),
         ];
         let options =
             options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let start = ["cargo", "flaky", "stress", &name].map(str::to_owned);
-        start.into_iter().chain(self.flags.clone()).chain(options.flatten()).collect()
+        let flags = self.flags.iter().cloned().chain(options.flatten());
+        start.into_iter().chain(flags).chain(case.replay_flags(self.timeout, runs)).collect()
     }
 
     fn all_tests(&self) -> Vec<TestId> {
         self.tests().cloned().collect()
+    }
+
+    fn selected_tests(&self) -> Vec<TestId> {
+        self.direct.tests.iter().filter(|test| test.selected).map(|test| test.id.clone()).collect()
+    }
+
+    fn is_ordinary(&self, test: &TestId) -> bool {
+        self.direct.ordinary.contains(test)
+    }
+
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        self.direct.fingerprint
+    }
+
+    fn binary(&self, test: &TestId) -> Option<&Utf8Path> {
+        self.direct.launch(test).ok().map(|launch| &*launch.binary)
     }
 
     fn company(&self, test: &TestId) -> Vec<TestId> {
@@ -235,8 +241,7 @@ impl Executor for Lab {
     }
 
     fn own_lines(&self, test: &TestId, stack: &[u64]) -> Vec<Location> {
-        let binary = self.direct.launch(test).map(|launch| &launch.binary);
-        binary.map(|binary| locate::own_lines(binary, self.root(), stack)).unwrap_or_default()
+        self.binary(test).map(|it| locate::own_lines(it, self.root(), stack)).unwrap_or_default()
     }
 
     fn footprints(&self) -> &Footprints {

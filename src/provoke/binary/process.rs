@@ -10,45 +10,25 @@ use anyhow::Result;
 use tempfile::NamedTempFile;
 
 use super::lines::Program;
-use super::probe::Probe;
-use super::{Lab, clock, order};
+use super::{Lab, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job, console, joined};
-use crate::provoke::case::{self, ALLOWANCE, Case, Company, Stall, TEST_THREAD};
+use crate::provoke::case::{Case, Company, Stall};
 use crate::provoke::executor::{Conditions, Executor, Run, lacks_lines};
-use crate::provoke::sheet::{self, Plan, Rule};
-use crate::runner::direct::cores;
+use crate::provoke::outside::{Probe, apply, plan, under_load};
 
 const KEPT_OUTPUT_BYTES: usize = 4 << 20;
-/// How thread pools are sized where we cannot change the number of cores that they see.
-const POOL_VARIABLES: [&str; 3] =
-    ["RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS", "ASYNC_STD_THREAD_COUNT"];
 
 pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
     let ours = Process::new(lab, test, case, conditions)?;
-    let done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        let busy = if case.load { cores().saturating_sub(1).max(1) } else { 0 };
-        for _ in 0..busy {
-            scope.spawn(|| {
-                while !done.load(Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
+    under_load(case, || match &case.company {
+        // A seed may be older than the settings that keep its tests apart.
+        Some(Company::Beside { other, stall }) if lab.direct.may_overlap(test, other) => {
+            beside(ours, other, *stall)
         }
-        let run = match &case.company {
-            // A seed may be older than the settings that keep its tests apart.
-            Some(Company::Beside { other, stall }) if lab.direct.may_overlap(test, other) => {
-                beside(ours, other, *stall)
-            }
-            Some(Company::Among { others }) if lab.may_all_overlap(test, others) => {
-                among(ours, others)
-            }
-            _ => ours.run(),
-        };
-        done.store(true, Relaxed);
-        run
+        Some(Company::Among { others }) if lab.may_all_overlap(test, others) => among(ours, others),
+        _ => ours.run(),
     })
 }
 
@@ -139,24 +119,9 @@ impl<'a> Process<'a> {
         let shared =
             instrumented.map(|it| it.attach(&mut command, case.line_pauses())).transpose()?;
         let (lines, program) = (instrumented.zip(shared), binary.file_name().unwrap_or_default());
-        // A project that sets the zone for its tests has made them independent of the machine's.
-        if !command.get_envs().any(|(name, _)| name == "TZ") {
-            command.envs(case.zone.map(|zone| ("TZ", clock::rule(zone, jiff::Timestamp::now()))));
-        }
-        let probe = match conditions.traced.then(|| lab.library.path().ok()).flatten() {
-            Some(library) => {
-                let plan = plan(case, program, others.len(), conditions);
-                Some(Probe::attach(&mut command, library, &plan)?)
-            }
-            None => {
-                command.envs(
-                    case.cores
-                        .iter()
-                        .flat_map(|cores| POOL_VARIABLES.map(|name| (name, cores.to_string()))),
-                );
-                None
-            }
-        };
+        let library = conditions.traced.then(|| lab.library.path().ok()).flatten();
+        let plan = plan(case, program, others.len(), conditions);
+        let probe = apply(&mut command, case, library, &plan)?;
         Ok(Self {
             lab,
             test,
@@ -313,40 +278,4 @@ impl<'a> Process<'a> {
         };
         run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
     }
-}
-
-/// `earlier` is the number of tests that start before ours in its process.
-fn plan(case: &Case, program: &str, earlier: usize, conditions: Conditions) -> Plan {
-    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
-    let subject = TEST_THREAD + earlier as u64;
-    // A case names threads as if the test ran alone.
-    let renumbered = |thread: u64| match &case::lineage(thread)[..] {
-        [1, below @ ..] => below.iter().fold(subject, |id, nth| sheet::child_id(id, (*nth).into())),
-        _ => thread,
-    };
-    let mut plan = Plan {
-        program: sheet::digest(program.as_bytes()),
-        subject,
-        allowance: nanos(ALLOWANCE.max(case.stalls.iter().map(|stall| stall.pause).sum())),
-        limit: nanos(conditions.limit),
-        locate: conditions.locate.into(),
-        cores: case.cores.unwrap_or(0),
-        random: case.random.unwrap_or(0),
-        files: case.files.map_or(0, |files| files as u64),
-        ..Plan::default()
-    };
-    for (rule, Stall { point, pause }) in plan.rules.iter_mut().zip(&case.stalls) {
-        *rule = Rule {
-            thread: renumbered(point.thread),
-            call: point.call as u64,
-            after: point.after.into(),
-            nth: point.nth.unwrap_or(sheet::EVERY),
-            pause: nanos(*pause),
-        };
-    }
-    if let Some(crossing) = case.clock {
-        (plan.boundary, plan.lead) = clock::setting(crossing);
-        plan.last_read = crossing.last_read.unwrap_or(sheet::EVERY);
-    }
-    plan
 }

@@ -150,6 +150,20 @@ impl Case {
         ["with:", "after:", "beside:", "among:"].iter().any(|start| seed.starts_with(start))
     }
 
+    /// The end of the command that runs it again, up to `runs` times.
+    pub fn replay_flags(&self, timeout: Option<Duration>, runs: Option<u64>) -> Vec<String> {
+        let options = [
+            ("--timeout", timeout.map(|time| format!("{}ms", time.as_millis()))),
+            ("--runs", runs.map(|runs| runs.to_string())),
+            ("--seed", Some(self.to_string())),
+        ];
+        options
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten()
+            .collect()
+    }
+
     pub fn names_line(seed: &str) -> bool {
         seed.split('+').any(|part| part.starts_with("line:"))
     }

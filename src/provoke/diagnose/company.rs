@@ -41,9 +41,8 @@ pub fn by_company(
     } else if !matches!(company, Company::Shared { .. }) || !shared.is_empty() {
         by_neighbour(&subject.test, culprits, &shared, subject.executor.root())
     } else {
-        let cure = "They share state of the process: a static, an environment variable or the working folder. Give \
-            each test its own, or have each take one lock and restore what it changes. nextest hides the fault, since \
-            it gives each test a process.";
+        let cure = "They share state of the process: a global, an environment variable or the working folder. Give \
+            each test its own, or have each take one lock and restore what it changes.";
         finding(Cause::Order, format!("It fails {}.", case.describe()), cure)
     };
     Ok(Diagnosis { culprits: culprits.to_vec(), ..diagnosis })

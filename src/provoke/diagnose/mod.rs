@@ -146,8 +146,7 @@ fn by_clock(crossing: Crossing, needed: bool) -> Diagnosis {
     )
 }
 
-const SORT: &str =
-    "Where the order of a map shows, sort first, compare as sets, or use a `BTreeMap`.";
+const SORT: &str = "Where the order of a map shows, sort first, compare as sets, or use a map that keeps its order.";
 const SEED: &str = "If the input that it drew is a valid one, the fault is in the code: keep that input as a test. \
     Otherwise give the generator a fixed seed, or assert only what holds for every draw.";
 
@@ -168,7 +167,7 @@ fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let (source, cure) = match (trace.seeds_maps, trace.seeds_generators) {
         (true, false) => ("the order of a `HashMap` or `HashSet`", SORT.to_owned()),
         (false, true) => ("the random numbers that it draws", SEED.to_owned()),
-        _ => ("random numbers, or the order of a `HashMap`", format!("{SEED} {SORT}")),
+        _ => ("random numbers, or the order of a hash table", format!("{SEED} {SORT}")),
     };
     let summary = format!("It depends on {source}: it {}.", outcomes.join(" and "));
     Ok(finding(Cause::Randomness, summary, cure))

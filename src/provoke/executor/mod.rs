@@ -12,7 +12,8 @@ use anyhow::Result;
 use camino::Utf8Path;
 use foldhash::HashMap;
 
-use crate::model::{Failure, Location, Outcome, Problem, TestId};
+use crate::model::finding::Lever;
+use crate::model::{Failure, Fingerprint, Location, Outcome, Problem, TestId};
 use crate::provoke::case::{Case, Place};
 pub use trace::{Reach, Resource, Thread, Touch, Trace};
 
@@ -39,8 +40,28 @@ pub trait Executor: Sync {
         self.parse(test, seed, &self.company(test))
     }
 
-    /// Every test, whether or not it may run.
+    /// Every test, whether or not it may run, sorted.
     fn all_tests(&self) -> Vec<TestId>;
+
+    /// Those of them that the user's filters choose.
+    fn selected_tests(&self) -> Vec<TestId> {
+        self.all_tests()
+    }
+
+    /// Whether an ordinary run would have `test`.
+    fn is_ordinary(&self, _test: &TestId) -> bool {
+        true
+    }
+
+    /// Of the toolchain and flags, or of the command.
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        None
+    }
+
+    /// The Rust test binary that has `test`.
+    fn binary(&self, _test: &TestId) -> Option<&Utf8Path> {
+        None
+    }
 
     /// The tests that may run besides `test`, sorted.
     fn company(&self, test: &TestId) -> Vec<TestId>;
@@ -71,6 +92,11 @@ pub trait Executor: Sync {
 
     /// Why no run can be traced, paused at a call, seeded or given another time, if so.
     fn lacks_library(&self) -> Option<&str>;
+
+    /// Those of the library's levers that work all the same.
+    fn untraced_levers(&self) -> &[Lever] {
+        &[]
+    }
 
     /// Begins the instrumented build, in which `test` can pause at any line.
     fn start_lines(&self, test: &TestId);

@@ -100,11 +100,16 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
         arm(
             "clock",
             Lever::Clock,
-            share(!trace.wall_reads.is_empty(), 6.0),
+            share(!traced || !trace.wall_reads.is_empty(), 6.0),
             Box::new(clock::Crossings::new(&trace)),
         ),
         arm("files", Lever::Files, 3.0, Box::new(files::Systems::new(subject))),
-        arm("seeds", Lever::Random, share(trace.draws_random, 2.5), Box::new(Draw(seeds))),
+        arm(
+            "seeds",
+            Lever::Random,
+            share(!traced || trace.draws_random, 2.5),
+            Box::new(Draw(seeds)),
+        ),
         arm("after others", Lever::Company, 2.0, Box::new(company::Before::new(subject))),
         arm(
             "neighbours",
@@ -130,7 +135,8 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
             Box::new(Draw(move |rng: &mut Rng| machines(counts, rng))),
         ));
     }
-    arms.retain(|arm| traced || !PRELOADED.contains(&arm.lever));
+    let untraced = subject.executor.untraced_levers();
+    arms.retain(|arm| traced || untraced.contains(&arm.lever) || !PRELOADED.contains(&arm.lever));
     let zones = ZONES.map(|zone| Case { zone: Some(zone), ..Case::default() });
     let tells_time = !traced || !trace.wall_reads.is_empty();
     arms.push(arm(

@@ -37,7 +37,12 @@ extern "C" fn load() {
     let path = unsafe { sys::bytes(sys::getauxval(sys::AT_EXECFN) as *const u8) };
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or(path);
     // A test may start its own binary again; only the first is the test.
-    if sheet::digest(name) == sheet.plan.program && sheet.status.loaded.swap(1, Relaxed) == 0 {
+    let is_named = sheet.plan.program == 0 || sheet::digest(name) == sheet.plan.program;
+    // Doctests that are merged into one program have it start itself for each.
+    // SAFETY: the names end in NUL.
+    let is_set = |name: &str| unsafe { !sys::getenv(name.as_ptr()).is_null() };
+    let only_starts = is_set("RUSTDOC_DOCTEST_BIN_PATH\0") && !is_set("RUSTDOC_DOCTEST_RUN_NB_TEST\0");
+    if is_named && !only_starts && sheet.status.loaded.swap(1, Relaxed) == 0 {
         threads::adopt_main(sheet);
         machine::confine(sheet);
     } else if sheet.status.loaded.load(Relaxed) != 0 {

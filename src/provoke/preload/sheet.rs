@@ -83,7 +83,10 @@ pub struct Rule {
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
     /// The [`digest`] of the test binary's file name, which tells it from wrappers around it.
+    /// With 0, the first process is the test.
     pub program: u64,
+    /// The id of its main thread, where that runs the test itself.
+    pub main: u64,
     /// The thread that runs the test which we are after.
     pub subject: u64,
     pub rules: [Rule; RULES],

@@ -65,6 +65,7 @@ pub fn adopt_main(sheet: &Sheet) {
     }
     let mut key = NO_KEY;
     sheet.status.threads.store(1, Relaxed);
+    sheet.threads[0].id.store(sheet.plan.main, Relaxed);
     // SAFETY: these calls only register values.
     unsafe {
         sys::pthread_key_create(&mut key, 0);

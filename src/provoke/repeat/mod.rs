@@ -66,9 +66,9 @@ pub fn repeat(
         },
         tally: Tally::default(),
     };
-    match (case.lever(), subject.lacks_library()) {
+    match (case.lever(), subject.cannot_run(case)) {
         (None, _) if case.lines.is_none() => first.iter().for_each(|run| series.count(run)),
-        (Some(_), Some(why)) if case.needs_library() => {
+        (Some(_), Some(why)) => {
             return Err(Problem::cannot_start(format!(
                 "this case needs the preloaded library: {why}"
             ))

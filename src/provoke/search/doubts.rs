@@ -22,7 +22,7 @@ impl Search<'_> {
     /// Whether `hit` failed by the shift of its clock alone. A test that uses files or other
     /// programs can learn the true time in ways that we do not see, and then the two disagree.
     pub(super) fn fails_by_shift(&mut self, hit: &Run) -> Result<bool> {
-        let reaches_out = hit.trace.as_ref().is_some_and(|trace| {
+        let reaches_out = hit.trace.as_ref().is_none_or(|trace| {
             trace.starts_processes || trace.incomplete || !trace.touches.is_empty()
         });
         let Some(crossing) = hit.case.clock.filter(|_| hit.failed() && reaches_out) else {

@@ -193,7 +193,7 @@ impl<'a> Search<'a> {
         let Subject { executor, test, .. } = &self.subject;
         let fit = saved::fit(*executor, test, seed);
         self.budget = self.budget.after_builds(executor.building_time());
-        let lacks = |case: &Case| case.needs_library() && self.subject.lacks_library().is_some();
+        let lacks = |case: &Case| self.subject.cannot_run(case).is_some();
         let case = match fit {
             Fit::Runs(case) if case.lever().is_some() && !lacks(&case) && !self.is_done() => case,
             _ => return Ok(()),

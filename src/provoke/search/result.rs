@@ -31,8 +31,12 @@ impl Search<'_> {
             (&[Lever::Company], Some("in one process"), apart),
         ];
         let asked = gaps.into_iter().filter_map(|(levers, part, why)| {
-            let levers: Vec<_> =
-                levers.iter().copied().filter(|lever| self.options.allows(*lever)).collect();
+            let levers: Vec<_> = levers
+                .iter()
+                .copied()
+                .filter(|lever| self.options.allows(*lever))
+                .filter(|lever| why != library || !executor.untraced_levers().contains(lever))
+                .collect();
             let why = why.filter(|_| !levers.is_empty())?.to_owned();
             Some(Unavailable { levers, part, why })
         });

@@ -176,6 +176,12 @@ impl<'a> Subject<'a> {
         self.executor.lacks_library().or(self.trace.is_none().then_some(unloaded))
     }
 
+    /// The same, if `case` cannot do without it.
+    pub fn cannot_run(&self, case: &Case) -> Option<&str> {
+        let untraced = case.lever().is_some_and(|it| self.executor.untraced_levers().contains(&it));
+        self.lacks_library().filter(|_| case.needs_library() && !untraced)
+    }
+
     /// Its threads, less the main one where that only runs the harness.
     pub fn threads(&self) -> Vec<&Thread> {
         let all = self.trace.iter().flat_map(|trace| &trace.threads);

@@ -155,14 +155,12 @@ impl Verifier<'_> {
         let (how, doubt) = match fit {
             // What failed in plain runs is left to the last stage.
             Fit::Runs(case) if case == Case::default() => return Ok(()),
-            Fit::Runs(case) => {
-                match self.subject.lacks_library().filter(|_| case.needs_library()) {
-                    Some(why) => {
-                        (case.describe(), Some(format!("the saved case cannot run here: {why}")))
-                    }
-                    None => return self.rerun(&case, saved.replayed),
+            Fit::Runs(case) => match self.subject.cannot_run(&case) {
+                Some(why) => {
+                    (case.describe(), Some(format!("the saved case cannot run here: {why}")))
                 }
-            }
+                None => return self.rerun(&case, saved.replayed),
+            },
             Fit::Parted(case) => {
                 // Those settings are no part of the test's package.
                 self.found.unchanged = false;

@@ -7,6 +7,7 @@ mod answers;
 mod known;
 mod main_pass;
 mod rerunner;
+mod single;
 mod template;
 
 use std::process::{Command, ExitStatus};
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 pub use known::Known;
 pub use main_pass::{KnownRunner, PlainRun};
 pub use rerunner::Rerunner;
+pub use single::SingleKnown;
 pub use template::Template;
 
 use crate::model::{Outcome, Problem, Results, TestResult};

@@ -2,6 +2,7 @@
 
 mod options;
 mod others;
+mod provoking;
 mod runners;
 
 use std::process::{Command, Stdio};
