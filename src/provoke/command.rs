@@ -124,13 +124,17 @@ impl Executor for ByCommand {
             }
         };
         let watched = probe.filter(|_| self.runner.language() == Language::Rust);
+        let mut trace = watched.and_then(|probe| probe.trace(&self.root));
+        // Those of other processes are mostly cargo's own.
+        trace.iter_mut().for_each(|trace| trace.touches.retain(|touch| touch.point.is_some()));
         Ok(Run {
             case: case.clone(),
             outcome,
             failure,
             duration: finished.duration,
-            trace: watched.and_then(|probe| probe.trace(&self.root)),
+            trace,
             unfinished: Vec::new(),
+            changers: Vec::new(),
             reached: Vec::new(),
         })
     }

@@ -49,6 +49,7 @@ fn an_order_fault_gets_the_fewest_tests_that_it_takes() {
     let project = Project::fixture("provoke/faults");
     for (name, culprits) in [
         ("flaky_default_currency", json!(["faults::order switches_currency"])),
+        ("flaky_same_environment", json!(["faults::order sets_a_variable_for_a_moment"])),
         ("flaky_needs_setup", json!(["faults::order does_setup"])),
         ("flaky_third_seat", json!(["faults::order books_a_seat", "faults::order takes_a_seat"])),
     ] {

@@ -14,9 +14,10 @@ use super::{Lab, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job, console, joined};
-use crate::provoke::case::{Case, Company, Stall};
+use crate::provoke::case::{Case, Company, Stall, lineage};
 use crate::provoke::executor::{Conditions, Executor, Run, lacks_lines};
 use crate::provoke::outside::{Probe, apply, plan, under_load};
+use crate::provoke::sheet::Call;
 
 const KEPT_OUTPUT_BYTES: usize = 4 << 20;
 
@@ -175,6 +176,7 @@ impl<'a> Process<'a> {
             duration: finished.duration,
             trace: self.probe.as_ref().and_then(|probe| probe.trace(dir)),
             unfinished: Vec::new(),
+            changers: Vec::new(),
             reached: match &self.lines {
                 Some((program, shared)) if self.conditions.locate => program.reached(shared)?,
                 _ => Vec::new(),
@@ -192,6 +194,7 @@ impl<'a> Process<'a> {
             run.failure = self.failure(&finished)?;
             run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
         }
+        run.failure.as_mut().map(add_last_words);
         Ok(run)
     }
 
@@ -268,6 +271,11 @@ impl<'a> Process<'a> {
             ended.map(|result| (&result.id.name, result)).collect();
         run.unfinished =
             self.others.iter().filter(|other| !ended.contains_key(&other.name)).cloned().collect();
+        let threads = run.trace.iter().flat_map(|trace| &trace.threads);
+        let changing = threads.filter(|thread| thread.calls[Call::Change as usize] > 0);
+        // The harness starts a thread for each test, in turn.
+        let test_of = |id| self.others.get(usize::from(*lineage(id).first()?).checked_sub(1)?);
+        run.changers = changing.filter_map(|thread| test_of(thread.id)).cloned().collect();
         run.failure = match ended.get(&self.test.name) {
             _ if spoilt => return,
             Some(result) => result.failure().cloned(),
@@ -277,5 +285,15 @@ impl<'a> Process<'a> {
             None => return,
         };
         run.outcome = if run.failure.is_some() { Outcome::Fail } else { Outcome::Pass };
+    }
+}
+
+/// A panic with no message of its own mostly follows a line that says what went wrong.
+fn add_last_words(failure: &mut Failure) {
+    let lines: Vec<_> = failure.output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let said = lines.windows(3).rfind(|three| three[2] == failure.message).map(|three| three[0]);
+    let is_own = |line: &&str| !line.starts_with("running ") && !line.starts_with("---- ");
+    if let Some(line) = said.filter(is_own).filter(|_| failure.message == "explicit panic") {
+        failure.message = format!("{}, after: {}", failure.message, text::clip(line, 200));
     }
 }

@@ -115,6 +115,7 @@ impl Point {
             Call::File => "file call",
             Call::Io => "read or write",
             Call::Alloc => "allocation",
+            Call::Change => "call that follows a change of the environment",
         };
         let which = match self.nth {
             Some(nth) if self.thread == ANY_WORKER => {

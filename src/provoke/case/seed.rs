@@ -19,8 +19,8 @@ const BOUNDARIES: [Boundary; 7] = {
     [Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
 };
 pub const CALLS: [Call; sheet::CALLS] = {
-    use Call::{Alloc, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
-    [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc]
+    use Call::{Alloc, Change, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
+    [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc, Change]
 };
 pub const ZONES: [Zone; 4] = [Zone::Autumn, Zone::Spring, Zone::East, Zone::West];
 const FILES: [Files; 5] =

@@ -232,8 +232,8 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
         return Ok(finding(Cause::Randomness, summary.into(), cure));
     }
     let has_threads = search.subject.threads().len() > 1 && search.subject.serial.is_none();
-    if search.evidence.flakes_alone() && has_threads {
-        let summary = "It fails by itself and has threads, but shares no file or port between its runs. No seed and no one pause decides it.";
+    if plain.failures > 1 && has_threads {
+        let summary = "It fails by itself and has threads, and shares no file or port between its runs. No lever was proven to decide it.";
         return Ok(finding(Cause::Timing, summary.into(), WAIT_FOR_THE_EVENT));
     }
     Ok(unknown(format!("It failed {} runs, but no lever was proven to decide it.", all.failed())))

@@ -92,6 +92,7 @@ impl Executor for Fake {
             duration,
             trace: conditions.traced.then(|| self.trace.clone()),
             unfinished: Vec::new(),
+            changers: Vec::new(),
             reached: (1..=self.lines)
                 .filter(|_| conditions.locate)
                 .filter_map(|line| self.place(test, &line.to_string()))

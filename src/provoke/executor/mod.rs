@@ -131,6 +131,8 @@ pub struct Run {
     pub trace: Option<Trace>,
     /// In a shared process, the other tests that never ended, in the order of their start.
     pub unfinished: Vec<TestId>,
+    /// In a shared process, the other tests that changed its environment or working folder.
+    pub changers: Vec<TestId>,
     /// In an instrumented build, if [`Conditions::locate`] asks for it.
     pub reached: Vec<Reach>,
 }

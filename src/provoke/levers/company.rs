@@ -135,6 +135,12 @@ impl Source for Before {
     }
 }
 
+/// A pause before one call.
+fn at(thread: u64, call: Call, nth: u64, millis: u64) -> Stall {
+    let point = Point { thread, call, after: false, nth: Some(nth) };
+    Stall { point, pause: Duration::from_millis(millis) }
+}
+
 /// All start together. Quick tests hardly overlap by themselves, so pauses make them.
 pub struct AtOnce {
     rounds: Rounds,
@@ -165,8 +171,7 @@ impl AtOnce {
 
     /// The others run while ours is held at one of its lines, the likeliest in turn.
     fn held_at_lines(&mut self, subject: &Subject, company: &Case) -> Vec<Case> {
-        let point = Point { thread: OTHER_TESTS, call: Call::Start, after: false, nth: Some(0) };
-        let late = Stall { point, pause: Duration::from_millis(HEAD_START) };
+        let late = at(OTHER_TESTS, Call::Start, 0, HEAD_START);
         let ranked = lines::ranked(&subject.reached);
         let next = ranked.iter().cycle().skip(self.drawn_lines).take(ranked.len().min(3));
         self.drawn_lines += 3;
@@ -181,12 +186,26 @@ impl AtOnce {
         held.collect()
     }
 
+    /// The tests that change the process are held just after they have, while ours starts or goes on.
+    fn with_changers(&self, subject: &Subject, rng: &mut Rng) -> Vec<Case> {
+        let allowed = subject.changers.iter().filter(|other| self.rounds.all.contains(other));
+        let mut others = rng.choose_multiple(allowed.cloned(), self.rounds.size);
+        others.sort();
+        let Some(middles) = self.middles.as_ref().filter(|_| !others.is_empty()) else {
+            return Vec::new();
+        };
+        let held = at(OTHER_TESTS, Call::Change, 0, 2 * HOLD);
+        let first = vec![at(TEST_THREAD, Call::Start, 0, HEAD_START), held];
+        let midway = (0..5).filter_map(|_| {
+            let ours = Stall { point: *rng.choice(middles)?, pause: Duration::from_millis(HOLD) };
+            Some(vec![at(OTHER_TESTS, Call::Start, 0, HEAD_START), ours, held])
+        });
+        let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
+        [first].into_iter().chain(midway).map(|stalls| Case { stalls, ..company.clone() }).collect()
+    }
+
     fn overlap(&mut self, rng: &mut Rng) -> Vec<Stall> {
         let Some(middles) = &self.middles else { return Vec::new() };
-        let at = |thread, call, nth, millis| Stall {
-            point: Point { thread, call, after: false, nth: Some(nth) },
-            pause: Duration::from_millis(millis),
-        };
         self.drawn += 1;
         match self.drawn % 6 {
             // Ours runs while the others are in the middle of theirs.
@@ -228,7 +247,8 @@ impl Source for AtOnce {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(others) = self.rounds.next(rng) else { return Ok(None) };
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
-        let mut cases = self.held_at_lines(subject, &company);
+        let mut cases = self.with_changers(subject, rng);
+        cases.extend(self.held_at_lines(subject, &company));
         cases.extend((0..3).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }));
         Ok(Some(cases))
     }

@@ -48,9 +48,9 @@ fn at(reach: &Reach, calls: Calls, pause: Duration) -> LinePause {
     LinePause { place: reach.place.clone(), calls, pause }
 }
 
-/// Short enough for the allowance to last to the final call, where that is possible.
+/// Short enough for the allowance to last to the final call, even if the pauses make for more calls.
 pub fn repeatedly(reach: &Reach, calls: Calls) -> LinePause {
-    let even = Duration::from_millis(ALLOWANCE.as_millis() as u64 / reach.calls.max(1));
+    let even = Duration::from_millis(ALLOWANCE.as_millis() as u64 / (3 * reach.calls).max(1));
     at(reach, calls, even.clamp(REPEATED_PAUSES[0], REPEATED_PAUSES[1]))
 }
 

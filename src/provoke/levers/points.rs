@@ -32,6 +32,7 @@ fn remoteness(call: Call, in_worker: bool) -> [u32; 2] {
         // A worker that writes is reporting something, such as its panic.
         (Call::Io, true) => [0, 5],
         (Call::File | Call::Io, _) => [2, 5],
+        (Call::Change, _) => [0, NEVER],
         (Call::Alloc, true) => [5, NEVER],
         (Call::Alloc, false) => [1, NEVER],
     }

@@ -14,7 +14,7 @@ pub const WALL_READS: usize = 64;
 pub const NAME_WORDS: usize = 32;
 /// Allocations are counted, and can be paused at, until a process has made this many.
 pub const ALLOCATIONS: u64 = 50_000;
-pub const CALLS: usize = Call::Alloc as usize + 1;
+pub const CALLS: usize = Call::Change as usize + 1;
 
 /// A place where a real machine could keep a thread waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,9 @@ pub enum Call {
     File,
     Io,
     Alloc,
+    /// The first call after a change to the environment or the working folder. The standard library
+    /// holds a lock during the change itself.
+    Change,
 }
 
 /// A thread's id is its parent's, followed by a byte that counts the parent's children from 1.

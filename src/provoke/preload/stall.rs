@@ -19,6 +19,10 @@ static SPENT: AtomicU64 = AtomicU64::new(0);
 /// Makes a call of the test's, with a chance to pause on either side.
 pub fn around<T>(call: Call, work: impl FnOnce() -> T) -> T {
     let Some(thread) = threads::current() else { return work() };
+    if thread.private.has_changed.load(Relaxed) {
+        thread.private.has_changed.store(false, Relaxed);
+        around(Call::Change, || ());
+    }
     let numbers = count(thread, call);
     follow_plan(thread, call, numbers, false);
     let result = work();
@@ -125,6 +129,17 @@ hooks! {
         ALLOCATED.fetch_add(1, Relaxed);
         around(Call::Alloc, || real(size))
     }
+}
+
+fn changed(result: i32) -> i32 {
+    threads::current().map(|thread| thread.private.has_changed.store(true, Relaxed));
+    result
+}
+
+hooks! {
+    fn setenv(name: Word, value: Word, replace: i32) -> i32 { changed(real(name, value, replace)) }
+    fn unsetenv(name: Word) -> i32 { changed(real(name)) }
+    fn chdir(path: Word) -> i32 { changed(real(path)) }
 }
 
 points! { Call::Yield => fn sched_yield() -> i32; }

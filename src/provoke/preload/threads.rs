@@ -12,6 +12,8 @@ pub struct Private {
     pub argument: AtomicUsize,
     /// It is inside our own code, whose calls are not the test's.
     pub busy: AtomicBool,
+    /// It has changed the state of the process since its last call.
+    pub has_changed: AtomicBool,
     pub random_bytes: AtomicU64,
     pub spawn_stack: [AtomicU64; FRAMES],
 }

@@ -344,6 +344,7 @@ impl<'a> Search<'a> {
             runs.push(run);
             if stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
+        self.subject.changers.extend(runs.iter().flat_map(|run| &run.changers).cloned());
         Ok(runs)
     }
 

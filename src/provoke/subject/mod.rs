@@ -2,6 +2,7 @@
 
 mod sharing;
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -63,6 +64,8 @@ pub struct Subject<'a> {
     pub locate: bool,
     /// Where it can pause in the instrumented build, once that has been watched.
     pub reached: Vec<Reach>,
+    /// The other tests that were seen to change the environment or working folder of their process.
+    pub changers: BTreeSet<TestId>,
     /// How long a plain run of that build takes.
     instrumented: Duration,
 }
@@ -98,6 +101,7 @@ impl<'a> Subject<'a> {
             unseen: None,
             locate: false,
             reached: Vec::new(),
+            changers: BTreeSet::new(),
             instrumented: Duration::ZERO,
         };
         let called_off = || last_chance.is_late();
