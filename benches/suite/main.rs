@@ -32,7 +32,7 @@ use measure::Figures;
 
 type Benchmark = fn(&mut Figures, &[String]);
 
-const BENCHMARKS: [(&str, Benchmark); 13] = [
+const BENCHMARKS: [(&str, Benchmark); 14] = [
     ("run", run::measure),
     ("run-command", command::measure),
     ("commands", commands::measure),

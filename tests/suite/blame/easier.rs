@@ -1,7 +1,7 @@
 //! Passes that prove nothing, since the retry had it easier than the first attempt.
 
 use super::{RUN, SOUND, change, with_history};
-use crate::support::{Project, Ran, entry};
+use crate::support::{Project, entry};
 
 #[test]
 fn a_memory_fault_blocks_although_a_retry_would_pass() {
