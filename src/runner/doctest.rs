@@ -78,7 +78,7 @@ impl Doctests {
 fn filters(tests: &[TestId]) -> BTreeSet<String> {
     let item = |test: &TestId| {
         let name = test.name.split(" #").next().unwrap_or_default();
-        let item = name.split(' ').filter(|word| word.len() > 1).nth(1);
+        let item = name.split(' ').filter(|word| *word != "-").nth(1);
         item.or(name.split(' ').next()).map(str::to_owned)
     };
     tests.iter().filter_map(item).collect()

@@ -25,12 +25,8 @@ fn history(sources: &[&str]) -> (Project, Vec<String>) {
     (project, ids)
 }
 
-/// With a folder of its own for temporary files.
 fn command(project: &Project, args: &[&str]) -> Command {
-    std::fs::create_dir_all(project.outside("tmp")).unwrap();
-    let mut command = project.flaky_command(&[&["--json", "bisect", "adds"], args].concat());
-    command.env("TMPDIR", project.outside("tmp"));
-    command
+    project.flaky_command(&[&["--json", "bisect", "adds"], args].concat())
 }
 
 #[track_caller]

@@ -34,7 +34,7 @@ fn past_runs_are_judged_in_order_and_importing_twice_changes_nothing() {
             replay["runs"].as_array().unwrap().iter().map(|run| run["ok"] == true).collect();
         assert_eq!(said, [false, true, true, false]);
         assert_eq!(entry(&replay["runs"][2], "t")["verdict"], "excused");
-        assert_eq!(project.json(&["status"], 0)["runs"], 3);
+        assert_eq!(project.json(&["status"], 0)["runs"], 4);
     }
     assert_eq!(project.json(&["status", "--env", "mac"], 0)["runs"], 1);
 }

@@ -21,7 +21,7 @@ pub fn around<T>(call: Call, work: impl FnOnce() -> T) -> T {
     let Some(thread) = threads::current() else { return work() };
     if thread.private.has_changed.load(Relaxed) {
         thread.private.has_changed.store(false, Relaxed);
-        around(Call::Change, || ());
+        follow_plan(thread, Call::Change, count(thread, Call::Change), false);
     }
     let numbers = count(thread, call);
     follow_plan(thread, call, numbers, false);

@@ -172,7 +172,7 @@ fn neither_a_lucky_pass_nor_an_innocent_edit_clears_a_regression() {
     project.switch("luck", false);
     project.flaky(&RUN).exits(1).says("this change made it fail");
 
-    project.write("README.md", "innocent");
+    project.write("notes.rs", "// innocent");
     project.flaky(&RUN).exits(0).says("as often at the base");
     project.commit();
     project.flaky(&RUN).exits(1).says("this change made it fail");
@@ -184,6 +184,6 @@ fn the_base_gets_the_ignored_settings_of_this_machine() {
     let project = Project::cargo(&failing("n % 3 != 0").replace("let n", unless_unset));
     project.write(".git/info/exclude", ".env");
     project.write(".env", "URL=here");
-    project.write("README.md", "innocent");
+    project.write("notes.rs", "// innocent");
     project.flaky(&RUN).exits(0).says("as often at the base");
 }

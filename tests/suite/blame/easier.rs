@@ -128,7 +128,7 @@ fn a_regression_that_shows_only_on_a_fresh_start_is_vetted_with_fresh_starts() {
     let make = "std::fs::create_dir(out).unwrap()";
     for body in [
         format!("{out} if out.exists() {{ return }} {make}; {mostly}"),
-        format!("{out} assert!(!out.exists(), \"it is there\"); {mostly} {make}"),
+        format!("{out} assert!(!out.exists(), \"it is there\");\n{mostly} {make}"),
     ] {
         let project = with_history("#[test] fn t() {}", 1);
         change(&project, &format!("#[test] fn t() {{ {body} }}"));

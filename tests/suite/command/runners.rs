@@ -15,7 +15,6 @@ fn installed(path: &str) -> PathBuf {
 /// A committed copy of `fixtures/runners/NAME`.
 pub fn project(name: &str) -> Project {
     let project = Project::fixture(&format!("runners/{name}"));
-    std::fs::create_dir(project.outside("tmp")).unwrap();
     if name == "js" {
         // A folder of its own, since Vitest keeps its cache there.
         let modules = project.root.join("node_modules");
@@ -39,7 +38,6 @@ pub fn equip<'a>(command: &'a mut Command, project: &Project) -> &'a mut Command
     let path = std::env::join_paths(ours.chain(std::env::split_paths(theirs.unwrap()))).unwrap();
     command
         .env("PATH", path)
-        .env("TMPDIR", project.outside("tmp"))
         .env("GOCACHE", installed("").join("go-cache"))
         .envs([("GOFLAGS", ""), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local"), ("CGO_ENABLED", "0")])
         .env("npm_config_cache", project.outside("npm"))
