@@ -309,7 +309,9 @@ fn the_readme_s_two_commands_end_at_the_line_to_blame() {
     let found = project.json(&["diagnose", "reaches_the_payment_service", "--time=5m"], 0);
     let line = 1 + source.lines().position(|line| line.contains("thread::spawn")).unwrap();
     assert_eq!(found["cause"], "timing");
-    assert_eq!(found["location"], format!("shop/src/lib.rs:{line}"));
+    // A pause loses the race as the thread starts, or at either of its two lines.
+    let mut places = (line..=line + 2).map(|line| format!("shop/src/lib.rs:{line}"));
+    assert!(places.any(|place| found["location"] == place), "{found:#}");
 }
 
 const STOP_NEXTEST: &str = r#"

@@ -212,8 +212,10 @@ impl<'a> Chooser<'a> {
     fn last_sound(&self, sightings: &[Sighting]) -> LastSound {
         let (mut sound, mut blamed_from, mut passes_owed) = (None, None, 0);
         let on_default = |(_, it): &(_, &Sighting)| self.judge.is_on_default_branch(it.run);
+        let blamed: Vec<_> = sightings.iter().filter(|it| it.blamed()).collect();
         for (at, sighting) in sightings.iter().enumerate().filter(on_default) {
-            if sighting.blamed() {
+            // A pass on code that was blamed in another run was luck.
+            if sighting.blamed() || blamed.iter().any(|it| it.run.code.is_same(&sighting.run.code)) {
                 blamed_from = blamed_from.filter(|_| passes_owed > 0).or(Some(at));
                 passes_owed = PASSES_AFTER_BLAME;
             } else if sighting.exception.is_none() && passes_owed > 0 {
