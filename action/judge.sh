@@ -68,6 +68,16 @@ output restored "$(contents_of "$transit")"
 cp -R "$transit/." "$CARGO_FLAKY_HISTORY"
 rm -rf "$transit"
 
+# Git Bash puts its own folders first, and their perl and link break builds such as OpenSSL's.
+tests_path() {
+  local own=/mingw64/bin:/usr/bin
+  if [[ "${RUNNER_OS-}" == Windows && "$PATH" == "$own:"* ]]; then
+    echo "${PATH#"$own:"}:$own"
+  else
+    echo "$PATH"
+  fi
+}
+
 sync_store() {
   [[ -z "$FLAKY_SYNC" ]] || "$FLAKY_TOOL" history sync "$@" -- "$FLAKY_SYNC" ||
     echo "::warning title=cargo flaky::History could not be synced."
@@ -78,7 +88,7 @@ sync_store
 if [[ "$FLAKY_ISSUES" == true ]] && is_on_default_branch; then output issues true; fi
 before=$(contents_of "$CARGO_FLAKY_HISTORY")
 status=0
-"$FLAKY_TOOL" "${words[@]}" || status=$?
+PATH=$(tests_path) "$FLAKY_TOOL" "${words[@]}" || status=$?
 after=$(contents_of "$CARGO_FLAKY_HISTORY")
 
 # The tool knows which branches write. What an untrusted event leaves in the folder is never saved.

@@ -1,5 +1,5 @@
-# Pushing the tag `vX.Y.Z` publishes the binaries that action/install.sh downloads, and then moves
-# the tag `vX`, which workflows name, to it.
+# Pushing the tag `vX.Y.Z` publishes the binaries that action/install.sh and `cargo binstall`
+# download, and then moves the tag `vX`, which workflows name, to it.
 name: Release
 
 on:
@@ -31,6 +31,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - name: Check that Cargo.toml leads `cargo binstall` to this repository
+        run: grep -F "repository = \"$GITHUB_SERVER_URL/$GITHUB_REPOSITORY\"" Cargo.toml
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update && sudo apt-get install --yes musl-tools

@@ -1,5 +1,6 @@
 //! The command line: parses arguments, calls a command, shows its value and picks the exit code.
 
+mod help;
 mod output;
 mod passthrough;
 
@@ -46,7 +47,7 @@ enum Command {
     Issues(commands::issues::Args),
     /// Run tests many times and count how often they fail
     Repeat(Box<commands::repeat::Args>),
-    /// Provoke flaky tests until they fail, and print a command that replays the failure
+    /// Try to make flaky tests fail, and print a command that replays the failure
     Stress(Box<commands::stress::Args>),
     /// Find the cause of a flaky test by experiment
     Diagnose(Box<commands::diagnose::Args>),
@@ -55,10 +56,8 @@ enum Command {
     /// Find the commit that made a test flaky
     Bisect(Box<commands::bisect::Args>),
     /// Print a prompt that asks a coding agent to fix a flaky test
-    #[command(mut_args = hide_run_options)]
     Fix(Box<commands::fix::Args>),
     /// Decide how a test is treated, whatever its history says
-    #[command(mut_args = hide_run_options, mut_arg("filterset", |arg| arg.hide(false)))]
     Pin(Box<commands::pin::Args>),
     /// Remove a test's pin
     Unpin(commands::pin::UnpinArgs),
@@ -79,12 +78,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// For a command that builds tests only to find one by its name.
-fn hide_run_options(option: clap::Arg) -> clap::Arg {
-    let hidden = ["filterset", "partition", "run_ignored", "test_threads"];
-    if hidden.contains(&option.get_id().as_str()) { option.hide(true) } else { option }
-}
-
 pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
     let lossy = |text: OsString| text.to_string_lossy().into_owned();
     Secrets::from_variables(std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))))
@@ -103,9 +96,13 @@ pub fn main(args: impl Iterator<Item = OsString>) -> Exit {
         args.remove(1);
     }
     let wants_json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
-    let cli = match Cli::try_parse_from(passthrough::arrange(args, Cli::command())) {
+    let args = passthrough::arrange(args, Cli::command());
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
-        Err(error) => return output::usage(&error, wants_json),
+        Err(error) => {
+            let tidy = help::without_unused_options(Cli::command()).try_get_matches_from(&args);
+            return output::usage(&tidy.err().unwrap_or(error), wants_json);
+        }
     };
     output::choose_colour(cli.common.color);
     execute(&cli.command, &cli.common).unwrap_or_else(|error| {

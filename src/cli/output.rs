@@ -32,6 +32,7 @@ pub fn show(common: &Common, value: Box<dyn Show>) -> Result<Exit> {
         written?;
         print_json(value.json())?;
     } else {
+        let printed = console::fitted_to_stdout(printed);
         unless_closed(anstream::stdout().lock().write_all(printed.as_bytes()))?;
         written?;
     }

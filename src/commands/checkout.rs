@@ -49,6 +49,27 @@ impl Checkout {
     }
 }
 
+/// What stands for the current folder in `top`, a copy of the repository or workspace.
+pub fn folder_in(context: &Context, top: &Utf8Path) -> Result<Utf8PathBuf> {
+    let here = files::canonical(&current_dir()?)?;
+    let inside = here.strip_prefix(context.workspace.top()).map(|inside| top.join(inside));
+    // From outside the project, the user's relative paths hold only in their own folder.
+    Ok(inside
+        .ok()
+        .and_then(|dir| Some(dir.ancestors().find(|it| it.is_dir())?.to_owned()))
+        .unwrap_or(here))
+}
+
+/// Does `work` in `folder`. Cargo finds its settings from the current folder, and the change may
+/// be to those.
+pub fn within<T>(folder: &Utf8Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let back = current_dir()?;
+    std::env::set_current_dir(folder).with_context(|| format!("cannot enter {folder}"))?;
+    let done = work();
+    std::env::set_current_dir(&back).with_context(|| format!("cannot return to {back}"))?;
+    done
+}
+
 /// The manifest that cargo would find in `top`, a copy of the repository, from where the user is.
 pub fn manifest_in(context: &Context, top: &Utf8Path) -> Result<Option<Utf8PathBuf>> {
     let workspace = &context.workspace;

@@ -23,6 +23,9 @@ use crate::workspace::{Identifier, Locator, Outputs, Snapshot, Workspace, bodies
 /// So many of a run's failed tests are looked up in the source.
 const MOST_BODIES: usize = 200;
 
+const NO_HISTORY: &str = "there is no history yet, and this build only reads it. Run this job on pushes \
+    to the default branch too, or pass --record in a merge queue";
+
 /// The options that every command takes.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -203,6 +206,9 @@ impl Context {
     /// Stores `run` if this invocation writes history. A failure costs a warning, not the verdict.
     pub fn record(&self, mut run: Run) {
         if !self.records() {
+            if !self.common.no_record && !self.store.dir().exists() {
+                console::warn(NO_HISTORY);
+            }
             return;
         }
         let locator = Locator::of(&self.workspace);

@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::experiment::{self, Others, Terms};
 use super::{Common, Context};
 use crate::model::finding::Finding;
-use crate::model::{History, Secrets, TestId};
-use crate::process::interrupt;
+use crate::model::{History, Secrets, TestId, text};
+use crate::process::{ProgressLine, console, interrupt};
 use crate::provoke::{self, Budget, Executor, parse_time};
 use crate::report::diagnosis::Diagnosed;
+use crate::report::style;
 use crate::workspace::markers;
 
 const TIME: Duration = Duration::from_secs(25);
@@ -51,6 +52,9 @@ pub(super) fn diagnose(
     test: TestId,
     budget: Budget,
 ) -> Result<Diagnosed> {
+    let time = text::duration(budget.time_left().unwrap_or_default());
+    console::progress("Diagnosing", format_args!("{}, for at most {time}", style::test(&test)));
+    let _progress = ProgressLine::new("Diagnosing", None);
     let judge = context.judge(history);
     let (saved, natural) = (judge.reproductions(&test), judge.flakes(&test));
     let (mut diagnosis, mut trial) = provoke::diagnose(executor, &test, &saved, natural, budget)?;

@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::provoke::{ByCommand, Executor, Lab, parse_time};
 use crate::runner::Selection;
-use crate::runner::command::{self, SingleKnown};
+use crate::runner::command::SingleKnown;
 use crate::runner::single::{Single, SingleDoctests};
 use crate::workspace::Workspace;
 
@@ -64,7 +64,7 @@ impl Others {
             return Ok((context, Box::new(lab)));
         }
         let (context, manifest) = (Context::open(common)?, common.manifest_path.clone());
-        let words = self.command.as_deref().map(command::split).transpose()?;
+        let words = self.command.as_deref().map(crate::process::split).transpose()?;
         let fingerprint = words.as_ref().map(Fingerprint::of);
         let selection = Selection { manifest, ..terms.selection.clone() };
         let runner: Box<dyn Single> = match words {
@@ -158,10 +158,11 @@ pub fn unskipped<'a>(context: &Context, tests: impl Iterator<Item = &'a TestId>)
     tests.filter(|test| context.pins.mode(test) != Some(PinMode::Skip)).cloned().collect()
 }
 
-/// The id that `test` has in `lab`, which is of an older commit. `today` is sorted.
-pub fn older(test: &TestId, lab: &Lab, today: &[TestId]) -> Option<TestId> {
-    let moved = || counterpart(test.function(), lab.tests(), |it| today.binary_search(it).is_ok());
-    lab.direct.listed(test).map(|_| test.clone()).or_else(moved)
+/// The id that `test` has in `executor`, which is of an older commit. `today` is sorted.
+pub fn older(test: &TestId, executor: &dyn Executor, today: &[TestId]) -> Option<TestId> {
+    let tests = executor.all_tests();
+    let moved = || counterpart(test.function(), &tests, |it| today.binary_search(it).is_ok());
+    tests.contains(test).then(|| test.clone()).or_else(moved)
 }
 
 pub fn none_selected() -> Problem {

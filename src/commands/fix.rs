@@ -1,7 +1,5 @@
 //! `fix`: a prompt for a coding agent.
 
-use std::process::Command;
-
 use anyhow::Result;
 use serde_json::json;
 
@@ -12,7 +10,7 @@ use crate::model::{Exit, History, Secrets};
 use crate::process::{self, Job, Stream, console, interrupt};
 use crate::report::Message;
 use crate::report::prompt::Prompt;
-use crate::runner::{Selection, command};
+use crate::runner::Selection;
 use crate::workspace::markers;
 
 const PLACEHOLDER: &str = "{prompt}";
@@ -54,7 +52,7 @@ pub(super) fn prompt(
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Message> {
-    let agent = args.agent.as_deref().map(command::split).transpose()?;
+    let agent = args.agent.as_deref().map(crate::process::split).transpose()?;
     let context = Context::open(common)?;
     let (mut view, history) = (View::load(&context, Some(&args.test)), view::history(&context));
     let test = match view.find(&args.test)? {
@@ -74,7 +72,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Message> {
     if !["y", "yes"].contains(&answer.unwrap_or_default().trim().to_lowercase().as_str()) {
         return Ok(told("Nothing was sent.", false));
     }
-    let mut command = Command::new(&agent[0]);
+    let mut command = crate::process::command_of(&agent[..1])?;
     command
         .args(agent[1..].iter().map(|word| word.replace(PLACEHOLDER, &prompt)))
         .current_dir(&context.workspace.root);

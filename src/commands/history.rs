@@ -12,7 +12,7 @@ use crate::git::is_bare_repository;
 use crate::git::remote::{Remote, hide_credentials};
 use crate::history::{self, Added, Bounds, PrunedRuns, Shared, Store};
 use crate::model::{Problem, text};
-use crate::process::{console, interrupt};
+use crate::process::{ProgressLine, console, interrupt};
 use crate::report::history as render;
 use crate::report::{Message, Show};
 
@@ -161,6 +161,7 @@ fn shared(context: &Context, store: &str) -> Result<Result<Shared>, Problem> {
 }
 
 fn sync(context: &Context, store: &str, push: bool) -> Result<Message> {
+    let _progress = ProgressLine::new("Syncing", None);
     let synced = match shared(context, store)? {
         Ok(shared) => shared.sync(&context.store.root, push),
         Err(error) => history::Synced { failure: Some(error), ..Default::default() },

@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::view::{self, View};
 use super::{Common, Context, fix};
 use crate::judge;
-use crate::model::issue::{Action, Ending, Marker, Topic};
+use crate::model::issue::{Action, Ending, Marker};
 use crate::model::overview::Overview;
+use crate::model::overview::Topic;
 use crate::model::{Problem, Secrets};
-use crate::process::{console, interrupt};
+use crate::process::{ProgressLine, console, interrupt};
 use crate::report::issues::{self as render, Change, Changes};
 use crate::runner::Selection;
 use crate::workspace::tracker::{Edit, Tracker};
@@ -28,6 +29,7 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Changes> {
+    let _progress = ProgressLine::new("Updating", None);
     // An issue speaks of all environments, or each job would undo what another has written.
     let context = Context::open(&Common { env: None, ..common.clone() })?;
     let mut tracker = Tracker::of(context.workspace.root.clone())?;

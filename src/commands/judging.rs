@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::{Context, publish};
 use crate::judge::retry::Retries;
 use crate::model::{Deny, Judgement, Outcome, Results, TestId, TestResult};
-use crate::process::console;
+use crate::process::{ProgressLine, console};
 use crate::report::{junit, style};
 use crate::runner::Rerun;
 use crate::workspace::{SETTINGS_FILE, Snapshot, files};
@@ -28,7 +28,7 @@ pub struct Options {
 pub fn retry(retries: &mut Retries, runner: &dyn Rerun, results: &mut Results) -> Result<()> {
     while let Some(tests) = retries.next() {
         console::progress("Retrying", format_args!("{} alone", style::tests(&tests)));
-        let started = Instant::now();
+        let (started, _progress) = (Instant::now(), ProgressLine::new("Retrying", None));
         let again = runner.alone(&tests)?;
         retries.learn(&tests, &again, started.elapsed(), results);
     }

@@ -14,7 +14,7 @@ use crate::process::{console, interrupt};
 use crate::provoke::{self, Budget, Case, Executor, Lab, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
-use crate::runner::{Selection, command};
+use crate::runner::Selection;
 use crate::workspace::Snapshot;
 
 const RUNS: u64 = 100;
@@ -83,7 +83,7 @@ fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
 }
 
 fn repeat_command(line: &str, args: &Args, common: &Common) -> Result<Trials> {
-    let words = command::split(line)?;
+    let words = crate::process::split(line)?;
     if let Some(word) =
         words.iter().find(|word| ["|", "||", "&&", ";", ">", ">>", "2>&1"].contains(&word.as_str()))
     {

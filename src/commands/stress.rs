@@ -45,7 +45,7 @@ pub struct Args {
     /// Run the case of a replay command again; a number seeds the search instead
     #[arg(long, value_name = "S")]
     pub seed: Option<String>,
-    /// Only these levers
+    /// Only these kinds of change
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub lever: Vec<Lever>,
     /// Show the tests' output as it comes, and make one run at a time

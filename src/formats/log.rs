@@ -4,10 +4,13 @@ use serde::de::IgnoredAny;
 
 use super::Format;
 use super::input::{Input, json};
-use super::recognise::opening;
+
+/// Tells the format that a line opens, and how many bytes into the line.
+type Recogniser = fn(&str, &mut Input) -> Option<(Format, usize)>;
 
 pub struct Log<'a> {
     pub input: Input<'a>,
+    recognise: Recogniser,
     line: String,
     /// The last line, if it had no ending.
     unended: String,
@@ -21,9 +24,10 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(input: Input<'a>, named: Option<Format>) -> Self {
+    pub fn new(input: Input<'a>, named: Option<Format>, recognise: Recogniser) -> Self {
         Self {
             input,
+            recognise,
             line: String::new(),
             unended: String::new(),
             named,
@@ -50,7 +54,7 @@ impl<'a> Log<'a> {
     /// The format that the next line opens, and where in the line.
     pub fn opening(&mut self) -> Option<(Format, usize)> {
         self.input.peek_line(&mut self.line);
-        let (format, at) = opening(&self.line, &mut self.input)?;
+        let (format, at) = (self.recognise)(&self.line, &mut self.input)?;
         self.named.is_none_or(|named| named.covers(format)).then_some((format, at))
     }
 

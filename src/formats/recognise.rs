@@ -1,8 +1,10 @@
-//! Telling a format by the line that opens it.
+//! Telling a format by the line that opens it, and which reader then takes over.
 
 use memchr::memmem;
 
+use super::collect::Collector;
 use super::input::{Input, WINDOW, json};
+use super::log::Log;
 use super::{Format, go, js, junit, pytest, rust, swift, tap};
 
 type Opens = fn(&str) -> bool;
@@ -140,4 +142,30 @@ fn document_format(head: &[u8]) -> Option<Format> {
             _ => (exit_code && of_pytest).then_some(Format::PytestJson),
         }
     })
+}
+
+/// Reads from the line that opens this format to the end of the runner's output.
+pub fn reader(format: Format) -> fn(&mut Log, &mut Collector) {
+    match format {
+        Format::Junit => junit::read,
+        Format::CargoTest => rust::cargo_test::read,
+        Format::LibtestJson => rust::libtest_json::read,
+        Format::NextestJson => rust::nextest_json::read,
+        Format::NextestText => rust::nextest_text::read,
+        Format::GoJson => go::json::read,
+        Format::GoText => go::text::read,
+        Format::PytestText => pytest::text::read,
+        Format::PytestJson => pytest::json_report::read,
+        Format::PytestReportLog => pytest::report_log::read,
+        Format::JestJson => js::jest_json::read,
+        Format::JestText => js::jest_text::read,
+        Format::VitestText => js::vitest::read,
+        Format::MochaJson => js::mocha::read,
+        Format::CypressJson => js::cypress::read,
+        Format::PlaywrightJson => js::playwright::read,
+        Format::Tap => tap::read,
+        Format::NodeSpec => js::node_spec::read,
+        Format::BunText => js::bun::read,
+        Format::SwiftText => swift::read,
+    }
 }

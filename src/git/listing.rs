@@ -42,19 +42,25 @@ impl Repo {
     fn work_tree_by_library(&self) -> Result<Listing> {
         let git = self.open()?;
         let mut listing = Listing::default();
+        let index = git.index()?;
+        let skipped = IndexEntryExtendedFlag::SKIP_WORKTREE.bits();
+        let is_outside_cone = |path: &str| {
+            index.get_path(path.as_ref(), 0).is_some_and(|it| it.flags_extended & skipped != 0)
+        };
         let mut options = StatusOptions::new();
         options.include_untracked(true).update_index(false);
         for entry in git.statuses(Some(&mut options))?.iter() {
             let path = String::from_utf8_lossy(entry.path_bytes()).into_owned();
-            listing.note(path, entry.status() == Status::WT_NEW);
+            // libgit2 takes what a sparse checkout leaves out for deleted.
+            if entry.status() != Status::WT_DELETED || !is_outside_cone(&path) {
+                listing.note(path, entry.status() == Status::WT_NEW);
+            }
         }
-        let index = git.index()?;
         let tracked =
             index.iter().map(|e| (String::from_utf8_lossy(&e.path).into(), e.id.to_string()));
         listing.tracked = tracked.collect();
         let overlooked = index.iter().filter(|entry| {
-            entry.flags & IndexEntryFlag::VALID.bits() != 0
-                || entry.flags_extended & IndexEntryExtendedFlag::SKIP_WORKTREE.bits() != 0
+            entry.flags & IndexEntryFlag::VALID.bits() != 0 || entry.flags_extended & skipped != 0
         });
         let overlooked = overlooked.map(|entry| String::from_utf8_lossy(&entry.path).into());
         listing.look_at(&self.root, &overlooked.collect());

@@ -9,13 +9,15 @@ pub mod remote;
 pub mod worktree;
 
 use std::process::Command;
+use std::sync::Once;
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 
 pub use listing::{Listing, blob_id};
 
-use crate::process::Job;
+use crate::model::text;
+use crate::process::{Job, console};
 
 /// Set in hooks and by `git rebase --exec`, these would turn our commands on the user's files.
 const PLACE_VARIABLES: [&str; 5] =
@@ -57,13 +59,30 @@ impl Repo {
                 Utf8Path::from_path(git.commondir())?.to_owned(),
                 dir != root && git.is_path_ignored(format!("{inside}/")).unwrap_or(false),
             ),
-            Err(_) => (
-                root.join(repo.line(["rev-parse", "--git-common-dir"]).ok()?),
+            Err(refused) => (
+                root.join(repo.common_dir_by_program(&refused)?),
                 dir != root && repo.line(["check-ignore", "--", inside.as_str()]).is_ok(),
             ),
         };
-        repo.common_dir = common_dir.canonicalize_utf8().ok()?;
+        // git cannot read the `\\?\` paths that the standard library gives on Windows.
+        repo.common_dir = dunce::canonicalize(common_dir).ok()?.try_into().ok()?;
         (!ignored).then_some(repo)
+    }
+
+    fn common_dir_by_program(&self, refused: &git2::Error) -> Option<String> {
+        static WARNED: Once = Once::new();
+        let found = self.line(["rev-parse", "--git-common-dir"]).ok();
+        if found.is_none() && refused.code() == git2::ErrorCode::Owner {
+            let cure = ["git", "config", "--global", "--add", "safe.directory", self.root.as_str()];
+            WARNED.call_once(|| {
+                console::warn(format_args!(
+                    "this repository belongs to another user, so its commits are unknown; \
+                     if you trust it, run `{}`",
+                    text::shell_line(cure)
+                ));
+            });
+        }
+        found
     }
 
     /// The full id of the commit that `revision` names.
@@ -120,6 +139,11 @@ impl Repo {
     /// The `git` program, at the top of the work tree.
     fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
         let mut command = Command::new("git");
+        // In a container job the checkout belongs to the user outside the container. The job runs
+        // the checkout's code anyway, so git's distrust would protect nobody.
+        if std::env::var_os("CI").is_some() {
+            command.args(["-c", &format!("safe.directory={}", self.root)]);
+        }
         command.current_dir(&self.root).arg("--no-optional-locks").args(args);
         command
     }

@@ -1,22 +1,11 @@
 //! Weighing a failure that we cannot retry. It blocks, unless the user trusts history.
 
-use foldhash::HashMap;
-
-use super::verdict::{Case, Ruling};
-use super::{Facts, Judge, doubt, known_flaky, pinned_in, stats};
+use super::failed_test::{Case, Ruling};
+use super::{Facts, Judge, Trust, doubt, known_flaky, pinned_in, stats};
 use crate::model::{Failure, PinMode, Record, RunInfo, Sighting, Signature, TestId, Verdict, text};
 
 /// The failed run in a row that always blocks.
 pub const LONGEST_STREAK: u64 = 5;
-
-/// What limits `--trust-history`, beyond history itself.
-#[derive(Debug, Default)]
-pub struct Trust {
-    /// For a test in a file that the change edits, or may edit: a clause that says so.
-    pub edited: HashMap<TestId, String>,
-    /// How many runs in a row a test has failed on this branch, which writes no history.
-    pub unrecorded: HashMap<TestId, u64>,
-}
 
 impl Judge<'_> {
     /// Whether history or a pin has anything to say for a failure of `test` in `run`.

@@ -6,7 +6,8 @@
 use jiff::Timestamp;
 
 use crate::model::finding::{Finding, Reproduction};
-use crate::model::issue::{Action, Ending, Issue, Marker, Plan, Topic};
+use crate::model::issue::{Action, Ending, Issue, Marker, Plan};
+use crate::model::overview::Topic;
 use crate::model::overview::{Overview, TestView};
 use crate::model::{Fingerprint, Mark, State, TestId};
 

@@ -8,6 +8,8 @@ mod evidence;
 #[cfg(test)]
 mod examples;
 mod exit;
+mod facts;
+mod failed_test;
 mod failing;
 mod flip;
 pub mod issues;
@@ -27,12 +29,11 @@ pub mod verify;
 
 pub use combine::combine;
 pub use deleted::Sources;
-pub use evidence::Trust;
 pub use exit::unexplained_exit;
+pub use facts::{Facts, Trust};
 pub use seen::Seen;
 pub use stale::Times;
 pub use unrun::MissingSuites;
-pub use verdict::Facts;
 
 use std::collections::{BTreeMap, BTreeSet};
 

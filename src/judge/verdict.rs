@@ -1,89 +1,18 @@
 //! From a run's results to a verdict on each test, and to what history keeps of the run.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::checks::Checked;
-use super::doubt::{self, Doubt, Streak};
-use super::retry::Retried;
-use super::{Judge, Trust, evidence, flip, known_flaky, outage, pinned_in};
+use super::doubt::{self};
+use super::failed_test::{Case, Ruling};
+use super::{Facts, Judge, evidence, flip, known_flaky, outage, pinned_in};
 use crate::model::{
     Attempt, Counts, Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode,
-    Results, Run, RunInfo, RunKind, Sighting, Signature, Standing, Tally, TestId, TestResult,
-    Verdict, text,
+    Results, Run, RunInfo, RunKind, Sighting, Tally, TestId, TestResult, Verdict, text,
 };
 
 /// A clock that is further ahead does not move the dates of later runs.
 const MOST_SKEW: SignedDuration = SignedDuration::from_hours(24);
-
-/// What is known of a run beyond its results. Each field has one source, and none depends on
-/// another.
-#[derive(Debug, Default)]
-pub struct Facts {
-    pub deny: Option<Deny>,
-    /// A run without tests is green.
-    pub allows_no_tests: bool,
-    /// Tests for which the runner's own settings say that a flaky result fails.
-    pub denied: HashSet<TestId>,
-    /// Tests that a failure seems to have cancelled.
-    pub cancelled: Vec<TestId>,
-    /// Says how a failure stopped the runner, where the tests that it cancelled have no names.
-    pub stopped: Option<String>,
-    /// Set if history may excuse a failure that nothing retried.
-    pub trust: Option<Trust>,
-    /// Failures whose test passed in another result file, which is no retry of them.
-    pub passed_elsewhere: HashSet<TestId>,
-    /// Failures that someone else's retry, or an earlier rerun of the same results, could not pass.
-    pub confirmed: HashSet<TestId>,
-    /// For a test that failed and passed: a file that it may read, and that changed in between.
-    pub changed_files: HashMap<TestId, String>,
-    /// From [`Retries`](super::retry::Retries).
-    pub retried: HashMap<TestId, Retried>,
-    /// From [`Checks`](super::checks::Checks).
-    pub checked: HashMap<TestId, Checked>,
-}
-
-/// One test that failed at least once, with all that bears on its verdict.
-pub(super) struct Case<'a> {
-    pub result: TestResult,
-    pub run: &'a RunInfo,
-    pub standing: Standing,
-    pub sightings: Vec<Sighting<'a>>,
-    pub signature: Signature,
-    pub outage: bool,
-}
-
-impl Case<'_> {
-    /// Why a pass of this test in this run would prove nothing.
-    pub fn doubt(&self, facts: &Facts) -> Option<Doubt> {
-        let Self { result, sightings, .. } = self;
-        let failed_first = result.attempts.first().is_some_and(|it| it.outcome == Outcome::Fail);
-        (facts.changed_files.get(&result.id).cloned().map(Doubt::FileChanged))
-            .or_else(|| result.failures().find_map(doubt::of_failure))
-            .or_else(|| facts.checked.get(&result.id)?.doubt.clone())
-            .or_else(|| failed_first.then(|| Streak::ending_in(result, sightings).doubt())?)
-    }
-}
-
-pub(super) struct Ruling {
-    verdict: Verdict,
-    pub blocking: bool,
-    why: String,
-}
-
-impl Ruling {
-    pub fn new(verdict: Verdict, why: impl Into<String>) -> Self {
-        Self { verdict, blocking: verdict == Verdict::Failed, why: why.into() }
-    }
-
-    fn but(self, blocking: bool, reason: &str) -> Self {
-        Self { blocking, why: format!("{}, but {reason}", self.why), ..self }
-    }
-
-    fn and(self, more: &str) -> Self {
-        Self { why: format!("{}; {more}", self.why), ..self }
-    }
-}
 
 impl Judge<'_> {
     pub fn judge(

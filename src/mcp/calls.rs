@@ -12,7 +12,7 @@ use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Caller;
+use super::{Caller, answer};
 use crate::model::{Secrets, text};
 use crate::process::{Ending, Job, Stream};
 
@@ -109,6 +109,7 @@ fn execute(arguments: &[String], cancelled: &(dyn Fn() -> bool + Sync)) -> Resul
     }
     let mut document: Value = serde_json::from_slice(&document)
         .unwrap_or_else(|_| json!({ "error": "it gave no result" }));
+    answer::shorten(&mut document);
     // Red tests are an answer. Only a command that could not do its work is an error.
     if document.get("error").is_none_or(Value::is_null) {
         return Ok(CallToolResult::structured(document));

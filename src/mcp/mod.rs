@@ -1,5 +1,6 @@
 //! The commands as tools for coding agents, by the Model Context Protocol on stdio.
 
+mod answer;
 mod calls;
 mod requests;
 
@@ -56,7 +57,7 @@ impl Server {
         self.calls.start(request.arguments(), caller).await
     }
 
-    /// Provoke tests (pauses, clock, randomness, company, threads, load) until they fail, and give a replay command.
+    /// Try to make tests fail (by pauses, the clock, random seeds, other tests, files, cores or load), and give a replay command.
     #[tool]
     async fn stress(
         &self,

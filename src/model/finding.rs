@@ -38,12 +38,19 @@ pub enum Finding {
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Lever {
+    /// Keep the cores busy
     Load,
+    /// Change the number of cores
     Threads,
+    /// Run other tests before it or beside it
     Company,
+    /// Pause one of its threads
     Stall,
+    /// Change the time or the time zone
     Clock,
+    /// Choose the random seed
     Random,
+    /// Change file times, the order of folders, and how data arrives
     Files,
 }
 
@@ -96,9 +103,18 @@ pub struct Diagnosis {
     pub reproduction: Option<Reproduction>,
 }
 
-impl std::fmt::Display for Lever {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+impl Lever {
+    /// What it brings about, in words that need no manual.
+    pub fn effect(self) -> &'static str {
+        match self {
+            Self::Load => "busy cores",
+            Self::Threads => "other core counts",
+            Self::Company => "other tests",
+            Self::Stall => "pauses",
+            Self::Clock => "clock changes",
+            Self::Random => "random seeds",
+            Self::Files => "file system changes",
+        }
     }
 }
 

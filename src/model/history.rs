@@ -3,60 +3,10 @@
 use std::sync::Arc;
 
 use super::finding::{Finding, Note};
-use super::{Exception, Rename, Run, RunInfo, Secrets, TestId};
+use super::{Exception, Rename, Roster, Run, RunInfo, Secrets, TestId};
 
 /// Every test that a history knows. A test's place here is its number in each [`Roster`].
 pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
-
-/// A set of tests, as bits over [`Names`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Roster(Vec<u64>);
-
-impl Roster {
-    /// Fills whole words at a time, which large rosters need.
-    pub fn from_ranges(ranges: impl IntoIterator<Item = std::ops::Range<usize>>) -> Self {
-        let mut words = Vec::new();
-        for std::ops::Range { mut start, end } in
-            ranges.into_iter().filter(|range| !range.is_empty())
-        {
-            words.resize(words.len().max(end.div_ceil(64)), 0);
-            while start < end {
-                let bits = (64 - start % 64).min(end - start);
-                words[start / 64] |= (u64::MAX >> (64 - bits)) << (start % 64);
-                start += bits;
-            }
-        }
-        Self(words)
-    }
-
-    pub fn contains(&self, test: usize) -> bool {
-        self.0.get(test / 64).is_some_and(|word| word >> (test % 64) & 1 == 1)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.0.len() * 64).filter(|&test| self.contains(test))
-    }
-
-    pub fn without(&self, others: &Self) -> Self {
-        let theirs = others.0.iter().chain(std::iter::repeat(&0));
-        Self(self.0.iter().zip(theirs).map(|(ours, theirs)| ours & !theirs).collect())
-    }
-
-    fn add(&mut self, others: &Self) {
-        self.0.resize(self.0.len().max(others.0.len()), 0);
-        self.0.iter_mut().zip(&others.0).for_each(|(ours, theirs)| *ours |= theirs);
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.iter().map(|word| word.count_ones() as usize).sum()
-    }
-}
-
-impl FromIterator<usize> for Roster {
-    fn from_iter<I: IntoIterator<Item = usize>>(tests: I) -> Self {
-        Self::from_ranges(tests.into_iter().map(|test| test..test + 1))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PastRun {

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::overview::TestView;
-use super::{Group, Severity};
+use super::Severity;
+use super::overview::Topic;
 
 const OPENING: &str = "<!-- cargo-flaky ";
 const CLOSING: &str = " -->";
@@ -53,13 +53,6 @@ impl Marker {
         let json = serde_json::to_string(self).expect("a marker is plain data");
         format!("{OPENING}{json}{CLOSING}\n\n{text}")
     }
-}
-
-/// What an issue is about.
-#[derive(Clone, Copy, Debug)]
-pub enum Topic<'a> {
-    Test(&'a TestView),
-    Group(&'a Group),
 }
 
 /// Why an issue is closed.

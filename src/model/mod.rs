@@ -19,6 +19,7 @@ mod run;
 mod secrets;
 mod signature;
 mod test;
+mod test_set;
 pub mod text;
 pub mod trial;
 mod verdict;
@@ -30,7 +31,7 @@ pub use error::Problem;
 pub use exit::Exit;
 pub use failure::{Failure, FailureKind, Location};
 pub use fingerprint::{Code, Fingerprint};
-pub use history::{History, Names, PastRun, Roster, Sighting};
+pub use history::{History, Names, PastRun, Sighting};
 pub use pin::{Pin, PinMode, Pins};
 pub use record::{
     Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State,
@@ -41,4 +42,5 @@ pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
 pub use secrets::Secrets;
 pub use signature::Signature;
 pub use test::{Attempt, Outcome, TestId, TestResult};
+pub use test_set::Roster;
 pub use verdict::{Comparison, Counts, Deny, Judged, Judgement, RetryAdvice, Verdict};

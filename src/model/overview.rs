@@ -7,7 +7,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::finding::{Diagnosis, Finding, Note, Reproduction};
-use super::issue::Topic;
 use super::{Environment, Fingerprint, Group, Mark, Severity, Standing, State, Tally, TestId};
 
 #[derive(Debug, Default)]
@@ -278,4 +277,11 @@ impl Place {
             state => state.is_some(),
         }
     }
+}
+
+/// What an issue is about.
+#[derive(Clone, Copy, Debug)]
+pub enum Topic<'a> {
+    Test(&'a TestView),
+    Group(&'a Group),
 }

@@ -3,6 +3,34 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use anstyle::{AnsiColor, Style};
+use textwrap::{Options, WordSeparator, WordSplitter};
+
+/// How wide the labels at the start of a line are.
+pub const MARGIN: usize = 12;
+/// How a command looks that the user may want to paste.
+pub const COMMAND: Style = AnsiColor::Cyan.on_default();
+
+/// Wraps each line that starts with a painted label, so that it goes on under its own column. A line
+/// with a command stays whole, since it could not be pasted otherwise.
+pub fn wrap(text: &str, columns: usize) -> String {
+    let indent = " ".repeat(MARGIN + 1);
+    let options = Options::new(columns.max(2 * indent.len()))
+        .subsequent_indent(&indent)
+        .break_words(false)
+        .word_separator(WordSeparator::AsciiSpace)
+        .word_splitter(WordSplitter::NoHyphenation);
+    let wrap_line = |line: &str| {
+        let has_label =
+            line.starts_with('\x1b') && strip_colour(line).chars().nth(MARGIN) == Some(' ');
+        match has_label && !line.contains(&COMMAND.to_string()) {
+            true => textwrap::fill(line, &options),
+            false => line.to_owned(),
+        }
+    };
+    text.split('\n').map(wrap_line).collect::<Vec<_>>().join("\n")
+}
+
 /// Removes terminal escape sequences.
 pub fn strip_colour(text: &str) -> Cow<'_, str> {
     if text.contains('\x1b') {
@@ -67,4 +95,22 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 pub fn json_line(value: &serde_json::Value) -> String {
     let line = format!("{value}\n");
     if line.contains("##[") { line.replace("##[", "#\\u0023[") } else { line }
+}
+
+#[cfg(test)]
+#[test]
+fn a_labelled_line_wraps_under_its_column_and_a_command_stays_whole() {
+    let label = |word: &str| format!("\x1b[2m{word:>12}\x1b[0m");
+    let (why, next) = (label("why"), label("next"));
+    let text = format!(
+        "{why} it failed and passed on the very same code\n\
+         {next} {COMMAND}cargo flaky diagnose 'shop::cart adds_item'{COMMAND:#}\n\
+         Prose of our own is left to the terminal to wrap.\n"
+    );
+    insta::assert_snapshot!(strip_colour(&wrap(&text, 36)), @r"
+             why it failed and passed on
+                 the very same code
+            next cargo flaky diagnose 'shop::cart adds_item'
+    Prose of our own is left to the terminal to wrap.
+    ");
 }

@@ -92,17 +92,18 @@ impl Provoked {
         self.levers.values().map(|tally| tally.runs()).sum()
     }
 
-    /// The failures by lever: "stall 11 of 23, control 0 of 5".
+    /// The failures by lever: "11 of 23 with pauses, 0 of 5 with nothing changed".
     pub fn counts(&self) -> String {
+        let levers = self.levers.iter();
         let levers =
-            self.levers.iter().map(|(lever, tally)| format!("{lever} {}, ", tally.failed()));
-        format!("{}control {}", levers.collect::<String>(), self.control.failed())
+            levers.map(|(lever, tally)| format!("{} with {}, ", tally.failed(), lever.effect()));
+        format!("{}{} with nothing changed", levers.collect::<String>(), self.control.failed())
     }
 
     /// The levers that could not work, and why.
     pub fn lacking(&self) -> Option<String> {
         let each = self.unavailable.iter().map(|Unavailable { levers, part, why }| {
-            let names: Vec<_> = levers.iter().map(Lever::to_string).collect();
+            let names: Vec<_> = levers.iter().map(|lever| lever.effect()).collect();
             let part = part.map(|part| format!(" {part}")).unwrap_or_default();
             format!("{}{part} ({why})", names.join(", "))
         });

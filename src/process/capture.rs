@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Limits, interrupt, platform, variables};
+use super::{Limits, interrupt, platform, progress, variables};
 use crate::model::Problem;
 
 /// How often a quiet child is checked for a timeout or Ctrl-C.
@@ -205,7 +205,12 @@ impl<'a> Job<'a> {
         Ok(String::from_utf8_lossy(&self.output()?).into_owned())
     }
 
-    pub fn run(mut self) -> Result<Finished> {
+    pub fn run(self) -> Result<Finished> {
+        // The child writes to our terminal, which the line must leave to it.
+        if self.foreground { progress::hidden(|| self.run_to_end()) } else { self.run_to_end() }
+    }
+
+    fn run_to_end(mut self) -> Result<Finished> {
         interrupt::watch();
         let mut guard = platform::Guard::new(self.ends_daemons);
         let started = Instant::now();
@@ -236,12 +241,11 @@ impl<'a> Job<'a> {
                 Ok(Event::Closed) => open -= 1,
                 Ok(Event::Exited(at)) => {
                     exited = Some(at);
-                    // The child is not reaped yet, so its group's id cannot have been reused.
-                    if !self.foreground {
-                        platform::kill_group(&child);
-                    }
                     // A daemon may hold the pipes, so it is ended before they are drained.
-                    guard.take().map(|guard| guard.reap(&mut child)).transpose()?;
+                    guard
+                        .take()
+                        .map(|guard| guard.reap(&mut child, self.foreground))
+                        .transpose()?;
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -253,8 +257,10 @@ impl<'a> Job<'a> {
                 ending =
                     self.reason_to_stop(exited.unwrap_or_else(Instant::now) - started, written);
             }
-            if ending != Ending::Exited && exited.is_none() {
-                self.stop(&mut child, &mut asked);
+            if let Some(guard) = guard.as_mut().filter(|_| ending != Ending::Exited)
+                && !self.may_end_by_itself(&child, &mut asked)
+            {
+                guard.kill_tree(&mut child);
             }
         }
         if ending == Ending::TimedOut {
@@ -279,16 +285,13 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn stop(&self, child: &mut Child, asked: &mut Option<(Instant, u32)>) {
-        let (since, interrupts) = *asked.get_or_insert_with(|| {
-            if self.graceful {
-                platform::ask_to_end(child, self.foreground);
-            }
-            (Instant::now(), interrupt::count())
-        });
-        if !self.graceful || since.elapsed() > GRACE || interrupt::count() > interrupts {
-            platform::kill_tree(child);
+    /// Asks a graceful child to end, and tells whether it still has time to. `asked` is when that was,
+    /// and how many interrupts had come by then.
+    fn may_end_by_itself(&self, child: &Child, asked: &mut Option<(Instant, u32)>) -> bool {
+        if asked.is_none() && self.graceful && platform::ask_to_end(child, self.foreground) {
+            *asked = Some((Instant::now(), interrupt::count()));
         }
+        asked.is_some_and(|(since, count)| since.elapsed() <= GRACE && interrupt::count() <= count)
     }
 
     /// Returns the child and the number of pipes being read.

@@ -4,9 +4,27 @@ use std::fmt::Display;
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
+use terminal_size::{Height, Width};
+
+use super::progress;
+use crate::model::text;
 
 pub fn print(text: impl Display) {
-    let _ = write!(anstream::stderr().lock(), "{text}");
+    let text = fitted(text.to_string(), terminal_size::terminal_size_of(std::io::stderr()));
+    let _ = progress::hidden(|| anstream::stderr().lock().write_all(text.as_bytes()));
+}
+
+/// `text` as it fits on standard output.
+pub fn fitted_to_stdout(text: String) -> String {
+    fitted(text, terminal_size::terminal_size_of(std::io::stdout()))
+}
+
+/// A file or a CI log gets whole lines: a wrapped one could start with what the log obeys.
+fn fitted(text: String, terminal: Option<(Width, Height)>) -> String {
+    match terminal {
+        Some((Width(columns), _)) => text::wrap(&text, columns.into()),
+        None => text,
+    }
 }
 
 pub fn warn(message: impl Display) {

@@ -73,11 +73,34 @@ impl Guard {
         self.grandchildren.extend(current.into_iter().filter_map(Listed::descendant));
     }
 
-    /// Reaps the child, which has ended.
-    pub fn reap(mut self, child: &mut Child) -> std::io::Result<ExitStatus> {
+    /// Reaps the child, which has ended, and ends the rest of its group.
+    pub fn reap(
+        mut self,
+        child: &mut Child,
+        shares_our_group: bool,
+    ) -> std::io::Result<ExitStatus> {
+        // The child is not reaped yet, so its group's id cannot have been reused.
+        if !shares_our_group {
+            kill_group(child);
+        }
         self.child = None;
         child.wait()
     }
+
+    /// Kills the child, its group, and those of its descendants that left the group.
+    pub fn kill_tree(&mut self, child: &mut Child) {
+        let below = descendants(Pid::from_child(child));
+        kill_group(child);
+        let _ = child.kill();
+        for pid in below {
+            let _ = process::kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
+/// The system looks for it on `PATH` by itself.
+pub fn program(name: &str) -> std::path::PathBuf {
+    name.into()
 }
 
 pub fn own_group(command: &mut Command) {
@@ -96,7 +119,8 @@ pub fn notify_exit(child: &Child, exited: impl FnOnce() + Send + 'static) {
 
 // Signalling fails only when the process has gone already, which is what we want.
 
-pub fn ask_to_end(child: &Child, shares_our_group: bool) {
+/// Returns whether the child was asked.
+pub fn ask_to_end(child: &Child, shares_our_group: bool) -> bool {
     // Ctrl-C at a terminal has reached our whole group, and nextest takes a second signal as an
     // order to kill its tests without letting them clean up.
     let heard = shares_our_group
@@ -110,20 +134,11 @@ pub fn ask_to_end(child: &Child, shares_our_group: bool) {
             let _ = process::kill_process(pid, Signal::TERM);
         }
     }
+    true
 }
 
-pub fn kill_group(child: &Child) {
+fn kill_group(child: &Child) {
     let _ = process::kill_process_group(Pid::from_child(child), Signal::KILL);
-}
-
-/// Kills the child, its group, and those of its descendants that left the group.
-pub fn kill_tree(child: &mut Child) {
-    let below = descendants(Pid::from_child(child));
-    kill_group(child);
-    let _ = child.kill();
-    for pid in below {
-        let _ = process::kill_process(pid, Signal::KILL);
-    }
 }
 
 /// Empty where there is no `/proc`.

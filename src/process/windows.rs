@@ -3,9 +3,10 @@
 use std::ffi::{c_int, c_void};
 use std::os::windows::io::AsRawHandle;
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
+use win32job::{ExtendedLimitInfo, Job};
 
 pub fn stop_signals() -> &'static [c_int] {
     &[SIGINT, SIGTERM]
@@ -21,21 +22,44 @@ unsafe extern "system" {
     fn WaitForSingleObject(handle: *mut c_void, milliseconds: u32) -> u32;
 }
 
-/// Here nothing ends a job's processes if we are killed, or the daemons that they leave.
-pub struct Guard;
+/// A job object, which holds the child and all that it starts. Windows ends them when the object is
+/// closed, and so when we are killed.
+pub struct Guard {
+    job: Option<Job>,
+    ends_daemons: bool,
+}
 
 impl Guard {
-    pub fn new(_ends_daemons: bool) -> Self {
-        Self
+    pub fn new(ends_daemons: bool) -> Self {
+        let mut limits = ExtendedLimitInfo::new();
+        limits.limit_kill_on_job_close().limit_breakaway_ok();
+        Self { job: Job::create_with_limit_info(&limits).ok(), ends_daemons }
     }
 
-    pub fn cover(&mut self, _child: &Child, _graceful: bool) {}
+    pub fn cover(&mut self, child: &Child, _graceful: bool) {
+        // This fails only if the child has ended already.
+        self.job.take_if(|job| job.assign_process(child.as_raw_handle() as isize).is_err());
+    }
 
     pub fn tend(&mut self, _child: &Child, _shares_our_group: bool) {}
 
-    pub fn reap(self, child: &mut Child) -> std::io::Result<ExitStatus> {
+    /// What the child leaves running may be a server for all to use, such as a compiler's cache.
+    pub fn reap(self, child: &mut Child, _shares_our_group: bool) -> std::io::Result<ExitStatus> {
+        if let Some(job) = self.job.filter(|_| !self.ends_daemons) {
+            job.set_extended_limit_info(&ExtendedLimitInfo::new())?;
+        }
         child.wait()
     }
+
+    pub fn kill_tree(&mut self, child: &mut Child) {
+        self.job = None;
+        let _ = child.kill();
+    }
+}
+
+/// Windows by itself finds only `.exe` files, and `npx`, `yarn` and `mvn` are `.cmd` files.
+pub fn program(name: &str) -> std::path::PathBuf {
+    super::find(name).unwrap_or_else(|| name.into())
 }
 
 pub fn own_group(command: &mut Command) {
@@ -52,25 +76,10 @@ pub fn notify_exit(child: &Child, exited: impl FnOnce() + Send + 'static) {
     });
 }
 
-/// The console has passed Ctrl-C to a child in our group; no other can be asked, only ended.
-pub fn ask_to_end(child: &Child, shares_our_group: bool) {
-    if !shares_our_group {
-        end_tree(child);
-    }
-}
-
-/// Windows forgets a process's children when it ends, so those that outlive it cannot be found.
-pub fn kill_group(_child: &Child) {}
-
-pub fn kill_tree(child: &mut Child) {
-    end_tree(child);
-    let _ = child.kill();
-}
-
-fn end_tree(child: &Child) {
-    let mut taskkill = Command::new("taskkill");
-    taskkill.args(["/T", "/F", "/PID", &child.id().to_string()]);
-    let _ = taskkill.stdout(Stdio::null()).stderr(Stdio::null()).status();
+/// Returns whether the child was asked. The console passes Ctrl-C to a child in our group, and no
+/// other can be asked, only ended.
+pub fn ask_to_end(_child: &Child, shares_our_group: bool) -> bool {
+    shares_our_group && super::interrupt::requested()
 }
 
 /// An unhandled exception or an abort shows as a negative status.

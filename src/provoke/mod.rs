@@ -28,7 +28,6 @@ mod executor;
 mod layout;
 mod levers;
 mod log;
-mod meter;
 mod outside;
 mod repeat;
 mod search;

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use crate::model::trial::Trial;
 use crate::model::{Tally, TestId};
+use crate::process::ProgressLine;
 use crate::process::interrupt;
 use crate::provoke::budget::Budget;
 use crate::provoke::executor::Executor;
-use crate::provoke::meter::Meter;
 use crate::provoke::search::{Options, Search, take_turns};
 use crate::provoke::subject::{Purpose, Subject};
 
@@ -24,13 +24,13 @@ pub fn stress(
     options: &Options,
     budget: Budget,
 ) -> Result<Vec<Trial>> {
-    let meter = Meter::new("Provoking", None);
+    let progress = ProgressLine::new("Provoking", None);
     // One slow test must not use up the time of all: it waits until the others have had half.
     let time = budget.time_left().filter(|_| tests.len() > 1).unwrap_or(Duration::MAX);
     let first_half = budget.within(time / 2);
     let (mut searches, mut slow) = (Vec::new(), Vec::new());
     for test in tests {
-        meter.show(test, Tally::default());
+        progress.show(test, Tally::default());
         let quick = budget.overtime().within(QUICK.max(time / 8));
         let studied = (!interrupt::requested())
             .then(|| Subject::study_within(executor, test, Purpose::Provoking, budget, quick));
@@ -41,16 +41,16 @@ pub fn stress(
     }
     let mut unrun = Vec::new();
     if !slow.is_empty() {
-        take_turns(&mut searches, first_half, &meter)?;
+        take_turns(&mut searches, first_half, &progress)?;
     }
     let budget = budget.after_builds(executor.building_time());
     for test in slow {
-        meter.show(test, Tally::default());
+        progress.show(test, Tally::default());
         match interrupt::requested() {
             true => unrun.push(Trial::new(test.clone())),
             false => searches.push(Search::new(executor, test, options, budget)?),
         }
     }
-    take_turns(&mut searches, budget, &meter)?;
+    take_turns(&mut searches, budget, &progress)?;
     Ok(searches.iter().map(Search::trial).chain(unrun).collect())
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::markdown::{code, code_block, prose};
 use super::{Show, overview, style};
-use crate::model::issue::{Ending, Topic};
+use crate::model::issue::Ending;
+use crate::model::overview::Topic;
 use crate::model::overview::{Overview, TestView};
 use crate::model::{Exit, text};
 

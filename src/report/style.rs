@@ -4,13 +4,12 @@ use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
 
-pub use crate::model::text::inert;
+pub use crate::model::text::{COMMAND, inert};
 use crate::model::{Flip, Location, Mark, TestId, text};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const UNSURE: Style = AnsiColor::Yellow.on_default().bold();
-pub const COMMAND: Style = AnsiColor::Cyan.on_default();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
@@ -33,7 +32,7 @@ pub fn tests(ids: &[TestId]) -> String {
 
 /// A word in the margin, then what it applies to.
 pub fn heading(style: Style, word: impl Display, rest: impl Display) -> String {
-    format!("{} {rest}", paint(style, format_args!("{word:>12}")))
+    format!("{} {rest}", paint(style, format_args!("{word:>width$}", width = text::MARGIN)))
 }
 
 /// A line under a heading: its label in the margin, then its value.
@@ -41,9 +40,25 @@ pub fn field(label: &str, value: impl Display) -> String {
     heading(FAINT, label, value)
 }
 
-/// The field that tells how a test failed.
+/// The field that tells how a test failed. The first lines of the message stay lines, so that an
+/// assertion's `left` stands above its `right`.
 pub fn failure_field(location: Option<&Location>, message: &str) -> String {
-    field("failure", failure(location, &text::clip(message, 300)))
+    const LINES: usize = 6;
+    const LINE_BYTES: usize = 240;
+    let mut lines = message.lines().filter(|line| !line.trim().is_empty());
+    let first = text::clip(lines.next().unwrap_or_default(), LINE_BYTES);
+    let mut told = field("failure", failure(location, &first));
+    for line in lines.by_ref().take(LINES - 1) {
+        let indent = " ".repeat(line.bytes().take_while(|byte| *byte == b' ').count().min(8));
+        told += &format!("\n{}", field("", indent + &inert(&text::clip(line, LINE_BYTES))));
+    }
+    if let more @ 1.. = lines.count() {
+        told += &format!(
+            "\n{}",
+            field("", paint(FAINT, format_args!("and {}", text::count(more, "more line"))))
+        );
+    }
+    told
 }
 
 /// "src/cart.rs:19: the message", on one line.
@@ -66,7 +81,7 @@ pub fn flip(flip: &Flip) -> String {
         false => format!("{before}{from} and {after}{to}"),
     };
     format!(
-        "{when}, with nothing that it depends on changed; look for scheduler-dependent behaviour, a date or a service"
+        "it {when}, although nothing that it depends on changed; look for scheduler-dependent behaviour, a date or a service"
     )
 }
 

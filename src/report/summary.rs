@@ -6,16 +6,20 @@ use serde_json::{Value, json};
 
 use super::style::{self, BAD, COMMAND, FAINT, GOOD, UNSURE, paint};
 use super::{Show, diagnosis, markdown};
-use crate::model::{Exit, Judged, Judgement, Outcome, Verdict, text};
+use crate::model::{Counts, Exit, Judged, Judgement, Outcome, Verdict, text};
 
 /// After this many tests of one verdict in full, the rest get a line each.
 const IN_FULL: usize = 15;
 /// And after this many, only the JSON has them.
 const NAMED: usize = 500;
-const MESSAGE_BYTES: usize = 240;
+const RUNNER_ERROR: &str =
+    "any error that the runner printed above is about these failures, and none of them blocks";
 
+#[derive(Default)]
 pub struct Summary {
     pub judgement: Judgement,
+    /// The runner's own output stands above it.
+    pub follows_runner: bool,
     /// If we built these tests ourselves: the flags that build them again.
     pub flags: Option<Vec<String>>,
     /// What `status` needs to find the same history.
@@ -61,6 +65,10 @@ impl Show for Summary {
             let command = paint(COMMAND, text::inert(&retry.command));
             let _ = writeln!(page, "{}", style::field("", command));
         }
+        let Counts { flaky, excused, .. } = self.judgement.counts;
+        if self.follows_runner && self.judgement.ok() && flaky + excused > 0 {
+            let _ = writeln!(page, "\n{}", style::field("note", RUNNER_ERROR));
+        }
         let gap = if page.is_empty() { "" } else { "\n" };
         format!("{page}{gap}{:7}{}\n", "", headline(&self.judgement))
     }
@@ -81,9 +89,7 @@ impl Show for Summary {
 impl Summary {
     fn describe(&self, test: &Judged, page: &mut String) {
         let _ = writeln!(page, "\n{}", title(test));
-        let mut line = |label: &str, text: String| {
-            let _ = writeln!(page, "{}", style::field(label, text));
-        };
+        let mut lines = Vec::new();
         let attempts = test.result.attempts.iter().map(|attempt| {
             paint(
                 if attempt.outcome == Outcome::Fail { BAD } else { GOOD }
@@ -91,33 +97,31 @@ impl Summary {
                 attempt.outcome,
             )
         });
-        line("attempts", attempts.collect::<Vec<_>>().join(", "));
+        lines.push(style::field("attempts", attempts.collect::<Vec<_>>().join(", ")));
         if let Some(failure) = test.result.failure().filter(|failure| !failure.message.is_empty()) {
-            line(
-                "failure",
-                style::failure(
-                    failure.location.as_ref(),
-                    &text::clip(&failure.message, MESSAGE_BYTES),
-                ),
-            );
+            lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
         }
-        line("record", test.record.to_string());
+        lines.push(style::field("record", test.record.to_string()));
         if let Some(flip) = &test.flip {
-            line("flip", style::flip(flip));
+            lines.push(style::field("suspicious", style::flip(flip)));
         }
         let effect = match test.verdict {
             _ if test.blocking => "blocks: ",
             Verdict::Passed => "",
             _ => "does not block: ",
         };
-        line("why", format!("{effect}{}", text::inert(&test.why)));
+        lines.push(style::field("why", format!("{effect}{}", text::inert(&test.why))));
         if let Some(found) = self.judgement.diagnosis_of(test) {
-            line("cause", text::inert(&diagnosis::headline(found)));
+            lines.push(style::field("cause", text::inert(&diagnosis::headline(found))));
             if let Some(case) = &found.reproduction {
-                line("replay", paint(COMMAND, text::inert(&text::shell_line(&case.replay))));
+                lines.push(style::field(
+                    "replay",
+                    paint(COMMAND, text::inert(&text::shell_line(&case.replay))),
+                ));
             }
         }
-        line("next", paint(COMMAND, self.next_command(test)));
+        lines.push(style::field("next", paint(COMMAND, self.next_command(test))));
+        let _ = writeln!(page, "{}", lines.join("\n"));
     }
 
     fn next_command(&self, test: &Judged) -> String {

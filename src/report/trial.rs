@@ -157,6 +157,7 @@ impl Trials {
     fn block(&self, trial: &Trial) -> Vec<String> {
         let (colour, word) = match repeat::verdict(trial) {
             Verdict::Flaky => (UNSURE, "FLAKY"),
+            Verdict::Passed if trial.provoked.is_some() => (FAINT, "NO FAILURE"),
             Verdict::Passed => (GOOD, "PASSED"),
             Verdict::Unrun => (FAINT, "NOT RUN"),
             _ => (BAD, "FAILED"),
@@ -190,8 +191,8 @@ impl Trials {
         if trial.set_aside > 0 {
             let failures = text::count(trial.set_aside, "failure");
             lines.push(field(
-            "set aside",
-            format_args!("{failures} that came only beside its own copies, on a starved machine or by a shifted clock"),
+            "not counted",
+            format_args!("{failures} that we caused, by overlapping its copies, overloading the machine or shifting the clock"),
         ));
         }
         if let Some(failure) = &trial.failure {
@@ -223,19 +224,25 @@ impl Trials {
 
 fn provocation(trial: &Trial, provoked: &Provoked) -> Vec<String> {
     let headline = match trial.reproduction() {
-        Some(Reproduction { lever: Some(lever), .. }) => {
-            field("lever", format_args!("{lever}: it fails {}", inert(&provoked.how)))
+        Some(Reproduction { lever: Some(_), .. }) => {
+            field("result", format_args!("it fails {}", inert(&provoked.how)))
         }
-        Some(_) if trial.tally().passes == 0 => field("lever", "none makes it pass"),
-        Some(_) => {
-            field("lever", format_args!("none was proven; it failed {}", inert(&provoked.how)))
+        Some(_) if trial.tally().passes == 0 => {
+            field("result", "nothing that we tried makes it pass")
         }
+        Some(_) => field(
+            "result",
+            format_args!(
+                "it failed {}, but no change was proven to cause that",
+                inert(&provoked.how)
+            ),
+        ),
         None => field(
             "result",
             format_args!("not reproduced in {}", text::count(trial.outcomes.len(), "run")),
         ),
     };
-    vec![headline, field("failures", provoked.counts())]
+    vec![headline, field("failed runs", provoked.counts())]
 }
 
 /// Whether a provoked failure is the one that people see, and how to see it again.
@@ -248,7 +255,11 @@ pub fn reproduction(found: &Reproduction) -> Vec<String> {
     let rate = match found.replayed.runs() {
         0 => "there was no time left to try this again".into(),
         runs => {
-            format!("this case failed {} of {}", found.replayed.failures, text::count(runs, "run"))
+            format!(
+                "this command failed {} of {}",
+                found.replayed.failures,
+                text::count(runs, "run")
+            )
         }
     };
     vec![

@@ -34,10 +34,10 @@ fn percent(rate: f64) -> String {
 fn check_line(check: &Check) -> String {
     let label = match check.stage {
         Stage::Base => "old code",
-        Stage::Saved => "saved case",
-        Stage::Margin => "margin",
+        Stage::Saved => "old replay",
+        Stage::Margin => "long pauses",
         Stage::Search => "new search",
-        Stage::Company => "in company",
+        Stage::Company => "with others",
         Stage::Plain => "plain",
     };
     let runs = text::count(check.tally.runs(), "run");

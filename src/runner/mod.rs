@@ -112,7 +112,8 @@ impl Setup {
         extra: Extra,
         manifest: Option<&Utf8Path>,
     ) -> Result<(Workspace, Self)> {
-        let (kind, installed) = (selection.runner_kind(), nextest::is_installed());
+        let (kind, installed) =
+            (selection.runner_kind(), crate::process::find(selection::NEXTEST_PROGRAM).is_some());
         match (kind, selection.needs_nextest()) {
             (RunnerKind::Nextest, _) if !installed => {
                 return Err(Problem::cannot_start("nextest is not installed")

@@ -2,9 +2,10 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use super::nextest;
 use crate::model::Secrets;
 use crate::workspace::Cargo;
+
+pub const NEXTEST_PROGRAM: &str = "cargo-nextest";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum RunnerKind {
@@ -180,7 +181,7 @@ impl Flags {
 impl Selection {
     /// The runner asked for, or else the better one that is installed.
     pub fn runner_kind(&self) -> RunnerKind {
-        self.runner.unwrap_or(if nextest::is_installed() {
+        self.runner.unwrap_or(if crate::process::find(NEXTEST_PROGRAM).is_some() {
             RunnerKind::Nextest
         } else {
             RunnerKind::Libtest

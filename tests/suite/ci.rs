@@ -227,3 +227,17 @@ fn a_summary_that_cannot_be_written_costs_only_a_warning() {
     let variables = github("push", "heads/main") + " GITHUB_STEP_SUMMARY=no/such/folder";
     flaky(&project, &variables, &["gate", "results.xml"]).exits(0).says("summary was not written");
 }
+
+#[test]
+fn a_build_that_only_reads_says_so_until_there_is_history() {
+    let project = Project::empty();
+    project.write("results.xml", junit(&[("pays", None)]));
+    let gate = |flags: &[&str]| {
+        let args = [&["gate", "results.xml"], flags].concat();
+        flaky(&project, "GITLAB_CI=true CI_MERGE_REQUEST_IID=7", &args).exits(0)
+    };
+    gate(&[]).says("no history yet");
+    gate(&["--no-record"]).never_says("no history yet");
+    gate(&["--record"]).never_says("no history yet");
+    gate(&[]).never_says("no history yet");
+}

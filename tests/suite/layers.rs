@@ -22,7 +22,7 @@ const PROVOKE_ROWS: [&[&str]; 8] = [
     &["subject", "binary", "command.rs"],
     &["outside"],
     &["executor"],
-    &["case", "budget.rs", "log.rs", "meter.rs"],
+    &["case", "budget.rs", "log.rs"],
 ];
 
 #[test]

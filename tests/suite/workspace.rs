@@ -188,3 +188,42 @@ fn a_broken_test_of_the_current_member_is_red() {
     let mut inside = project.flaky_command(&["run"]);
     Ran::from(inside.current_dir(project.root.join("part/src"))).exits(1).never_says("sound");
 }
+
+/// Records a run with these variables, and returns what history has of it.
+fn recorded(project: &Project, variables: &[(&str, &str)]) -> (serde_json::Value, String) {
+    project.write("../results.xml", junit(&[("t", None)]));
+    let history = ["--history", "../history"];
+    let mut gate = project.flaky_command(&["gate", "../results.xml", "--record"]);
+    let said = Ran::from(gate.args(history).envs(variables.iter().copied()));
+    let runs = project.json(&[&["history", "export"][..], &history].concat(), 0);
+    (runs["runs"].as_array().unwrap().last().unwrap().clone(), said.exits(0).text())
+}
+
+#[test]
+fn a_sparse_checkout_is_clean() {
+    let project = Project::empty();
+    project.write("here/a.py", "1");
+    project.write("elsewhere/b.py", "2");
+    project.commit();
+    project.git(&["sparse-checkout", "set", "here"]);
+    assert_eq!(recorded(&project, &[]).0["dirty"], false);
+    std::fs::remove_file(project.root.join("here/a.py")).unwrap();
+    assert_eq!(recorded(&project, &[]).0["dirty"], true);
+}
+
+#[test]
+fn another_user_s_checkout_is_trusted_in_ci_and_named_elsewhere() {
+    let project = Project::empty();
+    project.write("a.py", "1");
+    let commit = project.commit();
+    project.git(&["init", "--quiet", "--bare", "../origin.git"]);
+    project.git(&["remote", "add", "origin", "../origin.git"]);
+    // Only root can give a folder away. For others git pretends, but libgit2 does not.
+    let is_given_away = std::os::unix::fs::chown(&project.root, Some(65_534), None).is_ok();
+    let pretend = ("GIT_TEST_ASSUME_DIFFERENT_OWNER", if is_given_away { "0" } else { "1" });
+
+    assert_eq!(recorded(&project, &[pretend, ("CI", "true")]).0["commit"], *commit);
+    let mut sync = project.flaky_command(&["history", "sync", "git:origin", "--json"]);
+    assert_eq!(Ran::from(sync.env("CI", "true")).never_says("warning").json()["synced"], true);
+    assert_eq!(recorded(&project, &[pretend]).1.contains("safe.directory"), is_given_away);
+}

@@ -6,12 +6,12 @@ use tempfile::TempDir;
 
 use super::{BUILD_TIME, Checking};
 use crate::commands::Context;
-use crate::commands::checkout::{manifest_in, selection_at};
+use crate::commands::checkout::{folder_in, manifest_in, selection_at, within};
 use crate::model::{TestId, text};
 use crate::process::Limits;
 use crate::runner::doctest::{Doctests, WithDoctests};
 use crate::runner::{Built, Extra, Rerun, Selection, Setup};
-use crate::workspace::{current_dir, dependencies, files};
+use crate::workspace::{dependencies, files};
 
 /// What the user's tests were built from.
 #[derive(Clone, Copy)]
@@ -31,27 +31,6 @@ pub struct Elsewhere {
     folder: Utf8PathBuf,
     pub build_dir: Utf8PathBuf,
     _cleanup: TempDir,
-}
-
-/// What stands for the current folder in `top`, a copy of the repository or workspace.
-pub fn folder_in(context: &Context, top: &Utf8Path) -> Result<Utf8PathBuf> {
-    let here = files::canonical(&current_dir()?)?;
-    let inside = here.strip_prefix(context.workspace.top()).map(|inside| top.join(inside));
-    // From outside the project, the user's relative paths hold only in their own folder.
-    Ok(inside
-        .ok()
-        .and_then(|dir| Some(dir.ancestors().find(|it| it.is_dir())?.to_owned()))
-        .unwrap_or(here))
-}
-
-/// Does `work` in `folder`. Cargo finds its settings from the current folder, and the change may
-/// be to those.
-pub fn within<T>(folder: &Utf8Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let back = current_dir()?;
-    std::env::set_current_dir(folder).with_context(|| format!("cannot enter {folder}"))?;
-    let done = work();
-    std::env::set_current_dir(&back).with_context(|| format!("cannot return to {back}"))?;
-    done
 }
 
 impl Elsewhere {

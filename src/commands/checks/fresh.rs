@@ -8,8 +8,9 @@ use anyhow::{Context as _, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use tempfile::TempDir;
 
-use super::elsewhere::{Elsewhere, folder_in, within};
+use super::elsewhere::Elsewhere;
 use super::{Checking, Origin, Recipe};
+use crate::commands::checkout::{folder_in, within};
 use crate::judge::checks::Fresh;
 use crate::model::{Outcome, TestId, TestResult};
 use crate::process::{console, interrupt, link, with_variables};

@@ -22,7 +22,7 @@ use crate::judge::{Facts, Judge};
 use crate::model::{
     Attempt, Failure, FailureKind, Problem, Results, RunInfo, TestId, TestResult, text,
 };
-use crate::process::{Limits, console, interrupt};
+use crate::process::{Limits, ProgressLine, console, interrupt};
 use crate::provoke::parse_time;
 use crate::report::style;
 use crate::runner::Rerun;
@@ -118,10 +118,11 @@ impl Checking<'_> {
                 console::progress("Checking", "that no retry had it easier than the first attempt")
             }
             tests => console::progress(
-                "Vetting",
-                format_args!("{}, which this change may have made flaky", style::tests(tests)),
+                "Repeating",
+                format_args!("{}, to see whether this change is to blame", style::tests(tests)),
             ),
         }
+        let _progress = ProgressLine::new("Checking", None);
         let (begun, mut runs) = (Instant::now(), 0);
         loop {
             let started = Instant::now();

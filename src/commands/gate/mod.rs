@@ -187,7 +187,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     judging::hand_over(&context, &args.options, &judgement)?;
     // Freeing a large history takes a tenth of the whole command, and the process ends next.
     std::mem::forget(history);
-    Ok(Summary { judgement, flags: None, reading_flags: common.reading_flags() })
+    Ok(Summary { judgement, reading_flags: common.reading_flags(), ..Summary::default() })
 }
 
 /// The code that the results are of.

@@ -28,11 +28,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
     let context = Context::of(workspace, common)?;
     if args.no_run {
         setup.build(&context.workspace)?;
-        return Ok(Summary {
-            judgement: Default::default(),
-            flags: None,
-            reading_flags: Vec::new(),
-        });
+        return Ok(Summary::default());
     }
     args.vetting.check_base(&context)?;
     let doctests =
@@ -101,7 +97,12 @@ pub fn execute(args: &Args, common: &Common) -> Result<Summary> {
         causes::add(&mut judgement, &context, &args.selection, built, time);
     }
     judging::hand_over(&context, &args.options, &judgement)?;
-    Ok(Summary { judgement, flags: Some(flags), reading_flags: common.reading_flags() })
+    Ok(Summary {
+        judgement,
+        follows_runner: true,
+        flags: Some(flags),
+        reading_flags: common.reading_flags(),
+    })
 }
 
 /// The main pass and its retries.

@@ -57,10 +57,6 @@ fn diagnose_each(
             break;
         }
         let share = (left / waiting as u32).max(SHORTEST).min(left);
-        console::progress(
-            "Diagnosing",
-            format_args!("{}, for at most {}", style::test(test), text::duration(share)),
-        );
         match diagnose::diagnose(
             context,
             &lab,

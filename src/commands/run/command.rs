@@ -15,8 +15,9 @@ use crate::judge::Facts;
 use crate::judge::checks::Scope;
 use crate::model::{Fingerprint, Problem, Results, RunKind, TestId, TestResult, text};
 use crate::process::alongside;
+use crate::process::split;
 use crate::report::summary::Summary;
-use crate::runner::command::{Known, KnownRunner, PlainRun, Rerunner, Template, split};
+use crate::runner::command::{Known, KnownRunner, PlainRun, Rerunner, Template};
 use crate::runner::{Rerun, Runner};
 use crate::workspace::Identifier;
 
@@ -100,7 +101,12 @@ pub fn execute(line: &str, args: &Args, common: &Common) -> Result<Summary> {
     };
     let judgement = args.conclude(&checking, judge, results, info, facts)?;
     judging::hand_over(&context, &args.options, &judgement)?;
-    Ok(Summary { judgement, flags: None, reading_flags: common.reading_flags() })
+    Ok(Summary {
+        judgement,
+        follows_runner: true,
+        flags: None,
+        reading_flags: common.reading_flags(),
+    })
 }
 
 /// For `--results` without `--rerun`.

@@ -11,9 +11,10 @@ use super::{Common, Context, select};
 use crate::judge::verify as rules;
 use crate::model::finding::Finding;
 use crate::model::verification::{Conclusion, Verification};
-use crate::model::{History, Problem, TestId};
-use crate::process::interrupt;
+use crate::model::{History, Problem, TestId, text};
+use crate::process::{ProgressLine, console, interrupt};
 use crate::provoke::{self, Budget, Executor, Past, parse_time};
+use crate::report::style;
 use crate::report::verify::Verified;
 use crate::runner::{Selection, code_flags};
 use base::Base;
@@ -30,7 +31,7 @@ pub struct Args {
     /// At most this long, after the build [default: 2m]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub time: Option<Duration>,
-    /// A commit from before the fix, where no case is saved [default: HEAD if there are edits, else
+    /// A commit from before the fix, if no replay is saved [default: HEAD if there are edits, else
     /// where it last failed]
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
@@ -59,6 +60,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     let base = Base::new(&context, &args.terms, executor, &test);
 
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
+    let told = format_args!("{}, for at most {}", style::test(&test), text::duration(time));
+    console::progress("Verifying", told);
+    let _progress = ProgressLine::new("Verifying", None);
     let past = Past {
         saved: judge.reproductions(&test),
         natural,

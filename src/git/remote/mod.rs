@@ -36,7 +36,7 @@ pub struct Remote {
     /// Someone is there to answer a prompt.
     attended: bool,
     /// Holds `repo`, when the user has none.
-    _scratch: Option<tempfile::TempDir>,
+    scratch: Option<tempfile::TempDir>,
 }
 
 impl Remote {
@@ -54,7 +54,26 @@ impl Remote {
         let is_path = Utf8Path::new(address).exists() && !repo.has_remote(address);
         let address = if is_path { camino::absolute_utf8(address)?.into() } else { address.into() };
         let attended = std::io::stdin().is_terminal() && std::env::var_os("CI").is_none();
-        Ok(Self { address, repo, attended, _scratch: scratch })
+        let remote = Self { address, repo, attended, scratch };
+        if remote.scratch.is_some() {
+            remote.adopt_hash_function()?;
+        }
+        Ok(remote)
+    }
+
+    /// Makes our scratch repository again, with the hash function of the remote: git exchanges objects
+    /// with no other.
+    fn adopt_hash_function(&self) -> Result<()> {
+        let refs = ["ls-remote", "--", &self.address, "HEAD", REF, "refs/heads/*"];
+        let id_length = self.contact(&refs, ANSWER_TIME)?.find('\t');
+        fs_err::remove_dir_all(&self.repo.common_dir)?;
+        let made = match id_length {
+            Some(64) => vec!["init", "--quiet", "--template=", "--object-format=sha256"],
+            Some(_) => vec!["init", "--quiet", "--template=", "--object-format=sha1"],
+            // Only a clone learns it from an empty repository.
+            None => vec!["clone", "--quiet", "--template=", "--", &self.address, "."],
+        };
+        self.contact(&made, ANSWER_TIME).map(drop)
     }
 
     /// A copy of the folder, which is empty if nobody has pushed yet.
@@ -134,7 +153,10 @@ impl Remote {
 
     /// Runs a git command that talks to the remote.
     fn contact(&self, args: &[&str], limit: Duration) -> Result<String> {
-        let command = self.repo.command(args.iter().copied());
+        let mut command = self.repo.command(args.iter().copied());
+        if self.scratch.is_some() {
+            super::forget_place(&mut command);
+        }
         let job = if self.attended {
             Job::new(command).foreground()
         } else {

@@ -12,17 +12,17 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
+pub use super::facts::{Checked, Vetted};
 pub use past::Change;
-pub use vetting::Vetted;
 
 use self::contrast::Contrast;
 use self::past::{Candidate, Chooser, Past};
 use self::subject::{Need, Subject};
 use self::vetting::{Base, Repeats, Setting, Start, Vetting};
-use super::doubt::{Doubt, Streak};
-use super::verdict::Case;
+use super::doubt::Streak;
+use super::failed_test::Case;
 use super::{Facts, Judge, pinned_in};
-use crate::model::{Failure, Outcome, Results, RunInfo, Signature, Tally, TestId, TestResult};
+use crate::model::{Outcome, Results, RunInfo, Signature, TestId, TestResult};
 
 /// Comparing with the base may take this many times as long as repeating.
 const COMPARING_TIME: u32 = 4;
@@ -112,23 +112,6 @@ pub enum Turn {
     NotAtBase,
     /// Why not.
     NoBase(String),
-}
-
-/// What the checks found of one test.
-#[derive(Clone, Debug, Default)]
-pub struct Checked {
-    pub doubt: Option<Doubt>,
-    pub vetted: Option<Vetted>,
-    /// How it fared after its first attempt, if it was vetted.
-    pub repeats: Option<Tally>,
-    /// One of its failures in these runs.
-    pub failure: Option<Failure>,
-}
-
-impl Checked {
-    pub fn blocks(&self) -> bool {
-        self.doubt.is_some() || self.vetted.as_ref().is_some_and(|vetted| vetted.blamed)
-    }
 }
 
 /// Which of the two time limits have passed.

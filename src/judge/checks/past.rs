@@ -215,7 +215,8 @@ impl<'a> Chooser<'a> {
         let blamed: Vec<_> = sightings.iter().filter(|it| it.blamed()).collect();
         for (at, sighting) in sightings.iter().enumerate().filter(on_default) {
             // A pass on code that was blamed in another run was luck.
-            if sighting.blamed() || blamed.iter().any(|it| it.run.code.is_same(&sighting.run.code)) {
+            if sighting.blamed() || blamed.iter().any(|it| it.run.code.is_same(&sighting.run.code))
+            {
                 blamed_from = blamed_from.filter(|_| passes_owed > 0).or(Some(at));
                 passes_owed = PASSES_AFTER_BLAME;
             } else if sighting.exception.is_none() && passes_owed > 0 {

@@ -1,8 +1,10 @@
 //! Runs of the change and of the base, made in turns so that both meet the same machine.
 
-use super::vetting::WORSE_ODDS;
 use crate::judge::stats;
 use crate::model::{Comparison, Outcome, Tally};
+
+/// A test that got worse has at least this many times the odds of failing.
+pub const WORSE_ODDS: f64 = 4.0;
 
 /// The likelihood ratios at which the change is blamed, and cleared.
 const BLAMED: f64 = 0.5 / stats::SURE;

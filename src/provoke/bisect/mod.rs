@@ -24,7 +24,7 @@ use odds::{Graph, Known};
 /// another commit in its place, and `tell` is told of each result as it comes.
 pub fn bisect(
     range: &[Commit],
-    (executor, test): (impl Executor + 'static, TestId),
+    (executor, test): (Box<dyn Executor>, TestId),
     saved: &[Reproduction],
     budget: Budget,
     open: &dyn Fn(&Commit) -> Result<Checkout>,
@@ -32,13 +32,13 @@ pub fn bisect(
 ) -> Result<Bisection> {
     let bad = range.len() - 1;
     let mut trial = Trial::new(test.clone());
-    let method = Method::choose(&executor, &mut trial, saved, budget)?;
+    let method = Method::choose(&*executor, &mut trial, saved, budget)?;
     let mut walk = Walk {
         range,
         budget,
         open,
         tell,
-        current: (bad, Checkout::Built(Box::new(executor), test)),
+        current: (bad, Checkout::Built(executor, test)),
         visits: BTreeMap::new(),
         failure: trial.failure.clone(),
     };

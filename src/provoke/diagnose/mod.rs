@@ -83,7 +83,8 @@ fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
         && evidence.plain().failures > 0;
     let certain = evidence.is_credited(lead) && evidence.comparison(lead).is_certain(natural);
     let counts = [&lead.case, &lead.contrast].map(|case| {
-        let how = if case.lever().is_some() { case.describe() } else { "with no lever".into() };
+        let how =
+            if case.lever().is_some() { case.describe() } else { "with nothing changed".into() };
         format!("It failed {} runs {how}.", evidence.tally(case).failed())
     });
 
@@ -233,17 +234,20 @@ fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
     }
     let has_threads = search.subject.threads().len() > 1 && search.subject.serial.is_none();
     if plain.failures > 1 && has_threads {
-        let summary = "It fails by itself and has threads, and shares no file or port between its runs. No lever was proven to decide it.";
+        let summary = "It fails by itself and has threads, and shares no file or port between its runs. No change of ours was proven to decide it.";
         return Ok(finding(Cause::Timing, summary.into(), WAIT_FOR_THE_EVENT));
     }
-    Ok(unknown(format!("It failed {} runs, but no lever was proven to decide it.", all.failed())))
+    Ok(unknown(format!(
+        "It failed {} runs, but no change of ours was proven to decide it.",
+        all.failed()
+    )))
 }
 
 /// A sentence on all the runs of the search, and one on the levers that it lacked.
 fn tried(trial: &Trial) -> Vec<String> {
     let Some(provoked) = &trial.provoked else { return Vec::new() };
     let lacking = provoked.lacking().map(|lacking| format!("Not tried: {lacking}."));
-    [format!("Failures in the whole search: {}.", provoked.counts())]
+    [format!("Failed runs in the whole search: {}.", provoked.counts())]
         .into_iter()
         .chain(lacking)
         .collect()

@@ -22,7 +22,8 @@ const SOURCES: [(&str, &str); 14] = sources! {
 };
 
 /// Without optimisation the build takes less than half as long, and the first failure waits for it.
-const FLAGS: [&str; 8] = [
+const FLAGS: [&str; 9] = [
+    "--cfg=preloaded",
     "--edition=2021",
     "--crate-type=cdylib",
     "--crate-name=flaky",

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use camino::Utf8Path;
 use tempfile::NamedTempFile;
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::provoke::case::Point;
 use crate::provoke::executor::{Resource, Thread, Touch, Trace};
@@ -30,11 +31,7 @@ impl Probe {
     pub fn attach(command: &mut Command, library: &Utf8Path, plan: &Plan) -> Result<Self> {
         let mut file =
             NamedTempFile::with_prefix("cargo-flaky-").context("cannot make a temporary file")?;
-        // SAFETY: a plan is made of `u64`s, with no padding.
-        let bytes = unsafe {
-            std::slice::from_raw_parts(std::ptr::from_ref(plan).cast(), size_of::<Plan>())
-        };
-        file.write_all(bytes)?;
+        file.write_all(plan.as_bytes())?;
         file.as_file().set_len(size_of::<Sheet>() as u64)?;
         super::library::load_into(command, library);
         command.env(sheet::VARIABLE.trim_end_matches('\0'), file.path());
@@ -43,28 +40,22 @@ impl Probe {
 
     /// Reads `count` values at `offset`. A test may have done anything to the file; what is
     /// missing reads as zeroes.
-    ///
-    /// # Safety
-    /// `T` is made of `u64`s alone.
-    unsafe fn read<T>(&self, offset: usize, count: usize) -> Vec<T> {
+    fn read<T: FromBytes>(&self, offset: usize, count: usize) -> Vec<T> {
         let mut bytes = vec![0; size_of::<T>() * count];
         let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let _ = file.seek(SeekFrom::Start(offset as u64)).and_then(|_| file.read(&mut bytes));
-        // SAFETY: each chunk is as long as a `T`, for which any bits are valid.
-        let value = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() };
-        bytes.chunks_exact(size_of::<T>()).map(value).collect()
+        bytes
+            .chunks_exact(size_of::<T>())
+            .filter_map(|chunk| T::read_from_bytes(chunk).ok())
+            .collect()
     }
 
     fn status(&self) -> Status {
-        // SAFETY: it is made of `u64`s.
-        unsafe { self.read(offset_of!(Sheet, status), 1) }.remove(0)
+        self.read(offset_of!(Sheet, status), 1).remove(0)
     }
 
     fn threads(&self, status: &Status) -> Vec<sheet::Thread<u64>> {
-        // SAFETY: they are made of `u64`s.
-        unsafe {
-            self.read(offset_of!(Sheet, threads), sheet::THREADS.min(status.threads as usize))
-        }
+        self.read(offset_of!(Sheet, threads), sheet::THREADS.min(status.threads as usize))
     }
 
     fn raise(&self, flag: usize) {
@@ -113,9 +104,7 @@ impl Probe {
     pub fn trace(&self, dir: &Utf8Path) -> Option<Trace> {
         let status = Some(self.status()).filter(|status| status.loaded != 0)?;
         let kept = sheet::TOUCHES.min(status.touches as usize);
-        // SAFETY: they are made of `u64`s.
-        let touches: Vec<sheet::Touch<u64>> =
-            unsafe { self.read(offset_of!(Sheet, touches), kept) };
+        let touches: Vec<sheet::Touch<u64>> = self.read(offset_of!(Sheet, touches), kept);
         let stack = |frames: &[u64]| frames.iter().copied().filter(|frame| *frame != 0).collect();
         let wall_reads = status.wall_read_times.into_iter().take(status.wall_reads as usize);
         Some(Trace {

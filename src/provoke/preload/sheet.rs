@@ -72,6 +72,7 @@ pub enum Files {
 /// Where to pause. All times are in nanoseconds.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(preloaded), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Rule {
     pub thread: u64,
     pub call: u64,
@@ -84,6 +85,7 @@ pub struct Rule {
 /// A field that is 0 changes nothing.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
+#[cfg_attr(not(preloaded), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
 pub struct Plan {
     /// The [`digest`] of the test binary's file name, which tells it from wrappers around it.
     /// With 0, the first process is the test.
@@ -111,6 +113,7 @@ pub struct Plan {
 }
 
 #[repr(C)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes))]
 pub struct Status<W> {
     /// Set by the reader: end the pause in progress and make no more.
     pub release: W,
@@ -148,6 +151,7 @@ pub struct Status<W> {
 }
 
 #[repr(C)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes))]
 pub struct Thread<W> {
     pub id: W,
     pub name: [W; 2],
@@ -172,6 +176,7 @@ pub enum Access {
 
 /// The use of a path or a socket address.
 #[repr(C)]
+#[cfg_attr(not(preloaded), derive(zerocopy::FromBytes))]
 pub struct Touch<W> {
     pub access: W,
     /// The thread and the number of its call; [`EVERY`] in another process.

@@ -1,7 +1,6 @@
 //! Repeating any test command, one run after another.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,9 +9,9 @@ use foldhash::HashSet;
 use crate::formats::{self, ReadError};
 use crate::model::trial::Trial;
 use crate::model::{Failure, FailureKind, Outcome, Problem, Results, Tally, TestId, text};
+use crate::process::ProgressLine;
 use crate::process::{self, Ending, Finished, Job};
 use crate::provoke::budget::Budget;
-use crate::provoke::meter::Meter;
 
 const OUTPUT_MEGABYTES: usize = 64;
 const SHOWN_BYTES: usize = 16_000;
@@ -35,15 +34,14 @@ pub fn repeat_command(
     identify: impl Fn(&mut Results),
 ) -> Result<Repeated> {
     let line = text::shell_line(words);
-    let meter = Meter::new("Repeating", budget.runs);
+    let progress = ProgressLine::new("Repeating", budget.runs);
     let mut repeated =
         Repeated { trials: Vec::new(), broken_runs: 0, nameless: false, first_break: None };
     let (mut trials, mut runs) = (BTreeMap::<TestId, Trial>::new(), Tally::default());
     let (mut ended_by_us, mut silent_passes) = (false, Vec::new());
     // The first run is made whatever the time.
     while runs.runs() == 0 || (budget.runs_left(runs.runs() as usize) > 0 && !budget.is_over()) {
-        let mut command = Command::new(words.first().map_or("", String::as_str));
-        command.args(words.iter().skip(1));
+        let command = crate::process::command_of(words)?;
         let job =
             Job::new(command).merged().outlasts_first_interrupt().ends_daemons(runs.runs() > 0);
         let mut finished = job.timeout(Some(limit)).output_limit(OUTPUT_MEGABYTES << 20).run()?;
@@ -77,7 +75,7 @@ pub fn repeat_command(
             return Err(unreadable(Problem::usage, &line, &finished.stdout_text()).into());
         }
         runs.add(if failed || !finished.success() { Outcome::Fail } else { Outcome::Pass });
-        meter.show(&line, runs);
+        progress.show(&line, runs);
     }
     // A command that we had to end may not have got as far as its results.
     if let Some(first) = repeated

@@ -12,10 +12,10 @@ use crate::judge::stress::{REPLAY_RUNS, is_clash};
 use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Outcome, Problem, Tally, TestId};
+use crate::process::ProgressLine;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::Case;
 use crate::provoke::executor::{Executor, Run};
-use crate::provoke::meter::Meter;
 use crate::provoke::subject::{Purpose, Subject, hints_at_clash};
 pub use command::{Repeated, repeat_command};
 
@@ -59,7 +59,7 @@ pub fn repeat(
         case,
         budget,
         until,
-        meter: Meter::new("Repeating", budget.runs),
+        progress: ProgressLine::new("Repeating", budget.runs),
         trial: Trial {
             serial: subject.why_serial().filter(|_| budget.runs != Some(1)),
             ..Trial::new(test.clone())
@@ -126,7 +126,7 @@ struct Series<'a> {
     case: &'a Case,
     budget: Budget,
     until: Until,
-    meter: Meter,
+    progress: ProgressLine,
     trial: Trial,
     tally: Tally,
 }
@@ -136,7 +136,7 @@ impl Series<'_> {
         if run.outcome != Outcome::Skip {
             self.trial.add(run.failure.as_ref());
             self.tally.add(run.outcome);
-            self.meter.show(&self.trial.test, self.tally);
+            self.progress.show(&self.trial.test, self.tally);
         }
     }
 

@@ -20,13 +20,13 @@ use fastrand::Rng;
 use crate::judge::stress::{Doubt, REPLAY_RUNS};
 use crate::model::finding::Lever;
 use crate::model::{Exception, Outcome, Tally, TestId};
+use crate::process::ProgressLine;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::Case;
 use crate::provoke::executor::saved::{self, Fit};
 use crate::provoke::executor::{Executor, Run};
 use crate::provoke::levers::{self, Arm};
 use crate::provoke::log::log;
-use crate::provoke::meter::Meter;
 use crate::provoke::subject::{Purpose, Subject};
 use evidence::Evidence;
 pub use evidence::Lead;
@@ -67,7 +67,11 @@ impl Options {
     }
 }
 
-pub fn take_turns(searches: &mut [Search], mut budget: Budget, meter: &Meter) -> Result<()> {
+pub fn take_turns(
+    searches: &mut [Search],
+    mut budget: Budget,
+    progress: &ProgressLine,
+) -> Result<()> {
     loop {
         for search in &mut *searches {
             let building = search.subject.executor.building_time();
@@ -78,7 +82,7 @@ pub fn take_turns(searches: &mut [Search], mut budget: Budget, meter: &Meter) ->
         let Some(search) = open.min_by_key(|search| search.spent) else { return Ok(()) };
         search.tend_lines()?;
         search.take_turn()?;
-        meter.show(&search.subject.test, search.evidence.total());
+        progress.show(&search.subject.test, search.evidence.total());
     }
 }
 
@@ -172,7 +176,7 @@ impl<'a> Search<'a> {
     /// Takes turns until it is done.
     pub fn finish(&mut self) -> Result<()> {
         let budget = self.budget;
-        take_turns(std::slice::from_mut(self), budget, &Meter::new("Provoking", None))
+        take_turns(std::slice::from_mut(self), budget, &ProgressLine::new("Provoking", None))
     }
 
     fn is_done(&self) -> bool {

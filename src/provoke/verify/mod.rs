@@ -309,7 +309,7 @@ impl Verifier<'_> {
 
     /// A fix moves the calls that a seed picks, so the saved case alone proves little.
     fn search(&mut self) -> Result<()> {
-        let how = "under every lever".to_owned();
+        let how = "with every kind of change".to_owned();
         if self.budget.is_over() {
             self.add(Stage::Search, how, SEARCH_RUNS[0], self.no_runs());
             return Ok(());
@@ -342,7 +342,7 @@ impl Verifier<'_> {
         } else if trial.may_be_real {
             let failures = text::count(trial.set_aside, "failure");
             Some(format!(
-                "{failures} may have come from a starved machine or its own copies, or may be real"
+                "{failures} may have come from an overloaded machine or its own copies, or may be real"
             ))
         } else {
             // Some faults come at one moment of each second.

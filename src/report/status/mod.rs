@@ -110,7 +110,7 @@ impl Status {
         for test in tests.into_iter().filter(|test| !overview.is_only_in_group(test)) {
             let _ = writeln!(page, "\n{}", title(test));
             for line in self.brief(test) {
-                let _ = writeln!(page, "{:12} {line}", "");
+                let _ = writeln!(page, "{}", style::field("", line));
             }
         }
         page
@@ -144,12 +144,12 @@ impl Status {
         let runs = text::count(overview::group_runs(&self.overview, group), "run");
         let told = format_args!("{many} failed together in {runs}, on code that also passes them");
         let _ = writeln!(page, "\n{}", style::heading(UNSURE, "shared cause", told));
-        let _ = writeln!(page, "{:12} {}", "", text::inert(&group.message));
+        let _ = writeln!(page, "{}", style::field("", text::inert(&group.message)));
         for test in group.tests.iter().take(NAMED_MEMBERS) {
-            let _ = writeln!(page, "{:12} {}", "", style::test(test));
+            let _ = writeln!(page, "{}", style::field("", style::test(test)));
         }
         if let Some(more @ 1..) = group.tests.len().checked_sub(NAMED_MEMBERS) {
-            let _ = writeln!(page, "{:12} and {more} more", "");
+            let _ = writeln!(page, "{}", style::field("", format_args!("and {more} more")));
         }
     }
 }

@@ -38,12 +38,13 @@ pub fn text(overview: &Overview, test: &TestView) -> String {
         lines.push(style::field(if number == 0 { "last failed" } else { "" }, told));
     }
     for failure in record.failures.iter().take(SHOWN) {
-        let runs = format!("({}, {} flaky)", text::count(failure.runs, "run"), failure.flaky_runs);
-        let what = style::failure(failure.location.as_ref(), &failure.message);
-        lines.push(style::field("failure", format_args!("{what} {}", paint(FAINT, runs))));
+        let runs = text::count(failure.runs, "run");
+        let runs = format!("seen in {runs}, of which {} flaky", failure.flaky_runs);
+        lines.push(style::failure_field(failure.location.as_ref(), &failure.message));
+        lines.push(style::field("", paint(FAINT, runs)));
     }
     let flips = &record.flips[record.flips.len().saturating_sub(SHOWN)..];
-    lines.extend(flips.iter().map(|flip| style::field("flip", style::flip(flip))));
+    lines.extend(flips.iter().map(|flip| style::field("suspicious", style::flip(flip))));
     lines.extend(latest_findings(&test.notes).flat_map(finding));
     lines.join("\n") + "\n"
 }
@@ -133,9 +134,10 @@ fn finding(note: &Note) -> Vec<String> {
                 Some(false) => ", unlike its failures in ordinary runs",
                 None => "",
             };
-            let lever = found.lever.map(|lever| format!(" by {lever}")).unwrap_or_default();
+            let lever =
+                found.lever.map(|lever| format!(", with {}", lever.effect())).unwrap_or_default();
             let told = format!("{}{likeness} ({day}{lever})", text::inert(&found.message));
-            vec![style::field("provoked", told), replay(found)]
+            vec![style::field("reproduced", told), replay(found)]
         }
         Finding::Diagnosed(diagnosis) => {
             let cause = diagnosis.cause;

@@ -10,7 +10,7 @@ mod rerunner;
 mod single;
 mod template;
 
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
@@ -22,7 +22,8 @@ pub use rerunner::Rerunner;
 pub use single::SingleKnown;
 pub use template::Template;
 
-use crate::model::{Outcome, Problem, Results, TestResult};
+use crate::model::{Outcome, Results, TestResult};
+use crate::process::{command_of, split};
 use crate::{judge, process};
 
 /// The tests that run beside each other, and so may break each other.
@@ -34,22 +35,6 @@ enum Sharing {
     Run,
     /// All are loaded into one process, and then run one after another.
     Sequence,
-}
-
-/// Splits a command line as a POSIX shell would, and expands nothing.
-pub fn split(line: &str) -> Result<Vec<String>, Problem> {
-    let words = shlex::split(line).filter(|words| !words.is_empty());
-    words.ok_or_else(|| {
-        Problem::usage(format!("`{line}` is not a command")).help("check its quotes")
-    })
-}
-
-fn command_of(words: &[String]) -> Result<Command, Problem> {
-    let (program, args) =
-        words.split_first().ok_or_else(|| Problem::usage("the command names no program"))?;
-    let mut command = Command::new(program);
-    command.args(args);
-    Ok(command)
 }
 
 /// As a shell gives it.

@@ -22,6 +22,8 @@ pub struct SingleKnown {
     tests: Vec<TestId>,
     /// As the runner names each.
     given: HashMap<TestId, TestId>,
+    /// Every file loaded, and the run went on to its end.
+    pub is_whole: bool,
 }
 
 impl SingleKnown {
@@ -34,6 +36,7 @@ impl SingleKnown {
         interrupt::check()?;
         let identifier = Identifier::new(&workspace);
         let results = read(&known, &finished, &scratch, &identifier);
+        let is_whole = results.incomplete.is_none();
         let ran = results.tests.into_iter().filter(|test| test.ran() && !test.ambiguous);
         let tests: Vec<_> = ran.map(|test| test.id).collect();
         if tests.is_empty() {
@@ -46,7 +49,7 @@ impl SingleKnown {
         }
         let given = tests.iter().map(|test| (test.clone(), identifier.for_runner(test))).collect();
         drop(identifier);
-        Ok(Self { words, known, workspace, tests, given })
+        Ok(Self { words, known, workspace, tests, given, is_whole })
     }
 
     /// go shuffles all tests before it filters them, so leaving some out keeps the order of the rest.

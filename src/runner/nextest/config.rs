@@ -175,13 +175,23 @@ impl Config {
 
     /// Takes what `skipped` matches out of the default filter, and out of each platform's own.
     pub fn leave_out(&mut self, skipped: &str) {
-        let without = |filter: Option<&Value>| {
-            format!("({}) - ({skipped})", filter.and_then(Value::as_str).unwrap_or("all()"))
-        };
-        self.set(&[], "default-filter", without(self.value(&["default-filter"])));
+        self.change_default_filter(|theirs| format!("({theirs}) - ({skipped})"));
+    }
+
+    /// Selects exactly `tests`. A command line has no room for many names, least of all on Windows.
+    pub fn select(mut self, tests: &[TestId]) -> Self {
+        let filter = [filterset::exactly(tests), vec!["none()".into()]].concat().join(" | ");
+        self.change_default_filter(|_| filter.clone());
+        self
+    }
+
+    fn change_default_filter(&mut self, change: impl Fn(&str) -> String) {
+        let changed =
+            |filter: Option<&Value>| change(filter.and_then(Value::as_str).unwrap_or("all()"));
+        self.set(&[], "default-filter", changed(self.value(&["default-filter"])));
         let overrides = self.lists_mut("overrides").flatten();
         for filter in overrides.filter_map(|table| table.get_mut("default-filter")) {
-            *filter = without(Some(filter)).into();
+            *filter = changed(Some(filter)).into();
         }
     }
 

@@ -27,13 +27,13 @@ use version::VERSION;
 
 use super::extra::{Argument, TEST_THREADS, words};
 use super::selection::Flags;
+use super::selection::NEXTEST_PROGRAM as PROGRAM;
 use super::{Binary, Extra, Listed, RunnerKind, Selection, built, colour_flag};
 use crate::model::{Problem, TestId};
 use crate::process::{Job, interrupt};
 use crate::workspace::{NEXTEST_FILE, Workspace, files};
 
 /// Called directly: going through cargo costs more than a retry of a quick test does.
-pub const PROGRAM: &str = "cargo-nextest";
 pub const INSTALL: &str = "install it with `cargo install cargo-nextest --locked`";
 
 const BUILD_MESSAGES: &str = "--cargo-message-format";
@@ -55,10 +55,6 @@ pub struct Nextest {
     matches: Mutex<BTreeMap<String, Vec<TestId>>>,
     timeline: overlap::Timeline,
     _cleanup: TempDir,
-}
-
-pub fn is_installed() -> bool {
-    crate::process::find(PROGRAM).is_some()
 }
 
 fn scratch_dir() -> Result<(TempDir, Utf8PathBuf)> {

@@ -10,9 +10,7 @@ use camino::Utf8PathBuf;
 use foldhash::{HashMap, HashSet};
 use nextest_metadata::NextestExitCode;
 
-use super::{
-    BUILD_MESSAGES, Config, Nextest, VERSION, filterset, misused, reaching, report, version,
-};
+use super::{BUILD_MESSAGES, Config, Nextest, VERSION, filterset, misused, report, version};
 use crate::formats::{self, Format};
 use crate::model::{Attempt, FailureKind, Outcome, Problem, Results, TestId, TestResult};
 use crate::process::{self, Finished, Job, Stream, alongside, console, interrupt};
@@ -22,6 +20,7 @@ use crate::runner::{Plan, Rerun, Runner, output, rejected};
 use crate::workspace::files;
 
 const NEVER_STOP: &str = "--no-fail-fast";
+const ALSO_IGNORED: &str = "--run-ignored=all";
 const FAIL_FAST_OPTIONS: [&str; 5] = ["--fail-fast", "--ff", NEVER_STOP, "--nff", "--max-fail"];
 /// They choose tests, which only the first pass leaves to the user.
 const FILTER_OPTIONS: [&str; 3] = ["--platform-filter", "-R", "--rerun"];
@@ -149,12 +148,12 @@ impl Nextest {
 
     /// One attempt of each test, with nothing shown.
     fn quietly(&self, tests: &[TestId], threads: Option<&str>) -> Result<Vec<TestResult>> {
-        let mut command = self.unrecorded_run(&self.reporting_config())?;
+        let mut command = self.unrecorded_run(&self.reporting_config().select(tests))?;
         let flags = Flags(vec![NEVER_STOP.into()])
             .switch("--no-capture", self.is_uncaptured())
             .values("--tracer", self.extra.value("--tracer"))
             .values("--test-threads", threads);
-        command.args(flags.0).args(reaching(filterset::exactly(tests)));
+        command.args(flags.0).arg(ALSO_IGNORED);
         let job = Job::new(command).graceful();
         let (_, results) = match self.is_uncaptured() {
             true => self.uncaptured_pass(job.merged(), None)?,
@@ -212,8 +211,8 @@ impl Runner for Nextest {
         if let Some((theirs, report)) =
             users_report.zip(std::fs::read_to_string(self.report_path()).ok())
         {
-            let report = if names_skips { report::without_skips(&report) } else { report };
-            files::replace(&theirs, report.as_bytes())?;
+            let report = if names_skips { report::without_skips(&report)? } else { report.into() };
+            files::replace(&theirs, &report)?;
         }
         let (finished, mut results) = passed?;
         let sure = finished.success() && !results.tests.is_empty();
@@ -229,8 +228,8 @@ impl Runner for Nextest {
     }
 
     fn resume(&mut self, plan: &Plan, unrun: Vec<TestId>) -> Result<Results> {
-        let mut command = self.run_command(&self.planned_config(plan))?;
-        command.arg(NEVER_STOP).args(reaching(filterset::exactly(&unrun)));
+        let mut command = self.run_command(&self.planned_config(plan).select(&unrun))?;
+        command.args([NEVER_STOP, ALSO_IGNORED]);
         command.arg("--").args(words(self.extra.harness.iter().filter(|it| it.is(&NO_CAPTURE))));
         let (_, mut results) = self.live(command, plan)?;
         self.keep_times(&results);

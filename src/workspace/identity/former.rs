@@ -76,7 +76,8 @@ impl Identifier<'_> {
             }
             // Each may be from another run, so no other suite says where it is.
             let fits = self.tree.place(std::slice::from_ref(&suite), &near, None).concat();
-            let renamers: Vec<_> = fits.iter().map(|fit| (fit, suite.renamer(fit))).collect();
+            let renamers: Vec<_> =
+                fits.iter().map(|fit| (fit, suite.renamer(&fit.file, &fit.classes))).collect();
             for at in suite.tests.iter().copied() {
                 let defining = renamers.iter().filter(|(fit, _)| {
                     fits.len() == 1 || self.tree.defines(&fit.file, &ids[at].name)

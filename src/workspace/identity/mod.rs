@@ -152,7 +152,7 @@ impl<'a> Identifier<'a> {
             match &fits[..] {
                 [] => {}
                 [fit] => {
-                    let renamed = suite.renamer(fit);
+                    let renamed = suite.renamer(&fit.file, &fit.classes);
                     suite.tests.iter().for_each(|at| renamed(ids[*at]));
                     fit.note_checkout(checkouts);
                     let named = Arc::clone(&ids[suite.tests[0]].suite);

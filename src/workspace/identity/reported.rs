@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::tree::Fit;
 use crate::model::TestId;
 
 /// The extensions that make a relative path a test file. A class or a Go package has dots too.
@@ -46,13 +45,13 @@ impl Reported {
         Self { before, path, after: after.to_owned(), classes: classes.to_owned(), tests }
     }
 
-    /// Gives one of its tests the id that it has in the file that fits.
-    pub fn renamer<'a>(&'a self, fit: &'a Fit) -> impl Fn(&mut TestId) + 'a {
-        let suite: Arc<str> = format!("{}{}{}", self.before, fit.file, self.after).into();
+    /// Gives one of its tests the id that it has in `file`, where its name starts with `classes`.
+    pub fn renamer<'a>(&'a self, file: &str, classes: &'a str) -> impl Fn(&mut TestId) + use<'a> {
+        let suite: Arc<str> = format!("{}{}{}", self.before, file, self.after).into();
         move |test| {
             test.suite = Arc::clone(&suite);
-            if fit.classes != self.classes {
-                test.name = format!("{}{}", fit.classes, &test.name[self.classes.len()..]).into();
+            if classes != self.classes {
+                test.name = format!("{}{}", classes, &test.name[self.classes.len()..]).into();
             }
         }
     }

@@ -288,3 +288,27 @@ fn inputs_are_data() {
     assert_eq!(github.cache.borrow().len(), 1);
     job.uses(&[("args", "'open")]).0.exits(2).says("not closed");
 }
+
+#[test]
+fn on_windows_the_tests_find_git_bash_s_programs_last() {
+    let github = repository();
+    let ours = std::path::Path::new(crate::support::BINARY).parent().unwrap().display();
+    let path = format!("{ours}:{}", std::env::var("PATH").unwrap());
+    let job = github.push().set("RUNNER_OS", "Windows");
+    let job = job.set("PATH", &format!("/mingw64/bin:/usr/bin:{path}"));
+    let command = r#"sh -c 'printf "TAP version 13\n1..1\nok 1 a\n"; echo "[$PATH]" >&2'"#;
+    let (ran, _) = job.uses(&[("command", command), ("results", "-")]);
+    ran.exits(0).says(&format!("[{path}:/mingw64/bin:/usr/bin]"));
+}
+
+#[test]
+fn the_recipes_name_the_tag_that_a_release_makes() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for page in ["README.md", "docs/github.md"] {
+        let text = std::fs::read_to_string(root.join(page)).unwrap();
+        let uses = text.split("OWNER/cargo-flaky@").skip(1);
+        let tags =
+            std::collections::BTreeSet::from_iter(uses.flat_map(|it| it.split_whitespace().next()));
+        assert_eq!(Vec::from_iter(tags), [concat!("v", env!("CARGO_PKG_VERSION_MAJOR"))], "{page}");
+    }
+}

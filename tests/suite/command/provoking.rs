@@ -40,3 +40,21 @@ fn a_seed_decides_the_order_of_a_set_in_python() {
         found["replay"].as_array().unwrap().iter().skip(2).map(|word| word.as_str().unwrap());
     Ran::from(&mut flaky(&project, &Vec::from_iter(replay))).exits(1).says("with the random seed");
 }
+
+#[test]
+fn bisect_finds_the_commit_with_the_installed_packages_and_from_a_subfolder() {
+    let project = runners::project("js");
+    let commit = |body: &str| {
+        project.write("app/package.json", "{}");
+        project.write("app/pay.test.js", format!("test('pays', () => {{ {body} }});"));
+        project.commit()
+    };
+    let good = commit("");
+    let mostly_fails = "const fs = require('fs'), file = process.env.STATE_DIR + '/n'; \
+        fs.appendFileSync(file, '.'); expect(fs.statSync(file).size % 4).toBe(0);";
+    let bad = commit(mostly_fails);
+    let args = ["bisect", "pays", "--json", "--good", &good, "--command=../node_modules/.bin/jest"];
+    let found = Ran::from(flaky(&project, &args).current_dir(project.root.join("app")));
+    assert_eq!(found.exits(0).json()["commit"], *bad);
+    assert!(project.root.join("node_modules/jest/package.json").exists());
+}

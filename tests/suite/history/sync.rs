@@ -223,3 +223,14 @@ fn the_repositorys_own_credentials_are_sent_and_nobody_is_asked_for_others() {
     Ran::from(command.env("no_proxy", "*").env("LC_ALL", "C")).exits(0).says("prompts disabled");
     assert!(headers.try_iter().any(|line| line == "X-Token: theirs"));
 }
+
+#[test]
+fn a_sha256_remote_is_reached_from_outside_a_repository() {
+    let project = Project::empty();
+    project.git(&["init", "--quiet", "--bare", "--object-format=sha256", "../origin.git"]);
+    let [a, b] = ["a", "b"].map(|name| store(project.outside(name), None));
+    fill(&a, 0..3);
+    sync(&project, "a", &["git:../origin.git", "--push"]).never_says("warning");
+    sync(&project, "b", &["git:../origin.git"]).never_says("warning");
+    assert_eq!(b.load().0.runs.len(), 3);
+}

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use super::Lateness;
 use super::past::Past;
-use super::turns::{Turns, Winner};
+use super::turns::{Turns, WORSE_ODDS, Winner};
+use super::{Lateness, Vetted};
 use crate::judge::stats;
-use crate::model::{Comparison, Outcome, Tally, text};
+use crate::model::{Outcome, Tally, text};
 
 /// These catch 19 of 20 new tests that fail 1.5% of the time alone, or 15% of the time in company.
 const NEW_RUNS_ALONE: u64 = 200;
@@ -18,11 +18,10 @@ const SPENT_RUNS: u64 = 20;
 /// After this many, it is tried on a fresh start.
 const STUCK_RUNS: u64 = 2;
 
-/// A sound test is taken to fail this often at most, and "worse" starts at this rate, or at four
-/// times the odds of its record.
+/// A sound test is taken to fail this often at most, and "worse" starts at this rate, or at
+/// [`WORSE_ODDS`] times the odds of its record.
 const SOUND_RATE: f64 = 0.02;
 const WORSE_RATE: f64 = 0.2;
-pub const WORSE_ODDS: f64 = 4.0;
 /// The likelihood ratios at which repeats show a test to be no worse, or to seem worse.
 const NO_WORSE: f64 = 0.02;
 const SEEMS_WORSE: f64 = 100.0;
@@ -54,15 +53,6 @@ pub enum Next {
     /// One run of the change, and one at the base.
     Turn(Setting),
     Done(Vetted),
-}
-
-/// What vetting found.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Vetted {
-    pub blamed: bool,
-    /// A clause about the test.
-    pub why: String,
-    pub comparison: Option<Comparison>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -246,7 +236,7 @@ impl Vetting {
         if !repeats.repeatable && repeats.unlike_streak > 0 {
             return match repeats.unlike_streak < SPENT_RUNS && !is_last {
                 true => Next::Repeat(Setting::Alone),
-                false => cleared("it cannot run twice, so it was not vetted".into()),
+                false => cleared("it cannot run twice, so repeats tell nothing of it".into()),
             };
         }
         if evidence(worst) >= if is_last { 1.0 } else { SEEMS_WORSE } && repeats.all().failures > 0
