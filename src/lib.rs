@@ -9,19 +9,19 @@ mod mcp;
 
 pub mod commands;
 
-pub mod provoke;
-pub mod report;
+mod provoke;
+mod report;
 
 pub mod runner;
 
 pub mod formats;
 pub mod history;
 pub mod judge;
-pub mod workspace;
+mod workspace;
 
-pub mod git;
+mod git;
 
-pub mod process;
+mod process;
 
 pub mod model;
 

@@ -45,6 +45,6 @@ fn run(number: usize, tests: &[TestId]) -> Run {
     let flaky = (0..SUITES).filter(|test| (number + test / 20).is_multiple_of(5 + test % 20));
     let time = Timestamp::now() - SignedDuration::from_hours(4 * (RUNS - number) as i64);
     let info = RunInfo { time, ..samples::info(number as u64, 0) };
-    let exceptions = flaky.map(|test| samples::flake(&tests[test])).collect();
-    Run { info, tests: tests.to_vec(), exceptions }
+    let past_failures = flaky.map(|test| samples::flake(&tests[test])).collect();
+    Run { info, tests: tests.to_vec(), past_failures }
 }

@@ -68,7 +68,7 @@ impl Large {
 
 fn report(run: &Run) -> String {
     let case = |test: &cargo_flaky::model::TestId| {
-        let flaked = run.exceptions.iter().find(|exception| exception.test == *test);
+        let flaked = run.past_failures.iter().find(|past_failure| past_failure.test == *test);
         let inside = flaked.map(|it| format!("<flakyFailure message=\"{}\"/>", it.message));
         let (suite, name, inside) = (&test.suite, &test.name, inside.unwrap_or_default());
         format!(

@@ -212,8 +212,9 @@ impl Context {
             return;
         }
         let locator = Locator::of(&self.workspace);
-        for exception in run.exceptions.iter_mut().filter(|it| !it.outage).take(MOST_BODIES) {
-            exception.body = bodies::find(&locator, &exception.test).map(|it| it.fingerprint());
+        for past_failure in run.past_failures.iter_mut().filter(|it| !it.outage).take(MOST_BODIES) {
+            past_failure.body =
+                bodies::find(&locator, &past_failure.test).map(|it| it.fingerprint());
         }
         if let Err(error) = self.store.record(&[run]) {
             console::warn(format_args!("this run was not recorded: {error:#}"));

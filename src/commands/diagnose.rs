@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::experiment::{self, Others, Terms};
+use super::experiment::{self, Others, TestOptions};
 use super::{Common, Context};
 use crate::model::finding::Finding;
 use crate::model::{History, Secrets, TestId, text};
@@ -29,17 +29,17 @@ pub struct Args {
     #[command(flatten)]
     pub others: Others,
     #[command(flatten)]
-    pub terms: Terms,
+    pub test_options: TestOptions,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Diagnosed> {
-    let (context, executor) = args.others.open(&args.terms, common, false)?;
+    let (context, executor) = args.others.open(&args.test_options, common, false)?;
     let history = super::view::history(&context);
     let test = experiment::resolve(&args.name, &context, &*executor, &history)?;
     let budget = Budget::new(args.time.or(Some(TIME)), None).besides_builds();
     let diagnosed = diagnose(&context, &*executor, &history, test, budget)?;
     Ok(Diagnosed {
-        flags: [args.others.flags(), common.hint_flags(&args.terms.selection)].concat(),
+        flags: [args.others.flags(), common.hint_flags(&args.test_options.selection)].concat(),
         ..diagnosed
     })
 }

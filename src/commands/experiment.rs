@@ -11,16 +11,16 @@ use super::{Common, Context, select};
 use crate::judge;
 use crate::model::trial::Trial;
 use crate::model::{
-    Code, Exception, Fingerprint, History, PinMode, Problem, Secrets, TestId, text,
+    Code, Fingerprint, History, PastFailure, PinMode, Problem, Secrets, TestId, text,
 };
-use crate::provoke::{ByCommand, Executor, Lab, parse_time};
+use crate::provoke::{ByCommand, Executor, TestBinaries, parse_time};
 use crate::runner::Selection;
 use crate::runner::command::SingleKnown;
 use crate::runner::single::{Single, SingleDoctests};
 use crate::workspace::Workspace;
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Terms {
+pub struct TestOptions {
     /// A run that takes longer has hung [default: nextest's setting, or by the test's usual time]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub timeout: Option<Duration>,
@@ -54,19 +54,19 @@ impl Others {
     /// Builds or lists the tests. One that is pinned to be skipped is nobody's company.
     pub fn open(
         &self,
-        terms: &Terms,
+        test_options: &TestOptions,
         common: &Common,
         shows_output: bool,
     ) -> Result<(Context, Box<dyn Executor>)> {
         if !self.doc && self.command.is_none() {
-            let (context, mut lab) = terms.open(common)?;
-            lab.shows_output = shows_output;
-            return Ok((context, Box::new(lab)));
+            let (context, mut binaries) = test_options.open(common)?;
+            binaries.shows_output = shows_output;
+            return Ok((context, Box::new(binaries)));
         }
         let (context, manifest) = (Context::open(common)?, common.manifest_path.clone());
         let words = self.command.as_deref().map(crate::process::split).transpose()?;
         let fingerprint = words.as_ref().map(Fingerprint::of);
-        let selection = Selection { manifest, ..terms.selection.clone() };
+        let selection = Selection { manifest, ..test_options.selection.clone() };
         let runner: Box<dyn Single> = match words {
             Some(words) => {
                 Box::new(SingleKnown::list(words, Workspace::find(selection.manifest.as_deref())?)?)
@@ -75,25 +75,26 @@ impl Others {
         };
         let flags = [self.flags(), selection.for_replay()].concat();
         let mut executor = ByCommand::new(runner, &context.workspace, flags, fingerprint);
-        (executor.timeout, executor.shows_output) = (terms.timeout, shows_output);
+        (executor.timeout, executor.shows_output) = (test_options.timeout, shows_output);
         executor.company.retain(|test| context.pins.mode(test) != Some(PinMode::Skip));
         Ok((context, Box::new(executor)))
     }
 }
 
-impl Terms {
-    pub fn build(&self, manifest: Option<&Utf8Path>) -> Result<(Workspace, Lab)> {
-        let (workspace, mut lab) = Lab::open(&self.selection, manifest, self.with.as_deref())?;
-        lab.timeout = self.timeout;
-        Ok((workspace, lab))
+impl TestOptions {
+    pub fn build(&self, manifest: Option<&Utf8Path>) -> Result<(Workspace, TestBinaries)> {
+        let (workspace, mut binaries) =
+            TestBinaries::open(&self.selection, manifest, self.with.as_deref())?;
+        binaries.timeout = self.timeout;
+        Ok((workspace, binaries))
     }
 
     /// Builds the user's own tests. One that is pinned to be skipped is nobody's company.
-    pub fn open(&self, common: &Common) -> Result<(Context, Lab)> {
-        let (workspace, mut lab) = self.build(common.manifest_path.as_deref())?;
+    pub fn open(&self, common: &Common) -> Result<(Context, TestBinaries)> {
+        let (workspace, mut binaries) = self.build(common.manifest_path.as_deref())?;
         let context = Context::of(workspace, common)?;
-        lab.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
-        Ok((context, lab))
+        binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+        Ok((context, binaries))
     }
 }
 
@@ -102,12 +103,12 @@ impl Terms {
 pub fn compare(trial: &mut Trial, context: &Context, executor: &dyn Executor, history: &History) {
     let found = trial.provoked.as_mut().and_then(|provoked| provoked.reproduction.as_mut());
     let Some((found, failure)) = found.zip(trial.failure.as_ref()) else { return };
-    let sightings = history.sightings(&trial.test);
+    let past_results = history.past_results(&trial.test);
     let natural: Vec<_> =
-        sightings.iter().filter_map(|sighting| sighting.exception.cloned()).collect();
+        past_results.iter().filter_map(|past_result| past_result.past_failure.cloned()).collect();
     found.matches_history = judge::stress::is_among(failure, &natural);
     found.code = code(context, executor).and_then(|code| code.fingerprint_for(&trial.test));
-    found.message = text::clip(&found.message, Exception::MESSAGE_BYTES).into_owned();
+    found.message = text::clip(&found.message, PastFailure::MESSAGE_BYTES).into_owned();
 }
 
 /// The code that was built.

@@ -13,7 +13,7 @@ use super::{Common, Context};
 use crate::history::Store;
 use crate::model::{Environment, Fingerprint, History, Problem, Run, RunInfo, RunKind};
 use crate::process::console;
-use crate::report::replay::{Replay, Replayed};
+use crate::report::past_runs::{JudgedRun, PastRuns};
 use crate::workspace::{Identifier, Snapshot, files};
 
 /// Runs wait in memory until they hold this many tests in all.
@@ -75,7 +75,7 @@ struct Track {
     unsaved: Vec<Run>,
 }
 
-pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
+pub fn execute(args: &Args, common: &Common) -> Result<PastRuns> {
     let context = Context::open(common)?;
     let identifier = Identifier::new(&context.workspace);
     let mut tracks: BTreeMap<Environment, Track> = BTreeMap::new();
@@ -116,7 +116,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
         let (results, facts) = gathering.add_up(sources);
         let (mut judgement, run) = judge.judge(results, info, &facts);
         judgement.plain = Vec::new();
-        runs.push(Replayed {
+        runs.push(JudgedRun {
             commit: past.commit,
             time: past.time,
             label: past.environment.label,
@@ -125,7 +125,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Replay> {
         track.add(run, &context)?;
     }
     tracks.values_mut().try_for_each(|track| track.save(&context))?;
-    Ok(Replay { runs, recorded: context.records() })
+    Ok(PastRuns { runs, recorded: context.records() })
 }
 
 impl Track {

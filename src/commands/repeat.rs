@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::experiment::{self, Terms};
+use super::experiment::{self, TestOptions};
 use super::{Common, Context, gate, judging};
 use crate::judge;
 use crate::model::trial::Trial;
 use crate::model::{Problem, RunInfo, RunKind, Verdict};
 use crate::process::{console, interrupt};
-use crate::provoke::{self, Budget, Case, Executor, Lab, Until, parse_time};
+use crate::provoke::{self, Budget, Case, Executor, TestBinaries, Until, parse_time};
 use crate::report::style;
 use crate::report::trial::Trials;
 use crate::runner::Selection;
@@ -58,11 +58,12 @@ impl Args {
 }
 
 fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
-    let terms = Terms { timeout: args.timeout, with: None, selection: args.selection.clone() };
-    let (context, lab) = terms.open(common)?;
+    let test_options =
+        TestOptions { timeout: args.timeout, with: None, selection: args.selection.clone() };
+    let (context, binaries) = test_options.open(common)?;
     let tests = match &args.names[..] {
-        [] => experiment::unskipped(&context, lab.selected_tests().iter()),
-        names => experiment::named(names, &context, &lab, &context.history())?,
+        [] => experiment::unskipped(&context, binaries.selected_tests().iter()),
+        names => experiment::named(names, &context, &binaries, &context.history())?,
     };
     if tests.is_empty() {
         return Err(experiment::none_selected().into());
@@ -74,11 +75,11 @@ fn repeat_tests(args: &Args, common: &Common) -> Result<Trials> {
         let budget = all.share(tests.len() - done);
         trials.push(match interrupt::requested() {
             true => Trial::new(test.clone()),
-            false => provoke::repeat(&lab, test, &Case::default(), budget, Until::Spent)?,
+            false => provoke::repeat(&binaries, test, &Case::default(), budget, Until::Spent)?,
         });
     }
     let elapsed = started.elapsed();
-    record(&context, &trials, before.as_ref(), Some((&lab, &args.selection)), false);
+    record(&context, &trials, before.as_ref(), Some((&binaries, &args.selection)), false);
     Ok(Trials::new(trials, elapsed, interrupt::requested()))
 }
 
@@ -112,7 +113,7 @@ fn record(
     context: &Context,
     trials: &[Trial],
     before: Option<&Snapshot>,
-    built: Option<(&Lab, &Selection)>,
+    built: Option<(&TestBinaries, &Selection)>,
     incomplete: bool,
 ) {
     if !context.records() {
@@ -126,7 +127,7 @@ fn record(
             "{file} changed between the runs, so they do not put {test} in quarantine"
         ));
     }
-    let build = built.and_then(|(lab, _)| lab.direct.fingerprint);
+    let build = built.and_then(|(binaries, _)| binaries.direct.fingerprint);
     let mut code = before.map(|files| files.code(&context.workspace, build)).unwrap_or_default();
     code.flags.extend(built.into_iter().flat_map(|(_, selection)| selection.code_flags()));
     let info = RunInfo { incomplete, ..context.run_info(RunKind::Repeat, code) };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::experiment::{Others, Terms, compare, named, none_selected, unskipped};
+use super::experiment::{Others, TestOptions, compare, named, none_selected, unskipped};
 use super::{Common, Context};
 use crate::judge::stress::{REPLAY_RUNS, replayed};
 use crate::model::finding::{Finding, Lever};
@@ -50,15 +50,15 @@ pub struct Args {
     pub lever: Vec<Lever>,
     /// Show the tests' output as it comes, and make one run at a time
     #[arg(long, alias = "nocapture")]
-    pub no_capture: bool,
+    no_capture: bool,
     #[command(flatten)]
     pub others: Others,
     #[command(flatten)]
-    pub terms: Terms,
+    pub test_options: TestOptions,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
-    let (context, executor) = args.others.open(&args.terms, common, args.no_capture)?;
+    let (context, executor) = args.others.open(&args.test_options, common, args.no_capture)?;
     let executor = &*executor;
     let history = super::view::history(&context);
     let tests = if !args.names.is_empty() {
@@ -67,7 +67,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
         quarantined(&context, &history, executor)
     } else if args.all
         || !args.others.flags().is_empty()
-        || !args.terms.selection.filterset.is_empty()
+        || !args.test_options.selection.filterset.is_empty()
     {
         unskipped(&context, executor.selected_tests().iter())
     } else {
@@ -109,7 +109,7 @@ pub fn execute(args: &Args, common: &Common) -> Result<Trials> {
     }
     let mut trials = Trials::new(trials, elapsed, interrupt::requested());
     trials.is_replay = case.is_some();
-    trials.flags = [args.others.flags(), common.hint_flags(&args.terms.selection)].concat();
+    trials.flags = [args.others.flags(), common.hint_flags(&args.test_options.selection)].concat();
     trials.total = Some(executor.elapsed());
     Ok(trials)
 }

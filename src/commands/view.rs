@@ -161,8 +161,12 @@ fn add_owners(tests: &mut [TestView], locator: &Locator, all: bool) {
         Owners::default()
     });
     for test in tests.iter_mut().filter(|_| !owners.is_empty()) {
-        let (id, record) = (&test.standing.test, &test.standing.record);
-        if all || test.standing.state.is_some() || record.flaky_runs > 0 || !test.notes.is_empty() {
+        let (id, record) = (&test.test_status.test, &test.test_status.record);
+        if all
+            || test.test_status.state.is_some()
+            || record.flaky_runs > 0
+            || !test.notes.is_empty()
+        {
             let mut places = record.failures.iter().filter_map(|it| it.location.as_ref());
             let place =
                 locator.definition(id).or_else(|| places.find_map(|at| locator.locate(at, id)));

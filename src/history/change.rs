@@ -31,7 +31,7 @@ pub struct Change<'a> {
     pub rewrite: Option<Utf8PathBuf>,
 }
 
-struct Plan {
+struct Compaction {
     new: Vec<Packed>,
     old: Vec<Utf8PathBuf>,
     /// The files that stay.
@@ -63,7 +63,7 @@ impl Store {
     /// Returns whether someone else wrote meanwhile.
     fn apply_once<'a>(&self, change: impl Fn() -> Change<'a>) -> Result<bool> {
         let (plan, unusable) = self.survey(|files| self.plan(files, change()));
-        let Some(Plan { new, old, kept }) = plan? else { return Ok(false) };
+        let Some(Compaction { new, old, kept }) = plan? else { return Ok(false) };
         let dir = self.dir();
         let written = folder::replace(&dir, new, &old)?;
         let left = unusable.into_iter().map(|unusable| unusable.path);
@@ -71,7 +71,11 @@ impl Store {
         Ok(!folder::Folder { dir: &dir, depth: 0 }.listing().0.is_subset(&known))
     }
 
-    fn plan(&self, files: &[&File], change: Change) -> Result<Result<Option<Plan>>, Unusable> {
+    fn plan(
+        &self,
+        files: &[&File],
+        change: Change,
+    ) -> Result<Result<Option<Compaction>>, Unusable> {
         let folds = choose(files, &change);
         let (folded, kept): (Vec<_>, Vec<_>) = files.iter().zip(folds).partition(|(_, it)| *it);
         let folded: Vec<&File> = folded.into_iter().map(|(file, _)| *file).collect();
@@ -103,7 +107,7 @@ impl Store {
         let new = pack::pack(template, segments, keep, &plain);
         let old = folded.iter().map(|file| file.path.clone()).collect();
         let kept = kept.into_iter().map(|(file, _)| file.path.clone()).collect();
-        Ok(new.map(|new| Some(Plan { new, old, kept })))
+        Ok(new.map(|new| Some(Compaction { new, old, kept })))
     }
 }
 

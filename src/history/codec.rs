@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::fields::Fields;
 use super::index::Entry;
-use super::segment::{Name, Segment, Spans, StoredException, StoredRun};
+use super::segment::{Name, Segment, Spans, StoredFailure, StoredRun};
 use super::wire::{Reader, Writer};
 use crate::model::{
     Code, Fingerprint, Outcome, PastAttempt, RunInfo, RunKind, Secrets, Tally, Verdict,
@@ -73,21 +73,21 @@ pub fn can_hold(names: &[Name]) -> bool {
 
 /// A run's id and time are in the index, and not repeated here.
 pub fn encode_runs<'a>(
-    rosters: impl ExactSizeIterator<Item = &'a Spans>,
+    test_sets: impl ExactSizeIterator<Item = &'a Spans>,
     runs: &'a [StoredRun],
 ) -> Vec<u8> {
     let mut out = Writer::default();
-    out.list(rosters, |out, roster| {
+    out.list(test_sets, |out, test_set| {
         let mut end = 0;
-        out.list(roster, |out, span| {
+        out.list(test_set, |out, span| {
             out.put((span.start - end, span.end - span.start));
             end = span.end;
         });
     });
     out.list(runs, |out, run| {
         write_info(out, &run.info);
-        out.put(run.roster);
-        out.list(&run.exceptions, write_exception);
+        out.put(run.test_set);
+        out.list(&run.past_failures, write_past_failure);
         run.fields.write(out);
     });
     out.bytes
@@ -106,7 +106,7 @@ pub fn decode<'a>(
     let names = decode_names(names)?;
     let tests = names.len() as u32;
     Reader::whole(runs, |input| {
-        let rosters = input.list(|input| {
+        let test_sets = input.list(|input| {
             let mut end = 0u32;
             input.list(|input| {
                 let start = end.checked_add(input.get()?)?;
@@ -117,21 +117,21 @@ pub fn decode<'a>(
         let mut entries = entries.iter();
         let runs = input.list(|input| {
             let run = read_run(input, entries.next()?)?;
-            let known = run.exceptions.iter().all(|exception| exception.test < tests);
-            (known && run.roster < rosters.len()).then_some(run)
+            let known = run.past_failures.iter().all(|past_failure| past_failure.test < tests);
+            (known && run.test_set < test_sets.len()).then_some(run)
         })?;
-        entries.next().is_none().then_some(Segment { names, rosters, runs })
+        entries.next().is_none().then_some(Segment { names, test_sets, runs })
     })
 }
 
 pub fn read_run<'a>(input: &mut Reader<'a>, entry: &Entry) -> Option<StoredRun<'a>> {
     let run = StoredRun {
         info: Cow::Owned(read_info(input, entry)?),
-        roster: input.get()?,
-        exceptions: input.list(|input| {
+        test_set: input.get()?,
+        past_failures: input.list(|input| {
             let test = input.get()?;
-            let exception = read_exception(input, test)?;
-            Some(StoredException { fields: Fields::read(input)?, ..exception })
+            let past_failure = read_past_failure(input, test)?;
+            Some(StoredFailure { fields: Fields::read(input)?, ..past_failure })
         })?,
         fields: Fields::read(input)?,
     };
@@ -196,25 +196,25 @@ fn read_commit(input: &mut Reader) -> Option<String> {
     Some(digits.map(|digit| char::from(HEX_DIGITS[usize::from(digit)])).collect())
 }
 
-fn write_exception<'a>(out: &mut Writer<'a>, exception: &'a StoredException) {
-    out.put(exception.test);
-    out.text(&exception.message);
-    out.option(exception.location.as_ref(), |out, (file, line)| {
+fn write_past_failure<'a>(out: &mut Writer<'a>, past_failure: &'a StoredFailure) {
+    out.put(past_failure.test);
+    out.text(&past_failure.message);
+    out.option(past_failure.location.as_ref(), |out, (file, line)| {
         out.text(file);
         out.put(line);
     });
-    out.put((code(&VERDICTS, &exception.verdict), exception.blocking, exception.outage));
-    out.put(exception.tally.map(|tally| (tally.passes, tally.failures)));
-    out.list(&exception.attempts, |out, attempt| {
+    out.put((code(&VERDICTS, &past_failure.verdict), past_failure.blocking, past_failure.outage));
+    out.put(past_failure.tally.map(|tally| (tally.passes, tally.failures)));
+    out.list(&past_failure.attempts, |out, attempt| {
         let millis = attempt.duration.map(|time| time.as_millis().try_into().unwrap_or(u32::MAX));
         out.put((code(&OUTCOMES, &attempt.outcome), millis));
     });
-    exception.fields.write(out);
+    past_failure.fields.write(out);
 }
 
-/// What lies between an exception's test and its optional fields.
-pub fn read_exception<'a>(input: &mut Reader<'a>, test: u32) -> Option<StoredException<'a>> {
-    Some(StoredException {
+/// What lies between a failure's test and its optional fields.
+pub fn read_past_failure<'a>(input: &mut Reader<'a>, test: u32) -> Option<StoredFailure<'a>> {
+    Some(StoredFailure {
         test,
         fields: Fields::default(),
         message: input.text()?.into(),

@@ -1,4 +1,4 @@
-//! The optional fields of a run or an exception, which is where the format grows.
+//! The optional fields of a run or a failure, which is where the format grows.
 //!
 //! A field is a number and some bytes that refer to nothing outside themselves. So a release that
 //! does not know the number passes over the field when it reads, and keeps it when it rewrites a
@@ -18,13 +18,13 @@ impl Tag {
     pub const URL: Self = Self(1);
     /// Of a run: one build flag, as text. It comes once for each flag.
     pub const FLAG: Self = Self(2);
-    /// Of an exception, and empty: it got too few retries to teach anything.
+    /// Of a failure, and empty: it got too few retries to teach anything.
     pub const CUT_SHORT: Self = Self(3);
-    /// Of an exception, and empty: a change was shown to be the cause.
+    /// Of a failure, and empty: a change was shown to be the cause.
     pub const BLAMED: Self = Self(4);
-    /// Of an exception whose message lost its middle: the 8 bytes of its signature's digest.
+    /// Of a failure whose message lost its middle: the 8 bytes of its signature's digest.
     pub const DIGEST: Self = Self(5);
-    /// Of an exception: the 8 bytes of the fingerprint of its test's body.
+    /// Of a failure: the 8 bytes of the fingerprint of its test's body.
     pub const BODY: Self = Self(6);
     /// Of a run: a test's old id and its new one, as a JSON list. It comes once for each test.
     pub const RENAME: Self = Self(7);

@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
-use super::codec::{read_exception, read_info};
+use super::codec::{read_info, read_past_failure};
 use super::fields::{Fields, Tag};
 use super::index::Entry;
-use super::segment::{StoredException, StoredRun, lost_its_middle};
+use super::segment::{StoredFailure, StoredRun, lost_its_middle};
 use super::wire::Reader;
 use crate::model::Fingerprint;
 
@@ -21,18 +21,18 @@ pub fn read_run<'a>(input: &mut Reader<'a>, entry: &Entry) -> Option<StoredRun<'
     for (flag, _) in info.code.packages.extract_if(.., |name, _| name.starts_with('-')) {
         fields.add(Tag::FLAG, flag.into_bytes());
     }
-    let (roster, exceptions) = (input.get()?, input.list(read_signed_exception)?);
-    let run = StoredRun { info: Cow::Owned(info), roster, exceptions, fields };
+    let (test_set, past_failures) = (input.get()?, input.list(read_signed_past_failure)?);
+    let run = StoredRun { info: Cow::Owned(info), test_set, past_failures, fields };
     (run.kibibytes_without_fields() <= entry.kibibytes).then_some(run)
 }
 
-fn read_signed_exception<'a>(input: &mut Reader<'a>) -> Option<StoredException<'a>> {
+fn read_signed_past_failure<'a>(input: &mut Reader<'a>) -> Option<StoredFailure<'a>> {
     let (test, signature) = (input.get()?, input.text()?);
-    let mut exception = read_exception(input, test)?;
-    if lost_its_middle(&exception.message) {
-        exception.fields.add(Tag::DIGEST, digest(signature).bytes().to_vec());
+    let mut past_failure = read_past_failure(input, test)?;
+    if lost_its_middle(&past_failure.message) {
+        past_failure.fields.add(Tag::DIGEST, digest(signature).bytes().to_vec());
     }
-    Some(exception)
+    Some(past_failure)
 }
 
 fn digest(signature: &str) -> Fingerprint {

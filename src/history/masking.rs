@@ -18,12 +18,12 @@ pub fn mask_runs(segment: &mut Segment) {
                 *value = masked.into_bytes().into();
             }
         }
-        for exception in &mut run.exceptions {
-            if mask(&mut exception.message) {
+        for past_failure in &mut run.past_failures {
+            if mask(&mut past_failure.message) {
                 // It was made from the secret too, so guesses could be checked against it.
-                exception.fields.remove(Tag::DIGEST);
+                past_failure.fields.remove(Tag::DIGEST);
             }
-            if let Some((file, _)) = &mut exception.location {
+            if let Some((file, _)) = &mut past_failure.location {
                 mask(file);
             }
         }

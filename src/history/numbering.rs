@@ -7,7 +7,7 @@ use super::segment::Spans;
 const UNKNOWN: u32 = u32::MAX;
 
 /// Asks for a test's new number only once. Neighbours mostly stay neighbours, and it remembers how
-/// far, so that a thousand rosters which differ in a few tests do not each cost a pass over all.
+/// far, so that a thousand sets of tests which differ in a few tests do not each cost a pass over all.
 pub struct Renumbering {
     numbers: Vec<u32>,
     /// The new numbers are known to be consecutive from a test up to this one, if it is greater.
@@ -32,7 +32,7 @@ impl Renumbering {
     }
 
     /// The new numbers of the tests in `old`, in no order.
-    pub fn roster(
+    pub fn test_set(
         &mut self,
         old: &Spans,
         number: &mut impl FnMut(usize, usize) -> usize,
@@ -69,7 +69,7 @@ pub fn in_order(mut spans: Vec<Range<u32>>) -> Spans {
 
 #[cfg(test)]
 #[test]
-fn rosters_hold_exactly_the_new_numbers() {
+fn test_sets_hold_exactly_the_new_numbers() {
     use std::collections::BTreeSet;
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..200 {
@@ -85,7 +85,7 @@ fn rosters_hold_exactly_the_new_numbers() {
             let cuts: BTreeSet<_> = (0..6).map(|_| random.u32(..=60)).collect();
             let cuts = Vec::from_iter(cuts);
             let old: Spans = cuts.chunks_exact(2).map(|pair| pair[0]..pair[1]).collect();
-            let found = in_order(renumbering.roster(&old, &mut |test, _| new[test]));
+            let found = in_order(renumbering.test_set(&old, &mut |test, _| new[test]));
             let wanted = old.into_iter().flatten().map(|test| new[test as usize] as u32);
             assert!(found.into_iter().flatten().eq(wanted.collect::<BTreeSet<_>>()));
         }

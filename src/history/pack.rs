@@ -48,7 +48,7 @@ pub fn pack(
     let entries: Vec<Vec<_>> = segments.iter().map(entries).collect();
     let (tables, mut runs): (Vec<_>, Vec<Vec<_>>) = segments
         .into_iter()
-        .map(|it| ((it.names, it.rosters), it.runs.into_iter().map(Some).collect()))
+        .map(|it| ((it.names, it.test_sets), it.runs.into_iter().map(Some).collect()))
         .unzip();
 
     let notes = std::mem::take(&mut template.notes);
@@ -69,9 +69,9 @@ pub fn pack(
     for place in places.into_iter().filter(|place| keep(place.entry.key)) {
         ensure!(place.entry.kibibytes <= LARGEST_RUN_KIBIBYTES, "it has too many failures to keep");
         make_room(&mut draft)?;
-        let (names, rosters) = &tables[place.file];
+        let (names, test_sets) = &tables[place.file];
         let run = runs[place.file][place.position].take().expect("a union names a place once");
-        draft.push(place.file, names, rosters, run, place.entry);
+        draft.push(place.file, names, test_sets, run, place.entry);
     }
     files.push(draft.finish(&template, sources)?);
     Ok(files)
@@ -106,11 +106,11 @@ impl<'a> NameList<'a> {
 #[derive(Default)]
 struct Draft<'a> {
     names: NameList<'a>,
-    rosters: IndexSet<Spans, RandomState>,
+    test_sets: IndexSet<Spans, RandomState>,
     runs: Vec<StoredRun<'a>>,
     entries: Vec<Entry>,
     notes: Vec<String>,
-    /// For each source, the numbers that its tests and its rosters have here.
+    /// For each source, the numbers that its tests and its sets of tests have here.
     sources: HashMap<usize, (Renumbering, HashMap<usize, usize>)>,
     bytes: usize,
     note_bytes: usize,
@@ -127,7 +127,7 @@ impl<'a> Draft<'a> {
         &mut self,
         source: usize,
         names: &[Name<'a>],
-        rosters: &[Spans],
+        test_sets: &[Spans],
         mut run: StoredRun<'a>,
         mut entry: Entry,
     ) {
@@ -137,7 +137,7 @@ impl<'a> Draft<'a> {
         let known_names = self.names.list.len();
         let only_source = self.sources.keys().all(|&known| known == source);
         let fresh = || (Renumbering::new(names.len()), HashMap::default());
-        let (tests, known_rosters) = self.sources.entry(source).or_insert_with(fresh);
+        let (tests, known_test_sets) = self.sources.entry(source).or_insert_with(fresh);
         let number = &mut |test: usize, guess| {
             if only_source {
                 self.names.push(names[test])
@@ -145,15 +145,15 @@ impl<'a> Draft<'a> {
                 self.names.number(names[test], guess)
             }
         };
-        run.roster = *known_rosters.entry(run.roster).or_insert_with(|| {
-            let roster = numbering::in_order(tests.roster(&rosters[run.roster], number));
-            let bytes = size_of_val(&roster[..]);
-            let (at, new) = self.rosters.insert_full(roster);
+        run.test_set = *known_test_sets.entry(run.test_set).or_insert_with(|| {
+            let test_set = numbering::in_order(tests.test_set(&test_sets[run.test_set], number));
+            let bytes = size_of_val(&test_set[..]);
+            let (at, new) = self.test_sets.insert_full(test_set);
             self.bytes += if new { bytes } else { 0 };
             at
         });
-        for exception in &mut run.exceptions {
-            exception.test = tests.test(exception.test, number);
+        for past_failure in &mut run.past_failures {
+            past_failure.test = tests.test(past_failure.test, number);
         }
         // A run answers for the names that it adds, or tests with random names would grow a file,
         // and the window that is loaded, without bound.
@@ -172,7 +172,7 @@ impl<'a> Draft<'a> {
             Some(source) => source.stored.names.clone(),
             None => Section::compress(&names)?,
         };
-        let runs = Section::compress(&codec::encode_runs(self.rosters.iter(), &self.runs))?;
+        let runs = Section::compress(&codec::encode_runs(self.test_sets.iter(), &self.runs))?;
         let full = self.is_full();
         let index = Index { full, runs: self.entries, notes: self.notes, ..template.clone() };
         Ok(Packed { index, names, runs })
@@ -203,7 +203,7 @@ fn fields_that_a_later_release_added_are_kept() {
         ok: true,
     };
     let info = std::borrow::Cow::Owned(info);
-    let runs = vec![StoredRun { info, roster: 0, exceptions: Vec::new(), fields }];
+    let runs = vec![StoredRun { info, test_set: 0, past_failures: Vec::new(), fields }];
     let template = Index {
         environment: Environment::here(None),
         generation: 0,
@@ -212,7 +212,7 @@ fn fields_that_a_later_release_added_are_kept() {
         runs: Vec::new(),
         notes: Vec::new(),
     };
-    let segment = Segment { names: Vec::new(), rosters: vec![Vec::new()], runs };
+    let segment = Segment { names: Vec::new(), test_sets: vec![Vec::new()], runs };
     let packed = pack(template, vec![segment], |_| true, &[]).unwrap().remove(0);
     let [_, names, runs] = file::sections_unchecked(&packed.bytes().unwrap()).unwrap();
     assert!(memchr::memmem::find(&runs, &unknown[1..]).is_some());

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::fields::{Fields, Tag};
 use super::index::{Entry, Key};
-use crate::model::{Exception, Location, PastAttempt, Rename, Run, RunInfo};
+use crate::model::{Location, PastAttempt, PastFailure, Rename, Run, RunInfo};
 use crate::model::{Secrets, Signature, Tally, TestId, Verdict};
 
 /// Sorted names compress better, but past this many sorting would be most of a recording's time.
@@ -41,7 +41,7 @@ pub type Spans = Vec<Range<u32>>;
 #[derive(Clone)]
 pub struct Segment<'a> {
     pub names: Vec<Name<'a>>,
-    pub rosters: Vec<Spans>,
+    pub test_sets: Vec<Spans>,
     pub runs: Vec<StoredRun<'a>>,
 }
 
@@ -49,13 +49,13 @@ pub struct Segment<'a> {
 pub struct StoredRun<'a> {
     /// Its URL, flags and renames count for nothing here: `fields` has them.
     pub info: Cow<'a, RunInfo>,
-    pub roster: usize,
-    pub exceptions: Vec<StoredException<'a>>,
+    pub test_set: usize,
+    pub past_failures: Vec<StoredFailure<'a>>,
     pub fields: Fields<'a>,
 }
 
 #[derive(Clone)]
-pub struct StoredException<'a> {
+pub struct StoredFailure<'a> {
     pub test: u32,
     pub verdict: Verdict,
     pub blocking: bool,
@@ -69,27 +69,27 @@ pub struct StoredException<'a> {
 
 impl<'a> Segment<'a> {
     pub fn of(run: &'a Run) -> Self {
-        let mut names = Vec::with_capacity(run.tests.len() + run.exceptions.len());
+        let mut names = Vec::with_capacity(run.tests.len() + run.past_failures.len());
         names.extend(run.tests.iter().map(Name::from));
         if names.len() <= SORTED_NAMES {
             names.sort_unstable();
         }
         let mut failed: HashMap<_, _> =
-            run.exceptions.iter().map(|it| (Name::from(&it.test), None)).collect();
+            run.past_failures.iter().map(|it| (Name::from(&it.test), None)).collect();
         for (number, name) in names.iter().enumerate() {
             if let Some(found) = failed.get_mut(name) {
                 *found = Some(number);
             }
         }
-        let store = |exception: &'a Exception| {
-            let name = Name::from(&exception.test);
+        let store = |past_failure: &'a PastFailure| {
+            let name = Name::from(&past_failure.test);
             let number = failed[&name].unwrap_or_else(|| {
                 names.push(name);
                 names.len() - 1
             });
-            StoredException::of(exception, number as u32)
+            StoredFailure::of(past_failure, number as u32)
         };
-        let exceptions = run.exceptions.iter().map(store).collect();
+        let past_failures = run.past_failures.iter().map(store).collect();
         let everyone = 0..names.len() as u32;
         let mut fields = Fields::default();
         run.info.url.iter().for_each(|url| fields.add(Tag::URL, url.as_bytes()));
@@ -99,15 +99,15 @@ impl<'a> Segment<'a> {
                 .map(|id| TestId::new(id.suite.clone(), Secrets::of_process().mask_name(&id.name)));
             fields.add(Tag::RENAME, serde_json::to_vec(&ids).expect("ids are plain text"));
         }
-        let run = StoredRun { info: Cow::Borrowed(&run.info), roster: 0, exceptions, fields };
-        Self { names, rosters: vec![vec![everyone]], runs: vec![run] }
+        let run = StoredRun { info: Cow::Borrowed(&run.info), test_set: 0, past_failures, fields };
+        Self { names, test_sets: vec![vec![everyone]], runs: vec![run] }
     }
 }
 
 impl StoredRun<'_> {
     /// The weights are part of the format: a file that understates one is refused.
     pub fn entry(&self) -> Entry {
-        let fields = self.exceptions.iter().map(|it| &it.fields).chain([&self.fields]);
+        let fields = self.past_failures.iter().map(|it| &it.fields).chain([&self.fields]);
         let bytes = self.bytes_without_fields() + fields.map(Fields::weight).sum::<usize>();
         Entry { key: Key::of(&self.info), kibibytes: kibibytes(bytes) }
     }
@@ -120,11 +120,11 @@ impl StoredRun<'_> {
         let info = &*self.info;
         let texts = [&info.branch, &info.code.commit].into_iter().flatten().map(String::len);
         let packages = info.code.packages.keys().map(|name| 64 + name.len());
-        let exceptions = self.exceptions.iter().map(|e| {
+        let past_failures = self.past_failures.iter().map(|e| {
             let file = e.location.as_ref().map_or(0, |(file, _)| file.len());
             256 + 32 * e.attempts.len() + e.message.len() + file
         });
-        8 * info.sources.len() + texts.chain(packages).chain(exceptions).sum::<usize>()
+        8 * info.sources.len() + texts.chain(packages).chain(past_failures).sum::<usize>()
     }
 
     /// With what the optional fields add.
@@ -144,35 +144,35 @@ fn kibibytes(bytes: usize) -> u32 {
 
 /// Whether `message` is only the start and the end of a longer one.
 pub fn lost_its_middle(message: &str) -> bool {
-    message.len() > Exception::MESSAGE_BYTES && message.contains(" […] ")
+    message.len() > PastFailure::MESSAGE_BYTES && message.contains(" […] ")
 }
 
-impl<'a> StoredException<'a> {
-    fn of(exception: &'a Exception, test: u32) -> Self {
+impl<'a> StoredFailure<'a> {
+    fn of(past_failure: &'a PastFailure, test: u32) -> Self {
         let mut fields = Fields::default();
-        fields.mark(Tag::CUT_SHORT, exception.cut_short);
-        fields.mark(Tag::BLAMED, exception.blamed);
-        exception.body.iter().for_each(|body| fields.add(Tag::BODY, body.bytes().to_vec()));
-        if lost_its_middle(&exception.message) {
-            fields.add(Tag::DIGEST, exception.signature.digest().bytes().to_vec());
+        fields.mark(Tag::CUT_SHORT, past_failure.cut_short);
+        fields.mark(Tag::BLAMED, past_failure.blamed);
+        past_failure.body.iter().for_each(|body| fields.add(Tag::BODY, body.bytes().to_vec()));
+        if lost_its_middle(&past_failure.message) {
+            fields.add(Tag::DIGEST, past_failure.signature.digest().bytes().to_vec());
         }
         Self {
             test,
-            verdict: exception.verdict,
-            blocking: exception.blocking,
-            outage: exception.outage,
-            attempts: exception.attempts.clone(),
-            tally: exception.tally,
-            message: exception.message.as_str().into(),
-            location: exception.location.as_ref().map(|at| (at.file.as_str().into(), at.line)),
+            verdict: past_failure.verdict,
+            blocking: past_failure.blocking,
+            outage: past_failure.outage,
+            attempts: past_failure.attempts.clone(),
+            tally: past_failure.tally,
+            message: past_failure.message.as_str().into(),
+            location: past_failure.location.as_ref().map(|at| (at.file.as_str().into(), at.line)),
             fields,
         }
     }
 
-    pub fn into_model(self, test: TestId, memo: &mut Memo) -> Exception {
+    pub fn into_model(self, test: TestId, memo: &mut Memo) -> PastFailure {
         let location = self.location.map(|(file, line)| Location { file: file.into(), line });
         let digest = self.fields.fingerprint(Tag::DIGEST);
-        Exception {
+        PastFailure {
             test,
             verdict: self.verdict,
             blocking: self.blocking,

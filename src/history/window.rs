@@ -11,7 +11,7 @@ use super::masking::masked_note;
 use super::numbering::Renumbering;
 use super::segment::{Memo, Name, Segment};
 use crate::model::finding::Note;
-use crate::model::{History, Names, PastRun, Roster, TestId};
+use crate::model::{History, Names, PastRun, TestId, TestSet};
 
 const WINDOW_RUNS: usize = 1_000;
 const WINDOW_KIBIBYTES: u64 = 128 << 10;
@@ -51,26 +51,28 @@ pub fn add(
     memo: &mut Memo,
     wanted: impl Fn(usize) -> bool,
 ) {
-    let Segment { names, rosters, runs } = segment;
+    let Segment { names, test_sets, runs } = segment;
     history.names.reserve(names.len().saturating_sub(history.names.len()));
     let mut tests = Renumbering::new(names.len());
     let mut shared = HashMap::default();
     for (mut run, _) in runs.into_iter().zip(0..).filter(|(_, at)| wanted(*at)) {
-        let roster = shared.entry(run.roster).or_insert_with(|| {
+        let test_set = shared.entry(run.test_set).or_insert_with(|| {
             let number = &mut |test, guess| number(&mut history.names, names[test], guess);
-            let spans = tests.roster(&rosters[run.roster], number);
-            Arc::new(Roster::from_ranges(spans.iter().map(|it| it.start as usize..it.end as usize)))
+            let spans = tests.test_set(&test_sets[run.test_set], number);
+            Arc::new(TestSet::from_ranges(
+                spans.iter().map(|it| it.start as usize..it.end as usize),
+            ))
         });
-        let mut exceptions = Vec::with_capacity(run.exceptions.len());
-        for exception in run.exceptions.drain(..) {
+        let mut past_failures = Vec::with_capacity(run.past_failures.len());
+        for past_failure in run.past_failures.drain(..) {
             let number = &mut |test, guess| number(&mut history.names, names[test], guess);
-            let test = tests.test(exception.test, number) as usize;
-            exceptions.push((test, exception.into_model(history.names[test].clone(), memo)));
+            let test = tests.test(past_failure.test, number) as usize;
+            past_failures.push((test, past_failure.into_model(history.names[test].clone(), memo)));
         }
-        exceptions.sort_by_key(|(test, _)| *test);
-        exceptions.dedup_by_key(|(test, _)| *test);
-        let (info, roster) = (run.into_info(), Arc::clone(roster));
-        history.runs.push(PastRun { info, roster, exceptions });
+        past_failures.sort_by_key(|(test, _)| *test);
+        past_failures.dedup_by_key(|(test, _)| *test);
+        let (info, test_set) = (run.into_info(), Arc::clone(test_set));
+        history.runs.push(PastRun { info, test_set, past_failures });
     }
 }
 

@@ -1,8 +1,10 @@
 //! Weighing a failure that we cannot retry. It blocks, unless the user trusts history.
 
-use super::failed_test::{Case, Ruling};
-use super::{Facts, Judge, Trust, doubt, known_flaky, pinned_in, stats};
-use crate::model::{Failure, PinMode, Record, RunInfo, Sighting, Signature, TestId, Verdict, text};
+use super::failed_test::{FailedTest, Ruling};
+use super::{Facts, Judge, Trust, invalid_pass, known_flaky, pinned_in, stats};
+use crate::model::{
+    Failure, PastResult, PinMode, Record, RunInfo, Signature, TestId, Verdict, text,
+};
 
 /// The failed run in a row that always blocks.
 pub const LONGEST_STREAK: u64 = 5;
@@ -10,40 +12,41 @@ pub const LONGEST_STREAK: u64 = 5;
 impl Judge<'_> {
     /// Whether history or a pin has anything to say for a failure of `test` in `run`.
     pub fn speaks_for(&self, test: &TestId, run: &RunInfo) -> bool {
-        let sightings = self.history.sightings(test);
-        known_flaky(&self.standing_by(test, &sightings)) || passed_on(run, &sightings)
+        let past_results = self.history.past_results(test);
+        known_flaky(&self.test_status_by(test, &past_results)) || passed_on(run, &past_results)
     }
 
     /// The latest commit at which the default branch passed `test`.
     pub fn last_passing_commit(&self, test: &TestId) -> Option<String> {
-        let sightings = self.history.sightings(test);
-        let last = sightings.iter().rfind(|it| it.passed() && self.is_on_default_branch(it.run));
+        let past_results = self.history.past_results(test);
+        let last = past_results.iter().rfind(|it| it.passed() && self.is_on_default_branch(it.run));
         last?.run.code.commit.clone()
     }
 
-    pub(super) fn weigh(&self, case: &Case, facts: &Facts) -> Ruling {
-        let doubt = case.result.failures().find_map(doubt::of_failure);
-        match (doubt.filter(|_| !pinned_in(&case.standing)), &facts.trust) {
-            (Some(doubt), _) => failed(doubt.to_string()),
-            (None, Some(trust)) => self.trusting(case, trust),
-            (None, None) => failed(without_a_pass(case)),
+    pub(super) fn weigh(&self, failed_test: &FailedTest, facts: &Facts) -> Ruling {
+        let invalid_pass = failed_test.result.failures().find_map(invalid_pass::of_failure);
+        match (invalid_pass.filter(|_| !pinned_in(&failed_test.test_status)), &facts.trust) {
+            (Some(invalid_pass), _) => failed(invalid_pass.to_string()),
+            (None, Some(trust)) => self.trusting(failed_test, trust),
+            (None, None) => failed(without_a_pass(failed_test)),
         }
     }
 
-    fn trusting(&self, case: &Case, trust: &Trust) -> Ruling {
-        let test = &case.result.id;
+    fn trusting(&self, failed_test: &FailedTest, trust: &Trust) -> Ruling {
+        let test = &failed_test.result.id;
         // A run that is dated after this one comes from a wrong clock, and ends no streak.
-        let past = case.sightings.partition_point(|it| it.run.time <= case.run.time);
-        let past = &case.sightings[..past];
+        let past =
+            failed_test.past_results.partition_point(|it| it.run.time <= failed_test.run.time);
+        let past = &failed_test.past_results[..past];
         let recorded = past.iter().rev().take_while(|it| !it.passed()).count();
         let streak = recorded as u64 + trust.unrecorded.get(test).unwrap_or(&0) + 1;
-        let is_pinned = pinned_in(&case.standing);
-        if case.outage {
+        let is_pinned = pinned_in(&failed_test.test_status);
+        if failed_test.outage {
             return failed("it failed together with other tests, and history excuses no outage");
         } else if self.history.damaged && !is_pinned {
             return failed("history is damaged, so it excuses nothing");
         }
-        let ruling = if streak == 1 && !self.history.damaged && passed_on(case.run, past) {
+        let ruling = if streak == 1 && !self.history.damaged && passed_on(failed_test.run, past) {
             let why = "it passed earlier on the same code; another failure in a row will block";
             Ruling::new(Verdict::Flaky, why)
         } else if is_pinned && streak < LONGEST_STREAK {
@@ -52,10 +55,14 @@ impl Judge<'_> {
             failed(format!("it is pinned, but has failed {streak} runs in a row"))
         } else {
             // A failure that is still in question must not vouch for the next one.
-            self.by_record(case, &self.record_of(test, &past[..past.len() - recorded]), streak)
+            self.by_record(
+                failed_test,
+                &self.record_of(test, &past[..past.len() - recorded]),
+                streak,
+            )
         };
         match trust.edited.get(test).filter(|_| !ruling.blocking) {
-            Some(edit) if known_flaky(&case.standing) => {
+            Some(edit) if known_flaky(&failed_test.test_status) => {
                 failed(format!("it is a known flake, but {edit}"))
             }
             Some(edit) => failed(format!("this code has passed it before, but {edit}")),
@@ -63,7 +70,7 @@ impl Judge<'_> {
         }
     }
 
-    fn by_record(&self, case: &Case, record: &Record, streak: u64) -> Ruling {
+    fn by_record(&self, failed_test: &FailedTest, record: &Record, streak: u64) -> Ruling {
         let is_known =
             |signature| record.failures.iter().any(|f| f.excusable && f.signature == signature);
         if !(record.flaky && self.auto_quarantine) {
@@ -74,7 +81,7 @@ impl Judge<'_> {
                 1 => "it is not known to be flaky, and this code has not passed it".into(),
                 _ => format!("it has failed {streak} runs in a row"),
             })
-        } else if !signatures(case).all(is_known) {
+        } else if !signatures(failed_test).all(is_known) {
             failed("it is quarantined, but this is not one of its known flaky failures")
         } else if streak >= blocking_streak(record) {
             failed(format!(
@@ -88,36 +95,38 @@ impl Judge<'_> {
 }
 
 /// Whether this failure looks like a flake, and a retry of ours could have cleared it.
-pub(super) fn wants_retry(Case { result, standing, run, sightings, .. }: &Case) -> bool {
-    let is_hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
+pub(super) fn wants_retry(
+    FailedTest { result, test_status, run, past_results, .. }: &FailedTest,
+) -> bool {
+    let is_hopeless = result.failures().any(|failure| invalid_pass::of_failure(failure).is_some());
     result.only_failed()
         && !result.ambiguous
-        && (pinned_in(standing) || !is_hopeless)
-        && standing.quarantine != Some(PinMode::Never)
-        && (known_flaky(standing) || passed_on(run, sightings))
+        && (pinned_in(test_status) || !is_hopeless)
+        && test_status.quarantine != Some(PinMode::Never)
+        && (known_flaky(test_status) || passed_on(run, past_results))
 }
 
 fn failed(why: impl Into<String>) -> Ruling {
     Ruling::new(Verdict::Failed, why)
 }
 
-fn without_a_pass(case: &Case) -> String {
-    let unproven = match case.result.attempts.len() {
+fn without_a_pass(failed_test: &FailedTest) -> String {
+    let unproven = match failed_test.result.attempts.len() {
         1 => "nothing retried it".to_owned(),
         attempts => format!("it failed all of {}", text::count(attempts, "attempt")),
     };
-    if known_flaky(&case.standing) {
+    if known_flaky(&failed_test.test_status) {
         format!("it is a known flake, but {unproven}, and only a pass excuses a failure")
-    } else if passed_on(case.run, &case.sightings) {
+    } else if passed_on(failed_test.run, &failed_test.past_results) {
         format!("this code has passed it before, but {unproven}")
     } else {
         format!("it is not known to be flaky, and {unproven}")
     }
 }
 
-/// Whether one of `sightings` is a pass on the code of `run`.
-fn passed_on(run: &RunInfo, sightings: &[Sighting]) -> bool {
-    sightings.iter().any(|it| it.passed() && it.run.code.is_same(&run.code))
+/// Whether one of `past_results` is a pass on the code of `run`.
+fn passed_on(run: &RunInfo, past_results: &[PastResult]) -> bool {
+    past_results.iter().any(|it| it.passed() && it.run.code.is_same(&run.code))
 }
 
 fn blocking_streak(record: &Record) -> u64 {
@@ -126,9 +135,9 @@ fn blocking_streak(record: &Record) -> u64 {
 }
 
 /// Some formats tell nothing of an attempt that was retried; such an attempt is passed over.
-fn signatures<'a>(case: &'a Case) -> impl Iterator<Item = Signature> + 'a {
-    let all = case.result.failures().map(Failure::signature);
-    all.filter(|signature| !signature.is_blank() || case.signature.is_blank())
+fn signatures<'a>(failed_test: &'a FailedTest) -> impl Iterator<Item = Signature> + 'a {
+    let all = failed_test.result.failures().map(Failure::signature);
+    all.filter(|signature| !signature.is_blank() || failed_test.signature.is_blank())
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::doubt::Doubt;
+use super::invalid_pass::InvalidPass;
 use super::retry::Retried;
 use crate::model::{Comparison, Deny, Failure, Tally, TestId};
 
@@ -44,7 +44,7 @@ pub struct Trust {
 /// What the checks found of one test.
 #[derive(Clone, Debug, Default)]
 pub struct Checked {
-    pub doubt: Option<Doubt>,
+    pub invalid_pass: Option<InvalidPass>,
     pub vetted: Option<Vetted>,
     /// How it fared after its first attempt, if it was vetted.
     pub repeats: Option<Tally>,
@@ -54,7 +54,7 @@ pub struct Checked {
 
 impl Checked {
     pub fn blocks(&self) -> bool {
-        self.doubt.is_some() || self.vetted.as_ref().is_some_and(|vetted| vetted.blamed)
+        self.invalid_pass.is_some() || self.vetted.as_ref().is_some_and(|vetted| vetted.blamed)
     }
 }
 

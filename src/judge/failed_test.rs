@@ -1,28 +1,30 @@
 //! A test that failed in a run, and the ruling on it.
 
-use super::doubt::{self, Doubt, Streak};
 use super::facts::Facts;
-use crate::model::{Outcome, RunInfo, Sighting, Signature, Standing, TestResult, Verdict};
+use super::invalid_pass::{self, InvalidPass, Streak};
+use crate::model::{Outcome, PastResult, RunInfo, Signature, TestResult, TestStatus, Verdict};
 
 /// One test that failed at least once, with all that bears on its verdict.
-pub(super) struct Case<'a> {
+pub(super) struct FailedTest<'a> {
     pub result: TestResult,
     pub run: &'a RunInfo,
-    pub standing: Standing,
-    pub sightings: Vec<Sighting<'a>>,
+    pub test_status: TestStatus,
+    pub past_results: Vec<PastResult<'a>>,
     pub signature: Signature,
     pub outage: bool,
 }
 
-impl Case<'_> {
+impl FailedTest<'_> {
     /// Why a pass of this test in this run would prove nothing.
-    pub fn doubt(&self, facts: &Facts) -> Option<Doubt> {
-        let Self { result, sightings, .. } = self;
+    pub fn invalid_pass(&self, facts: &Facts) -> Option<InvalidPass> {
+        let Self { result, past_results, .. } = self;
         let failed_first = result.attempts.first().is_some_and(|it| it.outcome == Outcome::Fail);
-        (facts.changed_files.get(&result.id).cloned().map(Doubt::FileChanged))
-            .or_else(|| result.failures().find_map(doubt::of_failure))
-            .or_else(|| facts.checked.get(&result.id)?.doubt.clone())
-            .or_else(|| failed_first.then(|| Streak::ending_in(result, sightings).doubt())?)
+        (facts.changed_files.get(&result.id).cloned().map(InvalidPass::FileChanged))
+            .or_else(|| result.failures().find_map(invalid_pass::of_failure))
+            .or_else(|| facts.checked.get(&result.id)?.invalid_pass.clone())
+            .or_else(|| {
+                failed_first.then(|| Streak::ending_in(result, past_results).invalid_pass())?
+            })
     }
 }
 

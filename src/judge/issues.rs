@@ -6,20 +6,24 @@
 use jiff::Timestamp;
 
 use crate::model::finding::{Finding, Reproduction};
-use crate::model::issue::{Action, Ending, Issue, Marker, Plan};
+use crate::model::issue::{Action, Ending, Issue, IssueActions, Marker};
 use crate::model::overview::Topic;
 use crate::model::overview::{Overview, TestView};
 use crate::model::{Fingerprint, Mark, State, TestId};
 
 /// The most issues that one call opens or reopens.
-pub const MOST_OPENED: usize = 10;
+const MOST_OPENED: usize = 10;
 
 /// With a `label`, an issue is opened only for what fails in an environment that has it.
-pub fn plan<'a>(overview: &'a Overview, issues: &'a [Issue], label: Option<&str>) -> Plan<'a> {
+pub fn plan<'a>(
+    overview: &'a Overview,
+    issues: &'a [Issue],
+    label: Option<&str>,
+) -> IssueActions<'a> {
     let groups = overview.groups.iter().map(Topic::Group);
     let topics: Vec<_> = groups.chain(overview.tests.iter().map(Topic::Test)).collect();
     let markers: Vec<_> = topics.iter().map(|topic| marker(overview, *topic)).collect();
-    let mut plan = Plan::default();
+    let mut plan = IssueActions::default();
     let mut opened = 0;
     for (&topic, now) in topics.iter().zip(&markers) {
         let former = match topic {
@@ -93,8 +97,8 @@ fn may_close(overview: &Overview, issue: &Issue) -> bool {
 
 fn is_live(overview: &Overview, topic: Topic) -> bool {
     let Topic::Test(test) = topic else { return true };
-    let is_flaky = test.standing.state == Some(State::Flaky) && !overview.is_only_in_group(test);
-    let is_provoked = test.standing.record.flaky_runs == 0
+    let is_flaky = test.test_status.state == Some(State::Flaky) && !overview.is_only_in_group(test);
+    let is_provoked = test.test_status.record.flaky_runs == 0
         && test.findings().filter_map(|note| note.finding.reproduction()).any(also_passed);
     !test.deleted && (is_flaky || is_provoked)
 }
@@ -111,7 +115,7 @@ fn ending(test: &TestView, latest: Option<Timestamp>) -> Option<Ending> {
     } else if verified.is_some_and(|note| Some(note.time) > latest) {
         Some(Ending::Verified)
     } else {
-        test.standing.record.released.then_some(Ending::Released)
+        test.test_status.record.released.then_some(Ending::Released)
     }
 }
 
@@ -159,7 +163,7 @@ fn marker(overview: &Overview, topic: Topic) -> Marker {
             latest =
                 latest.max(last.map(|it| overview.timelines[place.timeline].runs[it.run].time));
         }
-        if test.standing.record.flaky_runs == 0 {
+        if test.test_status.record.flaky_runs == 0 {
             let provoked = test.notes.iter().rfind(|note| note.finding.reproduction().is_some());
             latest = latest.max(provoked.map(|note| note.time));
         }

@@ -3,7 +3,6 @@
 pub mod checks;
 mod combine;
 mod deleted;
-mod doubt;
 mod evidence;
 #[cfg(test)]
 mod examples;
@@ -12,6 +11,7 @@ mod facts;
 mod failed_test;
 mod failing;
 mod flip;
+mod invalid_pass;
 pub mod issues;
 mod outage;
 pub mod overview;
@@ -38,7 +38,9 @@ pub use unrun::MissingSuites;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::finding::Finding;
-use crate::model::{Failing, History, PinMode, Pins, Record, Sighting, Standing, State, TestId};
+use crate::model::{
+    Failing, History, PastResult, PinMode, Pins, Record, State, TestId, TestStatus,
+};
 
 /// What is known before a run is judged.
 #[derive(Clone, Copy)]
@@ -51,11 +53,11 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn record(&self, test: &TestId) -> Record {
-        self.record_of(test, &self.history.sightings(test))
+        self.record_of(test, &self.history.past_results(test))
     }
 
-    fn record_of(&self, test: &TestId, sightings: &[Sighting]) -> Record {
-        record::of(test, sightings, self.verified_at(test))
+    fn record_of(&self, test: &TestId, past_results: &[PastResult]) -> Record {
+        record::of(test, past_results, self.verified_at(test))
     }
 
     /// When `verify` last accepted a fix of `test`.
@@ -64,16 +66,16 @@ impl Judge<'_> {
         verified.map(|note| note.time)
     }
 
-    pub fn standing(&self, test: &TestId) -> Standing {
-        self.standing_by(test, &self.history.sightings(test))
+    pub fn test_status(&self, test: &TestId) -> TestStatus {
+        self.test_status_by(test, &self.history.past_results(test))
     }
 
-    fn standing_by(&self, test: &TestId, sightings: &[Sighting]) -> Standing {
-        let record = self.record_of(test, sightings);
+    fn test_status_by(&self, test: &TestId, past_results: &[PastResult]) -> TestStatus {
+        let record = self.record_of(test, past_results);
         let pin = self.pins.get(test).cloned();
-        let failing = self.failing(sightings, None);
+        let failing = self.failing(past_results, None);
         let is_lasting =
-            |it: &Failing| it.runs > 1 || !sightings.last().is_some_and(Sighting::in_outage);
+            |it: &Failing| it.runs > 1 || !past_results.last().is_some_and(PastResult::in_outage);
         let failing = failing.filter(is_lasting);
         let state = [
             (record.flaky, State::Flaky),
@@ -82,7 +84,7 @@ impl Judge<'_> {
             (failing.is_some(), State::Failing),
         ];
         let learned = (record.flaky && self.auto_quarantine).then_some(PinMode::Retry);
-        Standing {
+        TestStatus {
             test: test.clone(),
             state: state.into_iter().find_map(|(holds, state)| holds.then_some(state)),
             quarantine: pin.as_ref().map(|pin| pin.mode).or(learned),
@@ -93,36 +95,36 @@ impl Judge<'_> {
     }
 
     /// Every test that is pinned, or has failed outside an outage.
-    fn known(&self) -> BTreeMap<&TestId, Standing> {
+    fn known(&self) -> BTreeMap<&TestId, TestStatus> {
         let stories = self.history.stories();
         let mut all: BTreeMap<_, _> =
-            stories.map(|(test, story)| (test, self.standing_by(test, &story))).collect();
+            stories.map(|(test, story)| (test, self.test_status_by(test, &story))).collect();
         for pin in self.pins.active() {
-            all.entry(&pin.test).or_insert_with(|| self.standing(&pin.test));
+            all.entry(&pin.test).or_insert_with(|| self.test_status(&pin.test));
         }
         all
     }
 
     /// The tests that get retries, or that a pin mutes or skips.
     pub fn in_quarantine(&self) -> BTreeSet<TestId> {
-        let is_in = |it: &Standing| it.quarantine.is_some_and(|mode| mode != PinMode::Never);
-        self.known().into_values().filter(is_in).map(|standing| standing.test).collect()
+        let is_in = |it: &TestStatus| it.quarantine.is_some_and(|mode| mode != PinMode::Never);
+        self.known().into_values().filter(is_in).map(|test_status| test_status.test).collect()
     }
 
     /// The tests that get a retry in place: pinned in, or proven flaky. Sorted.
     pub fn quarantined(&self) -> Vec<TestId> {
-        let retried = |standing: &Standing| {
-            matches!(standing.quarantine, Some(PinMode::Retry | PinMode::Mute))
+        let retried = |test_status: &TestStatus| {
+            matches!(test_status.quarantine, Some(PinMode::Retry | PinMode::Mute))
         };
-        self.known().into_values().filter(retried).map(|standing| standing.test).collect()
+        self.known().into_values().filter(retried).map(|test_status| test_status.test).collect()
     }
 }
 
 /// A person has said that this test is flaky.
-fn pinned_in(standing: &Standing) -> bool {
-    standing.pin.as_ref().is_some_and(|pin| pin.mode != PinMode::Never)
+fn pinned_in(test_status: &TestStatus) -> bool {
+    test_status.pin.as_ref().is_some_and(|pin| pin.mode != PinMode::Never)
 }
 
-fn known_flaky(standing: &Standing) -> bool {
-    standing.record.flaky || pinned_in(standing)
+fn known_flaky(test_status: &TestStatus) -> bool {
+    test_status.record.flaky || pinned_in(test_status)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use crate::model::{Exception, Group, History, PastRun, Signature};
+use crate::model::{Group, History, PastFailure, PastRun, Signature};
 
 const SAME_SIGNATURE: usize = 3;
 const MANY: usize = 10;
@@ -37,18 +37,18 @@ pub fn groups(history: &History) -> Vec<Group> {
     let runs = &history.runs[history.runs.len().saturating_sub(GROUP_RUNS)..];
     let mut seen: BTreeMap<&Signature, Seen> = BTreeMap::new();
     for (at, run) in runs.iter().enumerate() {
-        let mut together: HashMap<&Signature, Vec<&(usize, Exception)>> = HashMap::default();
-        for failure in run.exceptions.iter().filter(|(_, e)| e.outage) {
+        let mut together: HashMap<&Signature, Vec<&(usize, PastFailure)>> = HashMap::default();
+        for failure in run.past_failures.iter().filter(|(_, e)| e.outage) {
             together.entry(&failure.1.signature).or_default().push(failure);
         }
         for (signature, members) in together.into_iter().filter(|(_, m)| m.len() >= SAME_SIGNATURE)
         {
             let group = seen.entry(signature).or_default();
-            let (first, exception) = members[0];
+            let (first, past_failure) = members[0];
             // A service that stays down for several runs is one outage.
             let continues = group.last_run.replace(at).is_some_and(|last| last + 1 == at);
-            if exception.is_proof() || (!continues && passes_elsewhere(runs, run, *first)) {
-                group.message = &exception.message;
+            if past_failure.is_proof() || (!continues && passes_elsewhere(runs, run, *first)) {
+                group.message = &past_failure.message;
                 members
                     .iter()
                     .for_each(|(test, _)| *group.times_by_test.entry(*test).or_default() += 1);
@@ -70,5 +70,5 @@ pub fn groups(history: &History) -> Vec<Group> {
 
 fn passes_elsewhere(runs: &[PastRun], failed: &PastRun, test: usize) -> bool {
     let same_code = runs.iter().filter(|run| run.info.code.is_same(&failed.info.code));
-    same_code.filter_map(|run| run.sighting(test)).any(|sighting| sighting.passed())
+    same_code.filter_map(|run| run.past_result(test)).any(|past_result| past_result.passed())
 }

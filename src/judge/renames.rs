@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use crate::model::{Body, Fingerprint, History, Rename, Roster, TestId};
+use crate::model::{Body, Fingerprint, History, Rename, TestId, TestSet};
 
 /// `tests` are those of a run that is later than all in `history`, and `body` finds a test in the
 /// source as it is now.
@@ -15,13 +15,13 @@ pub fn find<'a>(
     tests: impl Iterator<Item = &'a TestId>,
     body: impl Fn(&TestId) -> Option<Body>,
 ) -> Vec<Rename> {
-    let failures = history.runs.iter().flat_map(|run| &run.exceptions);
+    let failures = history.runs.iter().flat_map(|run| &run.past_failures);
     let mut old: HashMap<usize, Fingerprint> =
         failures.filter_map(|(number, it)| Some((*number, it.body?))).collect();
     if old.is_empty() {
         return Vec::new();
     }
-    let recorded: Roster = history.recorded();
+    let recorded: TestSet = history.recorded();
     let mut new = Vec::new();
     for test in tests {
         match history.number_of(test).filter(|number| recorded.contains(*number)) {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Judge, known_flaky, outage};
 use crate::model::trial::Trial;
-use crate::model::{Exception, Outcome, PastAttempt, Run, RunInfo, Tally, TestId, Verdict};
+use crate::model::{Outcome, PastAttempt, PastFailure, Run, RunInfo, Tally, TestId, Verdict};
 
 pub fn verdict(trial: &Trial) -> Verdict {
     match trial.tally() {
@@ -25,29 +25,29 @@ impl Judge<'_> {
         changed_files: &HashMap<TestId, String>,
     ) -> Run {
         let ran: Vec<_> = trials.iter().filter(|trial| verdict(trial) != Verdict::Unrun).collect();
-        let mut exceptions: Vec<_> =
-            ran.iter().filter_map(|trial| exception(trial, changed_files)).collect();
-        let failures: Vec<_> = exceptions
+        let mut past_failures: Vec<_> =
+            ran.iter().filter_map(|trial| past_failure(trial, changed_files)).collect();
+        let failures: Vec<_> = past_failures
             .iter()
-            .map(|it| (&it.signature, known_flaky(&self.standing(&it.test))))
+            .map(|it| (&it.signature, known_flaky(&self.test_status(&it.test))))
             .collect();
         let members = outage::members(&failures, ran.len());
-        exceptions.iter_mut().zip(members).for_each(|(it, outage)| it.outage = outage);
-        info.ok = exceptions.is_empty() && !info.incomplete;
-        Run { info, tests: ran.iter().map(|trial| trial.test.clone()).collect(), exceptions }
+        past_failures.iter_mut().zip(members).for_each(|(it, outage)| it.outage = outage);
+        info.ok = past_failures.is_empty() && !info.incomplete;
+        Run { info, tests: ran.iter().map(|trial| trial.test.clone()).collect(), past_failures }
     }
 }
 
-fn exception(trial: &Trial, changed_files: &HashMap<TestId, String>) -> Option<Exception> {
+fn past_failure(trial: &Trial, changed_files: &HashMap<TestId, String>) -> Option<PastFailure> {
     let failure = trial.failure.as_ref()?;
     let is_doubted = failure.memory_fault || changed_files.contains_key(&trial.test);
     let verdict = if is_doubted { Verdict::Failed } else { verdict(trial) };
     let outcomes = [Outcome::Fail, Outcome::Pass]
         .into_iter()
         .filter(|outcome| trial.outcomes.contains(outcome));
-    Some(Exception {
+    Some(PastFailure {
         attempts: outcomes.map(|outcome| PastAttempt { outcome, duration: None }).collect(),
         tally: Some(trial.tally()),
-        ..Exception::new(trial.test.clone(), verdict, failure, failure.signature())
+        ..PastFailure::new(trial.test.clone(), verdict, failure, failure.signature())
     })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::{Judge, doubt, known_flaky, pinned_in, stats};
+use super::{Judge, invalid_pass, known_flaky, pinned_in, stats};
 use crate::model::{Outcome, PinMode, Record, Results, RunInfo, TestId, TestResult};
 
 const FEWEST: u32 = 2;
@@ -60,24 +60,25 @@ impl Judge<'_> {
         let mut suspects = Vec::new();
         for (at, result) in results.tests.iter().enumerate().filter(|(_, test)| test.only_failed())
         {
-            let standing = self.standing(&result.id);
-            let hopeless = result.failures().any(|failure| doubt::of_failure(failure).is_some());
-            if result.ambiguous || (hopeless && !pinned_in(&standing)) {
+            let test_status = self.test_status(&result.id);
+            let hopeless =
+                result.failures().any(|failure| invalid_pass::of_failure(failure).is_some());
+            if result.ambiguous || (hopeless && !pinned_in(&test_status)) {
                 red_already = true;
                 continue;
             }
-            let flips = self.history.last_sighting(&result.id).is_some_and(|last| {
+            let flips = self.history.last_past_result(&result.id).is_some_and(|last| {
                 last.passed() && last.run.code.is_same_for(&result.id, &run.code)
             });
-            let usual = if flips || standing.record.suspected { FULL } else { FEWEST };
-            let (owed, allowed) = match standing.quarantine {
+            let usual = if flips || test_status.record.suspected { FULL } else { FEWEST };
+            let (owed, allowed) = match test_status.quarantine {
                 // It cannot block, so one retry, in place or alone, is enough to label it.
                 Some(PinMode::Mute | PinMode::Skip) => {
                     [u32::from(result.attempts.len() == 1); 2].into()
                 }
                 _ if self.is_confirmed(result) => (FEWEST, FEWEST),
                 Some(PinMode::Retry) => {
-                    let owed = against_false_block(&standing.record).max(usual);
+                    let owed = against_false_block(&test_status.record).max(usual);
                     (owed, owed.max(FULL))
                 }
                 Some(PinMode::Never) | None => (usual, FULL),
@@ -91,9 +92,9 @@ impl Judge<'_> {
                 answered: 0,
                 passed: false,
                 cost: result.attempts.last().and_then(|last| last.duration).unwrap_or_default(),
-                can_block: !matches!(standing.quarantine, Some(PinMode::Mute | PinMode::Skip)),
+                can_block: !matches!(test_status.quarantine, Some(PinMode::Mute | PinMode::Skip)),
             };
-            suspects.push(((known_flaky(&standing), flips), suspect));
+            suspects.push(((known_flaky(&test_status), flips), suspect));
         }
         suspects.sort_by(|(a, one), (b, other)| (a, &one.id).cmp(&(b, &other.id)));
         let suspects = suspects.into_iter().map(|(_, suspect)| suspect).collect();
@@ -102,12 +103,14 @@ impl Judge<'_> {
 
     /// Whether this is the break that the test's last run confirmed.
     fn is_confirmed(&self, result: &TestResult) -> bool {
-        self.history.last_sighting(&result.id).and_then(|last| last.exception).is_some_and(|last| {
-            !last.cut_short
-                && last.attempts.len() > FEWEST as usize
-                && last.attempts.iter().all(|attempt| attempt.outcome == Outcome::Fail)
-                && result.failures().all(|failure| failure.signature() == last.signature)
-        })
+        self.history.last_past_result(&result.id).and_then(|last| last.past_failure).is_some_and(
+            |last| {
+                !last.cut_short
+                    && last.attempts.len() > FEWEST as usize
+                    && last.attempts.iter().all(|attempt| attempt.outcome == Outcome::Fail)
+                    && result.failures().all(|failure| failure.signature() == last.signature)
+            },
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::model::{
-    Fingerprint, History, Outcome, PastRun, ResultFile, Roster, Run, RunInfo, RunKind, TestId,
+    Fingerprint, History, Outcome, PastRun, ResultFile, Run, RunInfo, RunKind, TestId, TestSet,
     Verdict,
 };
 
@@ -91,16 +91,16 @@ impl Seen {
             return run.tests.clear();
         }
         let Some(mut fresh) = self.fresh else { return };
-        for proven in run.exceptions.iter().filter(|it| it.is_proof() && rerun(&it.test)) {
+        for proven in run.past_failures.iter().filter(|it| it.is_proof() && rerun(&it.test)) {
             fresh.entry(proven.test.clone()).or_default();
         }
-        for doubted in run.exceptions.iter().filter(|exception| !exception.is_proof()) {
+        for doubted in run.past_failures.iter().filter(|past_failure| !past_failure.is_proof()) {
             if fresh.get(&doubted.test) == Some(&false) {
                 fresh.remove(&doubted.test);
             }
         }
         run.tests.retain(|test| fresh.contains_key(test));
-        run.exceptions.retain(|exception| fresh.get(&exception.test) == Some(&true));
+        run.past_failures.retain(|past_failure| fresh.get(&past_failure.test) == Some(&true));
     }
 }
 
@@ -113,7 +113,7 @@ fn stale(file: &ResultFile, why: &str) -> String {
 fn withdraw(sources: &[ResultFile], places: &Places, history: &mut History) -> HashSet<TestId> {
     let mut runs = std::mem::take(&mut history.runs);
     // For each choice of shared files: the tests that are in those and in no other.
-    let mut only_in = HashMap::<BTreeSet<usize>, Roster>::default();
+    let mut only_in = HashMap::<BTreeSet<usize>, TestSet>::default();
     let mut confirmed = HashSet::default();
     for run in &mut runs {
         let shared: BTreeSet<_> = shared(&run.info, places).collect();
@@ -127,18 +127,18 @@ fn withdraw(sources: &[ResultFile], places: &Places, history: &mut History) -> H
                 tests
                     .filter(|it| it.ran())
                     .filter_map(|it| history.number_of(&it.id))
-                    .collect::<Roster>()
+                    .collect::<TestSet>()
             });
             inside.without(&outside)
         });
-        run.roster = Arc::new(run.roster.without(own));
-        for (test, failure) in run.exceptions.extract_if(.., |(test, _)| own.contains(*test)) {
+        run.test_set = Arc::new(run.test_set.without(own));
+        for (test, failure) in run.past_failures.extract_if(.., |(test, _)| own.contains(*test)) {
             if run.info.kind == RunKind::Run && failure.verdict == Verdict::Failed {
                 confirmed.insert(test);
             }
         }
     }
-    runs.retain(|run| run.roster.count() > 0);
+    runs.retain(|run| run.test_set.count() > 0);
     history.runs = runs;
     // History may have a name with a secret masked, so the ids are taken from the files.
     let failed = sources.iter().flat_map(|file| &file.results.tests).filter(|it| it.only_failed());
@@ -166,7 +166,7 @@ fn a_file_is_recorded_once_is_no_evidence_for_itself_and_is_stale_on_other_code(
         let (mut files, mut info) = (files(given), run(9, code));
         files.iter_mut().zip(identities).for_each(|(it, id)| it.identity = Some(Fingerprint(*id)));
         let seen = Seen::find(&files, by_name, &mut info, &mut history);
-        let kept: usize = history.runs.iter().map(|run| run.roster.count()).sum();
+        let kept: usize = history.runs.iter().map(|run| run.test_set.count()).sum();
         let (pins, all) = (Default::default(), results(&given.replace('|', "")));
         let (_, mut run) = judge(&history, &pins).judge(all, info, &Default::default());
         let is_stale = seen.stale.is_some();

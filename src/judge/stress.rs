@@ -2,19 +2,19 @@
 
 use super::stats;
 use crate::model::trial::Trial;
-use crate::model::{Exception, Failure, Outcome, Tally};
+use crate::model::{Failure, Outcome, PastFailure, Tally};
 
 /// How often a replay runs its case before it takes the test to pass, unless it says otherwise.
 pub const REPLAY_RUNS: u64 = 10;
 /// A case replays if it ends as it should in this share of its runs.
 const STEADY: f64 = 0.9;
 
-/// So many passes of its case, with no other run beside it, put a doubt down to us.
+/// So many passes of its case, with no other run beside it, show that our interference caused a failure.
 pub const PASSES_TO_CLEAR: u64 = 3;
 
 /// How we may have caused a failure in a way that no real run would.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum Interference {
     /// Its copies may have met at a file or port.
     Clash,
     /// It may have waited too long for a core.
@@ -39,14 +39,14 @@ pub struct Circumstances {
 }
 
 impl Circumstances {
-    pub fn doubt(self) -> Option<Doubt> {
+    pub fn interference(self) -> Option<Interference> {
         let Self { overlapped, may_clash, crowded, overdue, hung, again } = self;
         // A run is only taken to hang long after its copies have ended.
         let was_slowed = crowded || (overlapped && !hung);
         if overlapped && may_clash {
-            Some(Doubt::Clash)
+            Some(Interference::Clash)
         } else {
-            (overdue && was_slowed && (overlapped || !again)).then_some(Doubt::Starved)
+            (overdue && was_slowed && (overlapped || !again)).then_some(Interference::Starved)
         }
     }
 }
@@ -116,10 +116,10 @@ pub fn has_risen(before: Tally, now: Tally) -> bool {
 }
 
 /// Whether `failure` is one of those that ordinary runs have shown; `None` if they showed none.
-pub fn is_among(failure: &Failure, natural: &[Exception]) -> Option<bool> {
+pub fn is_among(failure: &Failure, natural: &[PastFailure]) -> Option<bool> {
     let signature = failure.signature();
     // One assertion fails with different values from run to run.
-    let is_alike = |seen: &Exception| {
+    let is_alike = |seen: &PastFailure| {
         seen.signature == signature
             || (seen.location.is_some() && seen.location == failure.location)
     };
@@ -174,14 +174,14 @@ mod tests {
             (alone, None),
             (copies, None),
             (Circumstances { may_clash: true, overdue: true, ..alone }, None),
-            (Circumstances { may_clash: true, ..copies }, Some(Doubt::Clash)),
-            (Circumstances { overdue: true, ..copies }, Some(Doubt::Starved)),
+            (Circumstances { may_clash: true, ..copies }, Some(Interference::Clash)),
+            (Circumstances { overdue: true, ..copies }, Some(Interference::Starved)),
             (hang, None),
             (Circumstances { overlapped: true, ..hang }, None),
-            (Circumstances { crowded: true, ..hang }, Some(Doubt::Starved)),
+            (Circumstances { crowded: true, ..hang }, Some(Interference::Starved)),
             (Circumstances { crowded: true, again: true, ..hang }, None),
         ] {
-            assert_eq!(run.doubt(), wanted, "{run:?}");
+            assert_eq!(run.interference(), wanted, "{run:?}");
         }
     }
 
@@ -221,7 +221,7 @@ mod tests {
             Failure::new(FailureKind::Assertion, message, place, "")
         };
         let seen = failure("late", Some(7));
-        let seen = Exception::new(TestId::new("a", "b"), Verdict::Flaky, &seen, seen.signature());
+        let seen = PastFailure::new(TestId::new("a", "b"), Verdict::Flaky, &seen, seen.signature());
         for (message, line, wanted) in
             [("early", Some(7), true), ("late", Some(9), true), ("early", None, false)]
         {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 
 use super::Judge;
-use crate::model::{PastRun, Results, Roster, RunInfo, RunKind, TestId};
+use crate::model::{PastRun, Results, RunInfo, RunKind, TestId, TestSet};
 
 /// How many of the latest whole runs are candidates for "the same selection".
 const CANDIDATES: usize = 64;
@@ -38,7 +38,7 @@ impl<'a> Judge<'a> {
     /// The tests that a failure may have cancelled, under a runner that does not say so. A filter
     /// looks the same, so they count only if the run would otherwise be green.
     pub fn lost_to_fail_fast(&self, results: &Results) -> Vec<TestId> {
-        self.missing(results, |run| run.exceptions.iter().all(|(_, it)| it.is_proof()))
+        self.missing(results, |run| run.past_failures.iter().all(|(_, it)| it.is_proof()))
     }
 
     /// A suite whose tests have all turned up in new suites was renamed, and is not missing.
@@ -47,7 +47,7 @@ impl<'a> Judge<'a> {
         let present = results.tests.iter().map(|test| &test.id);
         let suites: HashSet<_> = present.clone().map(suite_or_title).collect();
         let is_old =
-            |test| self.history.number_of(test).is_some_and(|n| earlier.roster.contains(n));
+            |test| self.history.number_of(test).is_some_and(|n| earlier.test_set.contains(n));
         let old_suites: HashSet<_> =
             present.clone().filter(|test| is_old(test)).map(|test| &test.suite).collect();
         let moved: HashSet<_> =
@@ -86,15 +86,15 @@ impl<'a> Judge<'a> {
             next = if is_next { next } else { history.number_of(test)? } + 1;
             Some(next - 1)
         };
-        let present: Roster = tests.filter_map(number).collect();
+        let present: TestSet = tests.filter_map(number).collect();
         let whole = |run: &&PastRun| {
             !run.info.incomplete && run.info.kind != RunKind::Repeat && is_whole(run)
         };
         let candidates = history.runs.iter().rev().filter(whole).take(CANDIDATES);
-        let lacks = |run: &&PastRun| present.without(&run.roster).count();
+        let lacks = |run: &&PastRun| present.without(&run.test_set).count();
         let is_related = |run: &&PastRun| results.tests.is_empty() || lacks(run) < present.count();
         let earlier = candidates.min_by_key(lacks).filter(is_related)?;
-        let missing = earlier.roster.without(&present);
+        let missing = earlier.test_set.without(&present);
         let missing = Vec::from_iter(missing.iter().map(|test| &history.names[test]));
         (!missing.is_empty()).then_some(Likeness { earlier, missing })
     }

@@ -3,12 +3,12 @@
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 
-use super::doubt::{self};
-use super::failed_test::{Case, Ruling};
+use super::failed_test::{FailedTest, Ruling};
+use super::invalid_pass::{self};
 use super::{Facts, Judge, evidence, flip, known_flaky, outage, pinned_in};
 use crate::model::{
-    Attempt, Counts, Deny, Exception, Failure, Judged, Judgement, Outcome, PastAttempt, PinMode,
-    Results, Run, RunInfo, RunKind, Sighting, Tally, TestId, TestResult, Verdict, text,
+    Attempt, Counts, Deny, Failure, Judged, Judgement, Outcome, PastAttempt, PastFailure,
+    PastResult, PinMode, Results, Run, RunInfo, RunKind, Tally, TestId, TestResult, Verdict, text,
 };
 
 /// A clock that is further ahead does not move the dates of later runs.
@@ -31,27 +31,32 @@ impl Judge<'_> {
 
         let mut plain = results.tests;
         let failed = plain.extract_if(.., |test| test.has(Outcome::Fail)).collect();
-        let mut exceptions = Vec::new();
-        for case in self.cases(failed, &info, ran.len() + results.unnamed_passes as usize) {
-            let (ruling, failing_since) = self.with_origin(self.rule(&case, facts), &case);
-            let exception = exception(&case, &ruling, facts);
-            let now = Sighting { run: &info, exception: Some(&exception) };
-            let vetted = facts.checked.get(&case.result.id).and_then(|it| it.vetted.as_ref());
+        let mut past_failures = Vec::new();
+        for failed_test in
+            self.failed_tests(failed, &info, ran.len() + results.unnamed_passes as usize)
+        {
+            let (ruling, failing_since) =
+                self.with_origin(self.rule(&failed_test, facts), &failed_test);
+            let past_failure = past_failure(&failed_test, &ruling, facts);
+            let now = PastResult { run: &info, past_failure: Some(&past_failure) };
+            let vetted =
+                facts.checked.get(&failed_test.result.id).and_then(|it| it.vetted.as_ref());
             judgement.tests.push(Judged {
-                new: ruling.verdict == Verdict::Flaky && case.standing.record.flaky_runs == 0,
+                new: ruling.verdict == Verdict::Flaky
+                    && failed_test.test_status.record.flaky_runs == 0,
                 failing_since,
                 wants_retry: ruling.blocking
                     && info.kind == RunKind::Gate
-                    && !facts.confirmed.contains(&case.result.id)
-                    && evidence::wants_retry(&case),
+                    && !facts.confirmed.contains(&failed_test.result.id)
+                    && evidence::wants_retry(&failed_test),
                 comparison: vetted.and_then(|vetted| vetted.comparison.clone()),
-                ..self.judged(case.result, case.sightings, now, ruling)
+                ..self.judged(failed_test.result, failed_test.past_results, now, ruling)
             });
-            exceptions.push(exception);
+            past_failures.push(past_failure);
         }
         // Namesakes share one place in history.
-        exceptions.sort_by(|a, b| (&a.test, a.verdict).cmp(&(&b.test, b.verdict)));
-        exceptions.dedup_by(|a, b| a.test == b.test);
+        past_failures.sort_by(|a, b| (&a.test, a.verdict).cmp(&(&b.test, b.verdict)));
+        past_failures.dedup_by(|a, b| a.test == b.test);
 
         let green =
             judgement.incomplete.is_none() && !judgement.tests.iter().any(|test| test.blocking);
@@ -74,7 +79,7 @@ impl Judge<'_> {
         judgement.only_skips = judgement.counts == only_skips && !facts.allows_no_tests;
         judgement.plain = plain;
         (info.ok, info.incomplete) = (judgement.ok(), judgement.incomplete.is_some());
-        (judgement, Run { info, tests: ran, exceptions })
+        (judgement, Run { info, tests: ran, past_failures })
     }
 
     /// A run comes after all that it has seen, also where another machine's clock is ahead. Else one
@@ -86,57 +91,60 @@ impl Judge<'_> {
         latest.and_then(|time| time.checked_add(SignedDuration::from_micros(1)).ok()).unwrap_or(now)
     }
 
-    pub(super) fn cases<'a>(
+    pub(super) fn failed_tests<'a>(
         &'a self,
         failed: Vec<TestResult>,
         run: &'a RunInfo,
         ran: usize,
-    ) -> Vec<Case<'a>> {
-        let case = |result: TestResult| {
-            let sightings = self.history.sightings(&result.id);
-            Case {
+    ) -> Vec<FailedTest<'a>> {
+        let failed_test = |result: TestResult| {
+            let past_results = self.history.past_results(&result.id);
+            FailedTest {
                 run,
-                standing: self.standing_by(&result.id, &sightings),
-                sightings,
+                test_status: self.test_status_by(&result.id, &past_results),
+                past_results,
                 signature: result.failure().map(Failure::signature).unwrap_or_default(),
                 outage: false,
                 result,
             }
         };
-        let mut cases: Vec<_> = failed.into_iter().map(case).collect();
+        let mut failed_tests: Vec<_> = failed.into_iter().map(failed_test).collect();
         let failures: Vec<_> =
-            cases.iter().map(|c| (&c.signature, known_flaky(&c.standing))).collect();
+            failed_tests.iter().map(|c| (&c.signature, known_flaky(&c.test_status))).collect();
         let members = outage::members(&failures, ran);
-        cases.iter_mut().zip(members).for_each(|(case, outage)| case.outage = outage);
-        cases
+        failed_tests
+            .iter_mut()
+            .zip(members)
+            .for_each(|(failed_test, outage)| failed_test.outage = outage);
+        failed_tests
     }
 
     /// What the evidence says, and then what pins and `--deny` make of that.
-    pub(super) fn rule(&self, case: &Case, facts: &Facts) -> Ruling {
-        let test = &case.result.id;
-        let ruling = if case.result.has(Outcome::Pass) {
-            passed_too(case, facts)
-        } else if case.result.ambiguous {
+    pub(super) fn rule(&self, failed_test: &FailedTest, facts: &Facts) -> Ruling {
+        let test = &failed_test.result.id;
+        let ruling = if failed_test.result.has(Outcome::Pass) {
+            passed_too(failed_test, facts)
+        } else if failed_test.result.ambiguous {
             let why = match self.pins.get(test) {
                 Some(_) => "its pin fits several tests with this name, so it applies to none",
                 None => "another test has the same name, so nothing can excuse it",
             };
             return Ruling::new(Verdict::Failed, why);
-        } else if case.run.kind == RunKind::Gate && facts.confirmed.contains(test) {
+        } else if failed_test.run.kind == RunKind::Gate && facts.confirmed.contains(test) {
             Ruling::new(Verdict::Failed, "it failed again when it was rerun")
-        } else if case.run.kind == RunKind::Gate {
-            match self.weigh(case, facts) {
+        } else if failed_test.run.kind == RunKind::Gate {
+            match self.weigh(failed_test, facts) {
                 ruling if ruling.blocking && facts.passed_elsewhere.contains(test) => ruling
                     .and("its pass in another file counts only if that is given with --retried"),
                 ruling => ruling,
             }
         } else {
-            Ruling::new(Verdict::Failed, never_passed(case, facts))
+            Ruling::new(Verdict::Failed, never_passed(failed_test, facts))
         };
         let denied = match facts.deny {
             Some(Deny::Flaky) => Some("--deny flaky is set"),
             _ if facts.denied.contains(test) => Some("nextest's `flaky-result` is \"fail\""),
-            Some(Deny::NewFlaky) if !known_flaky(&case.standing) => {
+            Some(Deny::NewFlaky) if !known_flaky(&failed_test.test_status) => {
                 Some("it is newly flaky and --deny new-flaky is set")
             }
             _ => None,
@@ -163,13 +171,17 @@ impl Judge<'_> {
     }
 
     /// Adds to a blocking failure whether the default branch has it too, and returns since when.
-    fn with_origin(&self, ruling: Ruling, case: &Case) -> (Ruling, Option<String>) {
-        if !ruling.blocking || case.result.ambiguous {
+    fn with_origin(&self, ruling: Ruling, failed_test: &FailedTest) -> (Ruling, Option<String>) {
+        if !ruling.blocking || failed_test.result.ambiguous {
             return (ruling, None);
         }
         let branch = self.default_branch.unwrap_or("the default branch");
-        let since = self.failing(&case.sightings, Some(&case.signature)).and_then(|it| it.since);
-        let passed = self.passing_at(&case.sightings).filter(|_| !case.result.has(Outcome::Pass));
+        let since = self
+            .failing(&failed_test.past_results, Some(&failed_test.signature))
+            .and_then(|it| it.since);
+        let passed = self
+            .passing_at(&failed_test.past_results)
+            .filter(|_| !failed_test.result.has(Outcome::Pass));
         let origin = match (&since, &passed) {
             (Some(since), _) => {
                 format!("{branch} has failed this way since {}", text::short_commit(since))
@@ -185,15 +197,15 @@ impl Judge<'_> {
     fn judged<'a>(
         &self,
         result: TestResult,
-        mut sightings: Vec<Sighting<'a>>,
-        now: Sighting<'a>,
+        mut past_results: Vec<PastResult<'a>>,
+        now: PastResult<'a>,
         Ruling { verdict, blocking, why }: Ruling,
     ) -> Judged {
-        let is_cut_short = |it: &Sighting| it.exception.is_some_and(|it| it.cut_short);
-        let last = sightings.last().filter(|last| !result.ambiguous && !is_cut_short(last));
+        let is_cut_short = |it: &PastResult| it.past_failure.is_some_and(|it| it.cut_short);
+        let last = past_results.last().filter(|last| !result.ambiguous && !is_cut_short(last));
         let flip = last.and_then(|last| flip::between(&result.id, last, &now));
-        sightings.push(now);
-        let record = self.record_of(&result.id, &sightings);
+        past_results.push(now);
+        let record = self.record_of(&result.id, &past_results);
         Judged {
             result,
             verdict,
@@ -211,19 +223,19 @@ impl Judge<'_> {
 
     /// Takes from `plain` the passes that are flips.
     fn recovered(&self, plain: &mut Vec<TestResult>, run: &RunInfo) -> Vec<Judged> {
-        let now = Sighting { run, exception: None };
+        let now = PastResult { run, past_failure: None };
         let flips = |test: &&TestId| {
             self.history
-                .last_sighting(test)
-                .filter(|last| !last.exception.is_some_and(|it| it.cut_short))
+                .last_past_result(test)
+                .filter(|last| !last.past_failure.is_some_and(|it| it.cut_short))
                 .is_some_and(|last| flip::between(test, &last, &now).is_some())
         };
         let flipping: HashSet<_> = self.history.troubled().into_iter().filter(flips).collect();
         let passes = plain.extract_if(.., |t| flipping.contains(&t.id) && t.ran() && !t.ambiguous);
         let judged = |result: TestResult| {
             let why = "it failed last time, and nothing that it depends on has changed";
-            let sightings = self.history.sightings(&result.id);
-            self.judged(result, sightings, now, Ruling::new(Verdict::Passed, why))
+            let past_results = self.history.past_results(&result.id);
+            self.judged(result, past_results, now, Ruling::new(Verdict::Passed, why))
         };
         passes.map(judged).collect()
     }
@@ -238,20 +250,20 @@ fn add_failures_of_vetting(results: &mut Results, facts: &Facts) {
     }
 }
 
-fn passed_too(case: &Case, facts: &Facts) -> Ruling {
-    let flaky = match case.doubt(facts) {
-        Some(doubt) if pinned_in(&case.standing) => {
-            let doubted = Ruling::new(Verdict::Flaky, doubt.to_string());
+fn passed_too(failed_test: &FailedTest, facts: &Facts) -> Ruling {
+    let flaky = match failed_test.invalid_pass(facts) {
+        Some(invalid_pass) if pinned_in(&failed_test.test_status) => {
+            let doubted = Ruling::new(Verdict::Flaky, invalid_pass.to_string());
             return doubted.but(false, "it is pinned in quarantine");
         }
-        Some(doubt) => return Ruling::new(Verdict::Failed, doubt.to_string()),
-        None if case.outage => Ruling::new(
+        Some(invalid_pass) => return Ruling::new(Verdict::Failed, invalid_pass.to_string()),
+        None if failed_test.outage => Ruling::new(
             Verdict::Flaky,
             "it failed together with other tests and then passed; an outage quarantines nobody",
         ),
         None => Ruling::new(Verdict::Flaky, "it failed and passed on the same code"),
     };
-    match facts.checked.get(&case.result.id).and_then(|checked| checked.vetted.as_ref()) {
+    match facts.checked.get(&failed_test.result.id).and_then(|checked| checked.vetted.as_ref()) {
         Some(vetted) if vetted.blamed => {
             Ruling { blocking: true, why: vetted.why.clone(), ..flaky }
         }
@@ -260,36 +272,36 @@ fn passed_too(case: &Case, facts: &Facts) -> Ruling {
     }
 }
 
-fn never_passed(case: &Case, facts: &Facts) -> String {
-    let retried = facts.retried.get(&case.result.id).copied().unwrap_or_default();
-    if let Some(doubt) = case.result.failures().find_map(doubt::of_failure) {
-        doubt.to_string()
+fn never_passed(failed_test: &FailedTest, facts: &Facts) -> String {
+    let retried = facts.retried.get(&failed_test.result.id).copied().unwrap_or_default();
+    if let Some(invalid_pass) = failed_test.result.failures().find_map(invalid_pass::of_failure) {
+        invalid_pass.to_string()
     } else if retried.made == 0 {
         "not retried, since the run is red already".into()
     } else if retried.answered == 0 {
         "its retry gave no result".into()
-    } else if case.standing.quarantine == Some(PinMode::Retry) {
-        let attempts = text::count(case.result.attempts.len(), "attempt");
+    } else if failed_test.test_status.quarantine == Some(PinMode::Retry) {
+        let attempts = text::count(failed_test.result.attempts.len(), "attempt");
         format!("it failed all of {attempts}; quarantine buys retries, not immunity")
     } else {
         format!("it failed again in {} on its own", text::count(retried.answered, "run"))
     }
 }
 
-fn exception(case: &Case, ruling: &Ruling, facts: &Facts) -> Exception {
-    let test = &case.result.id;
-    let ran = case.result.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Skip);
-    let failure = case.result.failure().expect("a case has failed");
+fn past_failure(failed_test: &FailedTest, ruling: &Ruling, facts: &Facts) -> PastFailure {
+    let test = &failed_test.result.id;
+    let ran = failed_test.result.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Skip);
+    let failure = failed_test.result.failure().expect("a case has failed");
     let checked = facts.checked.get(test);
     let first: Tally = ran.clone().take(1).map(|attempt| attempt.outcome).collect();
-    Exception {
+    PastFailure {
         blocking: ruling.blocking,
-        outage: case.outage,
+        outage: failed_test.outage,
         cut_short: facts.retried.get(test).is_some_and(|retried| retried.cut_short),
         blamed: checked.and_then(|it| it.vetted.as_ref()).is_some_and(|vetted| vetted.blamed),
         attempts: ran.map(|a| PastAttempt { outcome: a.outcome, duration: a.duration }).collect(),
         tally: checked.and_then(|checked| checked.repeats).map(|repeats| first + repeats),
-        ..Exception::new(test.clone(), ruling.verdict, failure, case.signature.clone())
+        ..PastFailure::new(test.clone(), ruling.verdict, failure, failed_test.signature.clone())
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Judge, stats};
 use crate::model::finding::{Finding, Reproduction};
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Conclusion, Obstacle, Stage, Verification};
-use crate::model::{Code, Exception, Mark, Sighting, Tally, TestId};
+use crate::model::{Code, Mark, PastFailure, PastResult, Tally, TestId};
 
 /// A test may have several faults, each with its own reproduction.
 const SAVED_CASES: usize = 3;
@@ -61,7 +61,7 @@ pub fn shows_failure(found: &Reproduction, is_known_flaky: bool) -> bool {
 
 /// The same for a search in a checkout of an older commit. `natural` are the failures of ordinary
 /// runs. A test that never passes there may only lack a file that git does not hold.
-pub fn shows_failure_at_base(trial: &Trial, natural: &[Exception]) -> bool {
+pub fn shows_failure_at_base(trial: &Trial, natural: &[PastFailure]) -> bool {
     let Some((found, failure)) = trial.reproduction().zip(trial.failure.as_ref()) else {
         return false;
     };
@@ -123,26 +123,29 @@ impl<'a> Judge<'a> {
 
     /// The ordinary runs in which `test` showed the failure that a fix is for. Real breaks would
     /// make a flake look more frequent, and so easier to rule out.
-    pub fn natural_failures(&self, test: &TestId) -> Vec<Sighting<'a>> {
+    pub fn natural_failures(&self, test: &TestId) -> Vec<PastResult<'a>> {
         let record = self.record(test);
         let mark = if record.flaky_runs > 0 { Mark::Flaky } else { Mark::Failed };
-        let marked = self.history.sightings(test).into_iter().zip(record.squares);
-        marked.filter(|(_, square)| square.mark == mark).map(|(sighting, _)| sighting).collect()
+        let marked = self.history.past_results(test).into_iter().zip(record.squares);
+        marked
+            .filter(|(_, square)| square.mark == mark)
+            .map(|(past_result, _)| past_result)
+            .collect()
     }
 
     /// How the test has failed in ordinary runs that were flaky.
-    pub fn flakes(&self, test: &TestId) -> Vec<Exception> {
+    pub fn flakes(&self, test: &TestId) -> Vec<PastFailure> {
         let is_flaky = self.record(test).flaky_runs > 0;
         let failed = self.natural_failures(test).into_iter().filter(|_| is_flaky);
-        failed.filter_map(|sighting| sighting.exception).cloned().collect()
+        failed.filter_map(|past_result| past_result.past_failure).cloned().collect()
     }
 
     /// How often the test failed by itself, if it ever did. Each run of a `repeat` counts here.
     pub fn natural_tally(&self, test: &TestId) -> Option<Tally> {
         let squares = self.record(test).squares;
         let passes = squares.iter().filter(|square| square.mark == Mark::Passed).count() as u64;
-        let failures = self.natural_failures(test).into_iter().map(|sighting| {
-            let tally = sighting.exception.and_then(|exception| exception.tally);
+        let failures = self.natural_failures(test).into_iter().map(|past_result| {
+            let tally = past_result.past_failure.and_then(|past_failure| past_failure.tally);
             tally.unwrap_or(Tally { failures: 1, passes: 0 })
         });
         let ordinary = failures.fold(Tally { passes, failures: 0 }, std::ops::Add::add);
@@ -152,8 +155,8 @@ impl<'a> Judge<'a> {
 
     /// Whether the test's latest failure, or a saved one, was on this very code.
     pub fn has_failed_on(&self, test: &TestId, code: &Code) -> bool {
-        let sightings = self.history.sightings(test);
-        let last = sightings.iter().rfind(|sighting| sighting.exception.is_some());
+        let past_results = self.history.past_results(test);
+        let last = past_results.iter().rfind(|past_result| past_result.past_failure.is_some());
         let today = code.fingerprint_for(test);
         last.is_some_and(|failed| failed.run.code.is_same_for(test, code))
             || self.reproductions(test).iter().any(|saved| today.is_some() && saved.code == today)
@@ -237,7 +240,7 @@ mod tests {
         let test = TestId::new("a", "b");
         let failure = |message| Failure::new(FailureKind::Assertion, message, None, "");
         let late = failure("late");
-        let seen = Exception::new(test.clone(), Verdict::Flaky, &late, late.signature());
+        let seen = PastFailure::new(test.clone(), Verdict::Flaky, &late, late.signature());
         for (message, passes, natural, wanted) in [
             ("late", true, &[][..], true),
             ("no such file", false, &[], false),

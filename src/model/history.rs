@@ -3,58 +3,59 @@
 use std::sync::Arc;
 
 use super::finding::{Finding, Note};
-use super::{Exception, Rename, Roster, Run, RunInfo, Secrets, TestId};
+use super::{PastFailure, Rename, Run, RunInfo, Secrets, TestId, TestSet};
 
-/// Every test that a history knows. A test's place here is its number in each [`Roster`].
+/// Every test that a history knows. A test's place here is its number in each [`TestSet`].
 pub type Names = indexmap::IndexSet<TestId, foldhash::fast::RandomState>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PastRun {
     pub info: RunInfo,
     /// Shared between runs of the same tests.
-    pub roster: Arc<Roster>,
+    pub test_set: Arc<TestSet>,
     /// At most one for each test, with the test's number, and sorted by it.
-    pub exceptions: Vec<(usize, Exception)>,
+    pub past_failures: Vec<(usize, PastFailure)>,
 }
 
 impl PastRun {
     /// What the test with this number did, if it ran.
-    pub fn sighting(&self, number: usize) -> Option<Sighting<'_>> {
-        let sighting = || Sighting { run: &self.info, exception: self.exception(number) };
-        self.roster.contains(number).then(sighting)
+    pub fn past_result(&self, number: usize) -> Option<PastResult<'_>> {
+        let past_result =
+            || PastResult { run: &self.info, past_failure: self.past_failure(number) };
+        self.test_set.contains(number).then(past_result)
     }
 
-    pub fn exception(&self, number: usize) -> Option<&Exception> {
-        let found = self.exceptions.binary_search_by_key(&number, |(test, _)| *test);
-        found.ok().map(|at| &self.exceptions[at].1)
+    pub fn past_failure(&self, number: usize) -> Option<&PastFailure> {
+        let found = self.past_failures.binary_search_by_key(&number, |(test, _)| *test);
+        found.ok().map(|at| &self.past_failures[at].1)
     }
 }
 
 /// One test in one run.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting<'a> {
+pub struct PastResult<'a> {
     pub run: &'a RunInfo,
     /// `None` for a plain pass.
-    pub exception: Option<&'a Exception>,
+    pub past_failure: Option<&'a PastFailure>,
 }
 
-impl Sighting<'_> {
+impl PastResult<'_> {
     /// Whether the test had a pass that counted.
     pub fn passed(&self) -> bool {
-        self.exception.is_none_or(Exception::is_proof)
+        self.past_failure.is_none_or(PastFailure::is_proof)
     }
 
     pub fn in_outage(&self) -> bool {
-        self.exception.is_some_and(|exception| exception.outage)
+        self.past_failure.is_some_and(|past_failure| past_failure.outage)
     }
 
     /// It failed in an outage, or got too few retries to tell what the failure was.
     pub fn teaches_nothing(&self) -> bool {
-        self.exception.is_some_and(|exception| exception.outage || exception.cut_short)
+        self.past_failure.is_some_and(|past_failure| past_failure.outage || past_failure.cut_short)
     }
 
     pub fn blamed(&self) -> bool {
-        self.exception.is_some_and(|exception| exception.blamed)
+        self.past_failure.is_some_and(|past_failure| past_failure.blamed)
     }
 }
 
@@ -75,16 +76,16 @@ impl History {
     /// Adds `run` as the newest.
     pub fn push(&mut self, run: Run) {
         let mut number = |test: TestId| self.names.insert_full(test).0;
-        let mut exceptions: Vec<_> =
-            run.exceptions.into_iter().map(|e| (number(e.test.clone()), e)).collect();
-        exceptions.sort_by_key(|(test, _)| *test);
+        let mut past_failures: Vec<_> =
+            run.past_failures.into_iter().map(|e| (number(e.test.clone()), e)).collect();
+        past_failures.sort_by_key(|(test, _)| *test);
         let tests = run.tests.into_iter().map(number);
-        let roster: Roster = tests.chain(exceptions.iter().map(|(test, _)| *test)).collect();
-        let roster = match self.runs.last() {
-            Some(last) if *last.roster == roster => Arc::clone(&last.roster),
-            _ => Arc::new(roster),
+        let test_set: TestSet = tests.chain(past_failures.iter().map(|(test, _)| *test)).collect();
+        let test_set = match self.runs.last() {
+            Some(last) if *last.test_set == test_set => Arc::clone(&last.test_set),
+            _ => Arc::new(test_set),
         };
-        self.runs.push(PastRun { info: run.info, roster, exceptions });
+        self.runs.push(PastRun { info: run.info, test_set, past_failures });
     }
 
     /// Gives other ids to the tests with these numbers, and leaves out those that get none. Two
@@ -98,20 +99,21 @@ impl History {
         let ids =
             old.iter().zip(0..).map(|(id, at)| renamed.remove(&at).unwrap_or(Some(id.clone())));
         let numbers: Vec<_> = ids.map(|id| Some(self.names.insert_full(id?).0)).collect();
-        let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
+        let mut test_sets = foldhash::HashMap::<Arc<TestSet>, Arc<TestSet>>::default();
         for run in &mut self.runs {
-            let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
-                Arc::new(roster.iter().filter_map(|test| numbers[test]).collect())
-            });
-            run.roster = Arc::clone(roster);
-            run.exceptions.retain_mut(|(test, exception)| {
+            let test_set =
+                test_sets.entry(Arc::clone(&run.test_set)).or_insert_with_key(|test_set| {
+                    Arc::new(test_set.iter().filter_map(|test| numbers[test]).collect())
+                });
+            run.test_set = Arc::clone(test_set);
+            run.past_failures.retain_mut(|(test, past_failure)| {
                 let Some(number) = numbers[*test] else { return false };
-                (*test, exception.test) = (number, self.names[number].clone());
+                (*test, past_failure.test) = (number, self.names[number].clone());
                 true
             });
             // Of two in one run, the one that proves nothing is kept.
-            run.exceptions.sort_by_key(|(test, exception)| (*test, exception.is_proof()));
-            run.exceptions.dedup_by_key(|(test, _)| *test);
+            run.past_failures.sort_by_key(|(test, past_failure)| (*test, past_failure.is_proof()));
+            run.past_failures.dedup_by_key(|(test, _)| *test);
         }
         for note in &mut self.notes {
             if let Some(number) = old.get_index_of(&note.test).and_then(|at| numbers[at]) {
@@ -131,27 +133,29 @@ impl History {
         self.notes.iter_mut().for_each(|note| note.follow(std::slice::from_ref(rename)));
         let Some(from) = self.number_of(&rename.from) else { return };
         let to = self.names.insert_full(rename.to.clone()).0;
-        let [old, new] = [from, to].map(|test| Roster::from_iter([test]));
-        let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
+        let [old, new] = [from, to].map(|test| TestSet::from_iter([test]));
+        let mut test_sets = foldhash::HashMap::<Arc<TestSet>, Arc<TestSet>>::default();
         let earlier = self.runs.iter_mut().take_while(|run| run.info.time < rename.time);
-        for run in earlier.filter(|run| run.roster.contains(from) && !run.roster.contains(to)) {
-            let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
-                let mut roster = roster.without(&old);
-                roster.add(&new);
-                Arc::new(roster)
-            });
-            run.roster = Arc::clone(roster);
-            if let Some((test, exception)) = run.exceptions.iter_mut().find(|it| it.0 == from) {
-                (*test, exception.test) = (to, rename.to.clone());
-                run.exceptions.sort_by_key(|(test, _)| *test);
+        for run in earlier.filter(|run| run.test_set.contains(from) && !run.test_set.contains(to)) {
+            let test_set =
+                test_sets.entry(Arc::clone(&run.test_set)).or_insert_with_key(|test_set| {
+                    let mut test_set = test_set.without(&old);
+                    test_set.add(&new);
+                    Arc::new(test_set)
+                });
+            run.test_set = Arc::clone(test_set);
+            if let Some((test, past_failure)) = run.past_failures.iter_mut().find(|it| it.0 == from)
+            {
+                (*test, past_failure.test) = (to, rename.to.clone());
+                run.past_failures.sort_by_key(|(test, _)| *test);
             }
         }
     }
 
     /// The tests that are in any run.
-    pub fn recorded(&self) -> Roster {
-        let mut all = Roster::default();
-        self.runs.iter().for_each(|run| all.add(&run.roster));
+    pub fn recorded(&self) -> TestSet {
+        let mut all = TestSet::default();
+        self.runs.iter().for_each(|run| all.add(&run.test_set));
         all
     }
 
@@ -163,13 +167,14 @@ impl History {
         });
         other.rename(Vec::from_iter(unwanted.map(|(number, _)| (number, None))));
         let offset = self.names.len();
-        let mut rosters = foldhash::HashMap::<Arc<Roster>, Arc<Roster>>::default();
+        let mut test_sets = foldhash::HashMap::<Arc<TestSet>, Arc<TestSet>>::default();
         for run in other.runs.iter_mut().filter(|_| offset > 0) {
-            let roster = rosters.entry(Arc::clone(&run.roster)).or_insert_with_key(|roster| {
-                Arc::new(roster.iter().map(|test| test + offset).collect())
-            });
-            run.roster = Arc::clone(roster);
-            run.exceptions.iter_mut().for_each(|(test, _)| *test += offset);
+            let test_set =
+                test_sets.entry(Arc::clone(&run.test_set)).or_insert_with_key(|test_set| {
+                    Arc::new(test_set.iter().map(|test| test + offset).collect())
+                });
+            run.test_set = Arc::clone(test_set);
+            run.past_failures.iter_mut().for_each(|(test, _)| *test += offset);
         }
         self.names.extend(other.names);
         self.runs.extend(other.runs);
@@ -191,54 +196,60 @@ impl History {
     }
 
     /// Every run in which `test` had an outcome, oldest first.
-    pub fn sightings(&self, test: &TestId) -> Vec<Sighting<'_>> {
+    pub fn past_results(&self, test: &TestId) -> Vec<PastResult<'_>> {
         let Some(number) = self.number_of(test) else { return Vec::new() };
-        self.runs.iter().filter_map(|run| run.sighting(number)).collect()
+        self.runs.iter().filter_map(|run| run.past_result(number)).collect()
     }
 
-    /// The sightings of every test that has failed outside an outage, in no order. One pass over
-    /// the exceptions spares a search in each run for each test.
-    pub fn stories<'a>(&'a self) -> impl Iterator<Item = (&'a TestId, Vec<Sighting<'a>>)> {
-        let mut by_test: foldhash::HashMap<usize, Vec<(usize, &Exception)>> = Default::default();
+    /// The past results of every test that has failed outside an outage, in no order. One pass over
+    /// the failures spares a search in each run for each test.
+    pub fn stories<'a>(&'a self) -> impl Iterator<Item = (&'a TestId, Vec<PastResult<'a>>)> {
+        let mut by_test: foldhash::HashMap<usize, Vec<(usize, &PastFailure)>> = Default::default();
         for (at, run) in self.runs.iter().enumerate() {
-            run.exceptions
+            run.past_failures
                 .iter()
                 .for_each(|(test, it)| by_test.entry(*test).or_default().push((at, it)));
         }
-        by_test.retain(|_, exceptions| exceptions.iter().any(|(_, exception)| !exception.outage));
-        by_test.into_iter().map(|(test, exceptions)| {
-            let mut exceptions = exceptions.into_iter().peekable();
-            let runs = self.runs.iter().enumerate().filter(|(_, run)| run.roster.contains(test));
-            let sighting = |(at, run): (usize, &'a PastRun)| Sighting {
+        by_test.retain(|_, past_failures| {
+            past_failures.iter().any(|(_, past_failure)| !past_failure.outage)
+        });
+        by_test.into_iter().map(|(test, past_failures)| {
+            let mut past_failures = past_failures.into_iter().peekable();
+            let runs = self.runs.iter().enumerate().filter(|(_, run)| run.test_set.contains(test));
+            let past_result = |(at, run): (usize, &'a PastRun)| PastResult {
                 run: &run.info,
-                exception: exceptions
+                past_failure: past_failures
                     .next_if(|(run, _)| *run == at)
-                    .map(|(_, exception)| exception),
+                    .map(|(_, past_failure)| past_failure),
             };
-            let mut sightings = Vec::with_capacity(self.runs.len());
-            sightings.extend(runs.map(sighting));
-            (&self.names[test], sightings)
+            let mut past_results = Vec::with_capacity(self.runs.len());
+            past_results.extend(runs.map(past_result));
+            (&self.names[test], past_results)
         })
     }
 
-    pub fn last_sighting(&self, test: &TestId) -> Option<Sighting<'_>> {
-        self.last_sighting_where(test, |_| true)
+    pub fn last_past_result(&self, test: &TestId) -> Option<PastResult<'_>> {
+        self.last_past_result_where(test, |_| true)
     }
 
-    pub fn last_sighting_where(
+    fn last_past_result_where(
         &self,
         test: &TestId,
         wanted: impl Fn(&RunInfo) -> bool,
-    ) -> Option<Sighting<'_>> {
+    ) -> Option<PastResult<'_>> {
         let number = self.number_of(test)?;
-        self.runs.iter().rev().filter(|run| wanted(&run.info)).find_map(|run| run.sighting(number))
+        self.runs
+            .iter()
+            .rev()
+            .filter(|run| wanted(&run.info))
+            .find_map(|run| run.past_result(number))
     }
 
     /// The tests that failed in any loaded run, sorted.
     pub fn troubled(&self) -> Vec<&TestId> {
-        let numbers = self.runs.iter().flat_map(|run| &run.exceptions).map(|(test, _)| *test);
+        let numbers = self.runs.iter().flat_map(|run| &run.past_failures).map(|(test, _)| *test);
         let mut tests: Vec<_> =
-            numbers.collect::<Roster>().iter().map(|n| &self.names[n]).collect();
+            numbers.collect::<TestSet>().iter().map(|n| &self.names[n]).collect();
         tests.sort();
         tests
     }

@@ -88,7 +88,7 @@ pub enum Action<'a> {
 }
 
 #[derive(Debug, Default)]
-pub struct Plan<'a> {
+pub struct IssueActions<'a> {
     /// Each with the marker that its issue is to have.
     pub actions: Vec<(Action<'a>, Marker)>,
     /// The issues that wait for a later call to be opened.

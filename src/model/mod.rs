@@ -31,16 +31,16 @@ pub use error::Problem;
 pub use exit::Exit;
 pub use failure::{Failure, FailureKind, Location};
 pub use fingerprint::{Code, Fingerprint};
-pub use history::{History, Names, PastRun, Sighting};
+pub use history::{History, Names, PastResult, PastRun};
 pub use pin::{Pin, PinMode, Pins};
 pub use record::{
-    Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, Standing, State,
+    Failing, Flip, Group, KnownFailure, Mark, Record, Severity, Square, State, TestStatus,
 };
 pub use rename::{Body, Rename};
 pub use results::{BinaryHint, ResultFile, Results};
-pub use run::{Exception, PastAttempt, Run, RunInfo, RunKind, Tally};
+pub use run::{PastAttempt, PastFailure, Run, RunInfo, RunKind, Tally};
 pub use secrets::Secrets;
 pub use signature::Signature;
 pub use test::{Attempt, Outcome, TestId, TestResult};
-pub use test_set::Roster;
+pub use test_set::TestSet;
 pub use verdict::{Comparison, Counts, Deny, Judged, Judgement, RetryAdvice, Verdict};

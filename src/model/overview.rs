@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::finding::{Diagnosis, Finding, Note, Reproduction};
-use super::{Environment, Fingerprint, Group, Mark, Severity, Standing, State, Tally, TestId};
+use super::{Environment, Fingerprint, Group, Mark, Severity, State, Tally, TestId, TestStatus};
 
 #[derive(Debug, Default)]
 pub struct Overview {
@@ -43,7 +43,7 @@ pub struct BriefRun {
 #[derive(Debug, Default)]
 pub struct TestView {
     /// Its record is the sum of those in `places`.
-    pub standing: Standing,
+    pub test_status: TestStatus,
     /// The environments in which it has had trouble, the worst first. If there are none, all in
     /// which it ran.
     pub places: Vec<Place>,
@@ -64,7 +64,7 @@ pub struct TestView {
 pub struct Place {
     /// The environment's place among the timelines.
     pub timeline: usize,
-    pub standing: Standing,
+    pub test_status: TestStatus,
     /// Oldest first.
     pub failures: Vec<FailedRun>,
     /// Its marks in the environment's latest runs, each with the number of runs that came after.
@@ -138,7 +138,7 @@ impl Overview {
 
     /// The failing, flaky, suspected and pinned tests, worst first.
     pub fn listed(&self) -> impl Iterator<Item = &TestView> + Clone {
-        self.tests.iter().take_while(|test| test.standing.state.is_some())
+        self.tests.iter().take_while(|test| test.test_status.state.is_some())
     }
 
     pub fn find(&self, id: &TestId) -> Option<&TestView> {
@@ -148,8 +148,8 @@ impl Overview {
     /// Adds a test of which nothing is known, unless it is there already.
     pub fn include(&mut self, id: &TestId) {
         if self.find(id).is_none() {
-            let standing = Standing { test: id.clone(), ..Standing::default() };
-            self.tests.push(TestView { standing, ..TestView::default() });
+            let test_status = TestStatus { test: id.clone(), ..TestStatus::default() };
+            self.tests.push(TestView { test_status, ..TestView::default() });
         }
     }
 
@@ -171,8 +171,8 @@ impl Overview {
 
     /// A group is one finding, so such a test is named there and nowhere else.
     pub fn is_only_in_group(&self, test: &TestView) -> bool {
-        test.standing.quarantine.is_none()
-            && !test.standing.record.flaky
+        test.test_status.quarantine.is_none()
+            && !test.test_status.record.flaky
             && self.group_of(test).is_some()
     }
 
@@ -183,7 +183,7 @@ impl Overview {
     /// The failures of `test`, in no order. Those that its state rests on, if it has any: for a
     /// flaky test, a run in which it was simply broken is beside the point.
     pub fn failures<'a>(&'a self, test: &'a TestView) -> impl Iterator<Item = Occurrence<'a>> {
-        let Standing { record, failing, .. } = &test.standing;
+        let TestStatus { record, failing, .. } = &test.test_status;
         let only_flaky = record.flaky_runs > 0 && failing.is_none();
         test.places.iter().flat_map(move |place| {
             let Timeline { environment, runs, .. } = &self.timelines[place.timeline];
@@ -236,7 +236,7 @@ impl Overview {
 
 impl TestView {
     pub fn id(&self) -> &TestId {
-        &self.standing.test
+        &self.test_status.test
     }
 
     /// The environments in which something is wrong with it today.
@@ -250,7 +250,7 @@ impl TestView {
 
     /// It was flaky, still exists, and has earned its release everywhere.
     pub fn has_recovered(&self) -> bool {
-        let Standing { state, record, .. } = &self.standing;
+        let TestStatus { state, record, .. } = &self.test_status;
         record.flaky_runs > 0 && !self.deleted && *state != Some(State::Flaky)
     }
 
@@ -271,7 +271,7 @@ impl TestView {
 impl Place {
     /// A pin alone is no trouble.
     pub fn is_troubled(&self) -> bool {
-        let Standing { state, record, failing, .. } = &self.standing;
+        let TestStatus { state, record, failing, .. } = &self.test_status;
         match state {
             Some(State::Pinned) => record.suspected || failing.is_some(),
             state => state.is_some(),

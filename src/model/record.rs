@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Exception, Location, Pin, PinMode, Signature, Tally, TestId, text};
+use super::{Location, PastFailure, Pin, PinMode, Signature, Tally, TestId, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -183,7 +183,7 @@ pub struct Group {
 
 impl Group {
     /// Whether a member's `failure` is that of the whole group.
-    pub fn has(&self, failure: &Exception) -> bool {
+    pub fn has(&self, failure: &PastFailure) -> bool {
         failure.outage && failure.signature == self.signature
     }
 }
@@ -198,7 +198,7 @@ pub struct Failing {
 
 /// Where a test stands today, by its record, its pin and the settings.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct TestStatus {
     pub test: TestId,
     /// `None` for a test of which nothing is wrong.
     pub state: Option<State>,

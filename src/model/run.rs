@@ -1,4 +1,4 @@
-//! A run as history keeps it: who ran, and only the exceptions in detail.
+//! A run as history keeps it: who ran, and only the failures in detail.
 
 use std::time::Duration;
 
@@ -42,14 +42,14 @@ pub struct RunInfo {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
     pub info: RunInfo,
-    /// Every test that had an outcome, in any order. Those without an exception passed.
+    /// Every test that had an outcome, in any order. Those without a failure passed.
     pub tests: Vec<TestId>,
-    pub exceptions: Vec<Exception>,
+    pub past_failures: Vec<PastFailure>,
 }
 
 /// A test that did anything but pass at once.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Exception {
+pub struct PastFailure {
     pub test: TestId,
     /// `Flaky`, `Failed` or `Excused`.
     pub verdict: Verdict,
@@ -72,7 +72,7 @@ pub struct Exception {
     pub body: Option<Fingerprint>,
 }
 
-impl Exception {
+impl PastFailure {
     /// History keeps this much of a message.
     pub const MESSAGE_BYTES: usize = 400;
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Roster(FixedBitSet);
+pub struct TestSet(FixedBitSet);
 
-impl Roster {
+impl TestSet {
     pub fn from_ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
         let ranges = Vec::from_iter(ranges.into_iter().filter(|range| !range.is_empty()));
         let mut bits =
@@ -39,7 +39,7 @@ impl Roster {
     }
 }
 
-impl FromIterator<usize> for Roster {
+impl FromIterator<usize> for TestSet {
     fn from_iter<I: IntoIterator<Item = usize>>(tests: I) -> Self {
         Self::from_ranges(tests.into_iter().map(|test| test..test + 1))
     }

@@ -129,7 +129,7 @@ pub struct RetryAdvice {
 
 impl RetryAdvice {
     /// The sentence that leads to the command.
-    pub fn lead(&self) -> &'static str {
+    pub fn introduction(&self) -> &'static str {
         match self.is_template {
             false => "A retry may show that this is only a flake. This command retries:",
             true => {

@@ -11,9 +11,9 @@ use crate::model::finding::Lever;
 use crate::model::{Failure, FailureKind, Fingerprint, Location, Outcome, Problem, TestId, text};
 use crate::process::{Ending, Job, console};
 use crate::provoke::case::{Case, Company, Place, TEST_THREAD};
-use crate::provoke::executor::{Conditions, Executor, Footprints, Run};
-use crate::provoke::outside::{Library, apply, plan, under_load};
-use crate::provoke::sheet::Plan;
+use crate::provoke::executor::{Conditions, Execution, Executor, Footprints};
+use crate::provoke::outside::{Library, apply, instructions, under_load};
+use crate::provoke::shared_file::Instructions;
 use crate::runner::single::{Language, Single};
 use crate::workspace::Workspace;
 
@@ -68,20 +68,27 @@ impl ByCommand {
 
     /// A doctest is watched like any Rust test. In an interpreter we cannot tell the test from its
     /// runner, so the library only sets the time and the random numbers of the whole command.
-    fn plan(&self, case: &Case, conditions: Conditions) -> Option<Plan> {
-        let plan = plan(case, DOCTEST, 0, conditions);
+    fn instructions(&self, case: &Case, conditions: Conditions) -> Option<Instructions> {
+        let instructions = instructions(case, DOCTEST, 0, conditions);
         match self.runner.language() {
-            Language::Rust => conditions.traced.then_some(Plan { main: TEST_THREAD, ..plan }),
-            _ => case.needs_library().then_some(Plan { program: 0, ..plan }),
+            Language::Rust => {
+                conditions.traced.then_some(Instructions { main: TEST_THREAD, ..instructions })
+            }
+            _ => case.needs_library().then_some(Instructions { program: 0, ..instructions }),
         }
     }
 }
 
 impl Executor for ByCommand {
-    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
-        let (plan, mut probe) = (self.plan(case, conditions), None);
+    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Execution> {
+        let (instructions, mut probe) = (self.instructions(case, conditions), None);
         let mut start = |mut command: Command| {
-            probe = apply(&mut command, case, plan.and(self.library()), &plan.unwrap_or_default())?;
+            probe = apply(
+                &mut command,
+                case,
+                instructions.and(self.library()),
+                &instructions.unwrap_or_default(),
+            )?;
             if self.runner.language() == Language::Python {
                 // A project that sets the seed has made its tests independent of it.
                 let seed = case.random.filter(|_| std::env::var_os("PYTHONHASHSEED").is_none());
@@ -127,7 +134,7 @@ impl Executor for ByCommand {
         let mut trace = watched.and_then(|probe| probe.trace(&self.root));
         // Those of other processes are mostly cargo's own.
         trace.iter_mut().for_each(|trace| trace.touches.retain(|touch| touch.point.is_some()));
-        Ok(Run {
+        Ok(Execution {
             case: case.clone(),
             outcome,
             failure,

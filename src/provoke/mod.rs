@@ -31,21 +31,21 @@ mod log;
 mod outside;
 mod repeat;
 mod search;
-#[path = "preload/sheet.rs"]
+#[path = "preload/shared_file.rs"]
 #[allow(dead_code, reason = "the library uses the rest")]
-mod sheet;
+mod shared_file;
 mod stress;
 mod subject;
 mod verify;
 
-pub use binary::{Lab, wrap_compiler};
+pub use binary::{TestBinaries, wrap_compiler};
 pub use bisect::bisect;
 pub use budget::{Budget, parse_time};
 pub use case::Case;
 pub use command::ByCommand;
 pub use diagnose::diagnose;
 pub use executor::{Checkout, Executor};
-pub use repeat::{Repeated, Until, repeat, repeat_command, replay};
+pub use repeat::{Until, repeat, repeat_command, replay};
 pub use search::Options;
 pub use stress::stress;
 pub use verify::{Past, verify};

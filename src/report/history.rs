@@ -6,7 +6,7 @@ use super::{Message, Show, style};
 use crate::history::{Added, Pruned, Synced};
 use crate::model::finding::Note;
 use crate::model::text::count;
-use crate::model::{Environment, Exception, Exit, Names, PastRun, RunKind};
+use crate::model::{Environment, Exit, Names, PastFailure, PastRun, RunKind};
 
 fn amount(added: &Added) -> String {
     match added.notes {
@@ -96,13 +96,15 @@ fn in_environment(environment: &Environment, fields: Value) -> Value {
 pub fn run_line(environment: &Environment, names: &Names, run: &PastRun, passes: bool) -> Value {
     let info = &run.info;
     let passed = passes.then(|| {
-        let plain = |test: &usize| run.exception(*test).is_none();
-        let mut tests: Vec<_> = run.roster.iter().filter(plain).map(|test| &names[test]).collect();
+        let plain = |test: &usize| run.past_failure(*test).is_none();
+        let mut tests: Vec<_> =
+            run.test_set.iter().filter(plain).map(|test| &names[test]).collect();
         tests.sort();
         tests
     });
-    let mut failures: Vec<_> = run.exceptions.iter().map(|(_, exception)| exception).collect();
-    failures.sort_by_key(|exception| &exception.test);
+    let mut failures: Vec<_> =
+        run.past_failures.iter().map(|(_, past_failure)| past_failure).collect();
+    failures.sort_by_key(|past_failure| &past_failure.test);
     let kind = match info.kind {
         RunKind::Run => "run",
         RunKind::Gate => "gate",
@@ -119,30 +121,30 @@ pub fn run_line(environment: &Environment, names: &Names, run: &PastRun, passes:
         "dirty": info.code.dirty,
         "ok": info.ok,
         "incomplete": info.incomplete,
-        "tests": run.roster.count(),
+        "tests": run.test_set.count(),
         "failures": failures.into_iter().map(failure).collect::<Vec<_>>(),
         "passes": passed,
     });
     in_environment(environment, fields)
 }
 
-fn failure(exception: &Exception) -> Value {
-    let attempts = exception.attempts.iter().map(|attempt| {
+fn failure(past_failure: &PastFailure) -> Value {
+    let attempts = past_failure.attempts.iter().map(|attempt| {
         json!({ "outcome": attempt.outcome, "duration_ms": attempt.duration.map(|it| it.as_millis()) })
     });
     json!({
-        "suite": exception.test.suite,
-        "name": exception.test.name,
-        "verdict": exception.verdict,
-        "blocking": exception.blocking,
-        "outage": exception.outage,
-        "cut_short": exception.cut_short,
-        "blamed": exception.blamed,
+        "suite": past_failure.test.suite,
+        "name": past_failure.test.name,
+        "verdict": past_failure.verdict,
+        "blocking": past_failure.blocking,
+        "outage": past_failure.outage,
+        "cut_short": past_failure.cut_short,
+        "blamed": past_failure.blamed,
         "attempts": attempts.collect::<Vec<_>>(),
-        "repeated": exception.tally,
-        "message": exception.message,
-        "location": exception.location.as_ref().map(ToString::to_string),
-        "signature": exception.signature,
+        "repeated": past_failure.tally,
+        "message": past_failure.message,
+        "location": past_failure.location.as_ref().map(ToString::to_string),
+        "signature": past_failure.signature,
     })
 }
 

@@ -33,7 +33,7 @@ pub fn body(overview: &Overview, topic: Topic, prompt: &str, written: jiff::civi
     let worst = tests[0];
     let mut parts = vec![introduction(overview, topic, &tests), facts(overview, topic, &tests)];
     let natural =
-        worst.standing.record.failures.first().map(|it| (it.location.as_ref(), &it.message));
+        worst.test_status.record.failures.first().map(|it| (it.location.as_ref(), &it.message));
     let failure = match topic {
         Topic::Group(group) => Some((None, &group.message)),
         Topic::Test(test) => natural.or(test.reproduction().map(|found| (None, &found.message))),
@@ -87,7 +87,7 @@ fn section(heading: &str, quoted: &str) -> String {
 fn introduction(overview: &Overview, topic: Topic, tests: &[&TestView]) -> String {
     let name = |test: &TestView| code(&test.id().to_string());
     match topic {
-        Topic::Test(test) if test.standing.record.flaky_runs == 0 => {
+        Topic::Test(test) if test.test_status.record.flaky_runs == 0 => {
             format!(
                 "{} can be made to fail. It has not been flaky in an ordinary run yet.\n",
                 name(test)
@@ -115,12 +115,12 @@ fn facts(overview: &Overview, topic: Topic, tests: &[&TestView]) -> String {
     let red_runs = overview.cost(tests.iter().copied()).red_runs;
     let rows = [
         ("Owner", Some(owners).filter(|owners| !owners.is_empty())),
-        ("Rate", Some(worst.standing.record.to_string())),
+        ("Rate", Some(worst.test_status.record.to_string())),
         (
             "Severity",
             worst
                 .severity
-                .filter(|_| worst.standing.record.flaky_runs > 0)
+                .filter(|_| worst.test_status.record.flaky_runs > 0)
                 .map(|it| it.to_string()),
         ),
         ("Worse", worst.rise().map(overview::rise)),
@@ -152,7 +152,7 @@ pub fn worse_comment(overview: &Overview, topic: Topic) -> String {
     let tests = overview.tests_of(topic);
     let told = tests.iter().find_map(|test| test.rise()).map(overview::rise);
     let severity = tests[0].severity.map(|severity| format!(" Its severity is {severity}."));
-    let told = told.unwrap_or_else(|| tests[0].standing.record.to_string());
+    let told = told.unwrap_or_else(|| tests[0].test_status.record.to_string());
     format!("This has become worse: {told}.{}", severity.unwrap_or_default())
 }
 

@@ -8,7 +8,7 @@ use quick_xml::events::BytesText;
 
 use crate::model::{Failure, Judged, Judgement, Outcome, TestResult, Verdict};
 
-type Case<'a> = (&'a TestResult, Option<&'a Judged>);
+type TestCase<'a> = (&'a TestResult, Option<&'a Judged>);
 type Xml = Writer<Vec<u8>>;
 
 /// Whether a file that starts like this is one that [`report`] wrote.
@@ -18,7 +18,7 @@ pub fn is_ours(head: &[u8]) -> bool {
 
 pub fn report(judgement: &Judgement) -> Vec<u8> {
     let judged = judgement.tests.iter().map(|test| (&test.result, Some(test)));
-    let mut cases: Vec<Case> =
+    let mut cases: Vec<TestCase> =
         judged.chain(judgement.plain.iter().map(|test| (test, None))).collect();
     cases.sort_by_key(|(test, _)| &test.id);
     let mut xml =
@@ -50,7 +50,7 @@ pub fn report(judgement: &Judgement) -> Vec<u8> {
 }
 
 /// The element that states a test's result; `None` for a pass.
-fn status((result, judged): &Case) -> Option<&'static str> {
+fn status((result, judged): &TestCase) -> Option<&'static str> {
     match judged {
         Some(test) if test.verdict == Verdict::Unrun => Some("error"),
         Some(test) if test.blocking => Some("failure"),
@@ -63,7 +63,7 @@ fn group(
     xml: &mut Xml,
     tag: &str,
     name: &str,
-    cases: &[Case],
+    cases: &[TestCase],
     more_errors: usize,
     inner: impl FnOnce(&mut Xml) -> Result<()>,
 ) -> Result<()> {
@@ -86,7 +86,7 @@ fn group(
     )
 }
 
-fn case(xml: &mut Xml, test @ (result, judged): &Case) -> Result<()> {
+fn case(xml: &mut Xml, test @ (result, judged): &TestCase) -> Result<()> {
     let seconds =
         result.attempts.last().and_then(|last| last.duration).unwrap_or_default().as_secs_f64();
     let attributes = [

@@ -98,7 +98,7 @@ pub fn judgement(judgement: &Judgement) -> String {
     }
     if let Some(retry) = &judgement.retry {
         let command = code_block(&text::clip(&retry.command, 4_000));
-        let _ = write!(page, "\n{}\n\n{command}", retry.lead());
+        let _ = write!(page, "\n{}\n\n{command}", retry.introduction());
     }
     let limit = page.len() + PART_BYTES;
     for details in judgement

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::judge::overview::MISSING;
 use crate::model::overview::{Occurrence, Overview, Rise, TestView};
-use crate::model::{Environment, Failing, Group, PinMode, Standing, text};
+use crate::model::{Environment, Failing, Group, PinMode, TestStatus, text};
 
 /// A longer list of environments is cut short.
 const NAMED_ENVIRONMENTS: usize = 3;
@@ -63,8 +63,8 @@ pub fn rise(Rise { before, lately }: Rise) -> String {
     )
 }
 
-pub fn failing(standing: &Standing) -> Option<String> {
-    let Failing { since, runs } = standing.failing.as_ref()?;
+pub fn failing(test_status: &TestStatus) -> Option<String> {
+    let Failing { since, runs } = test_status.failing.as_ref()?;
     let since = since.as_deref().map(|commit| format!(" since {}", text::short_commit(commit)));
     let runs = text::count(*runs, "run");
     Some(format!("failing on the default branch{} ({runs})", since.unwrap_or_default()))
@@ -72,7 +72,7 @@ pub fn failing(standing: &Standing) -> Option<String> {
 
 /// "quarantined for 27 more clean runs", "pinned as `mute` until 2030-03-01".
 pub fn treatment(overview: &Overview, test: &TestView) -> String {
-    let Standing { record, pin, quarantine, .. } = &test.standing;
+    let TestStatus { record, pin, quarantine, .. } = &test.test_status;
     let mut told = match (pin, quarantine) {
         (Some(pin), _) => {
             let until = pin.until.map(|day| format!(" until {day}"));
@@ -128,7 +128,7 @@ pub fn failure_json(failure: &Occurrence) -> Value {
 }
 
 pub fn test_json(overview: &Overview, test: &TestView) -> Value {
-    let Standing { test: id, state, quarantine, pin, record, failing } = &test.standing;
+    let TestStatus { test: id, state, quarantine, pin, record, failing } = &test.test_status;
     json!({
         "suite": id.suite,
         "name": id.name,

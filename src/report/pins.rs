@@ -9,7 +9,7 @@ use crate::model::{Pin, TestId, text};
 use crate::workspace::SETTINGS_FILE;
 
 /// A setting or an attribute by which a team treats tests as flaky.
-pub struct Source {
+pub struct ImportedEntry {
     /// Its file and line.
     pub place: String,
     /// Empty if it is not taken over.
@@ -21,10 +21,10 @@ pub struct Source {
 }
 
 /// `new` are the pins for those of the sources' tests that had none.
-pub fn imported(sources: &[Source], new: &[Pin], dry_run: bool) -> Message {
+pub fn imported(sources: &[ImportedEntry], new: &[Pin], dry_run: bool) -> Message {
     let mut page = String::new();
     let is_new = |test: &TestId| new.iter().any(|pin| pin.test == *test);
-    for Source { place, tests, advice, .. } in sources {
+    for ImportedEntry { place, tests, advice, .. } in sources {
         let _ = writeln!(page, "{}", style::heading(style::UNSURE, "from", text::inert(place)));
         for test in tests {
             let label = if is_new(test) { "pin" } else { "has a pin" };
@@ -43,7 +43,8 @@ pub fn imported(sources: &[Source], new: &[Pin], dry_run: bool) -> Message {
         _ if dry_run => format!("This would pin {pins} as `retry`. Nothing was written."),
         _ => format!("Pinned {pins} as `retry` in {SETTINGS_FILE}. Only `cargo flaky` and the `quarantine` profile read pins."),
     };
-    let source = |it: &Source| json!({ "place": it.place, "tests": it.tests, "advice": it.advice });
+    let source =
+        |it: &ImportedEntry| json!({ "place": it.place, "tests": it.tests, "advice": it.advice });
     let json = json!({
         "ok": true,
         "dry_run": dry_run,

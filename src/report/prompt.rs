@@ -38,7 +38,7 @@ impl Display for Prompt<'_> {
         let fails =
             overview::where_it_fails(self.overview, self.test).map(|it| format!("\nfails {it}"));
         let quoted = code_block(&format!("{}{place}{}", self.test.id(), fails.unwrap_or_default()));
-        let record = &self.test.standing.record;
+        let record = &self.test.test_status.record;
         writeln!(f, "{quoted}\nIts record: {record}.")?;
 
         for failure in record.failures.iter().take(SHOWN_FAILURES) {

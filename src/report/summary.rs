@@ -61,7 +61,7 @@ impl Show for Summary {
             let _ = writeln!(page, "\n{}", style::heading(BAD, "incomplete", text::inert(why)));
         }
         if let Some(retry) = &self.judgement.retry {
-            let _ = writeln!(page, "\n{}", style::heading(UNSURE, "retry", retry.lead()));
+            let _ = writeln!(page, "\n{}", style::heading(UNSURE, "retry", retry.introduction()));
             let command = paint(COMMAND, text::inert(&retry.command));
             let _ = writeln!(page, "{}", style::field("", command));
         }

@@ -9,11 +9,11 @@ use super::{Show, trial};
 use crate::judge::verify::{conclusion, ruled_out};
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Conclusion, Margin, Obstacle, Stage, Verification};
-use crate::model::{Exit, Standing, Tally, text};
+use crate::model::{Exit, Tally, TestStatus, text};
 
 pub struct Verified {
     /// From before the checks.
-    pub standing: Standing,
+    pub test_status: TestStatus,
     pub found: Verification,
     /// How the test used to fare in ordinary runs.
     pub natural: Option<Tally>,
@@ -136,7 +136,7 @@ impl Verified {
     }
 
     fn quarantine(&self) -> Vec<String> {
-        let Standing { test, record, pin, .. } = &self.standing;
+        let TestStatus { test, record, pin, .. } = &self.test_status;
         let learned = match (record.flaky, self.released) {
             (_, true) if pin.is_none() => Some("released".into()),
             (true, false) => {
@@ -171,7 +171,7 @@ impl Show for Verified {
             Conclusion::Failing => (BAD, "FAILING"),
             Conclusion::Inconclusive => (UNSURE, "INCONCLUSIVE"),
         };
-        let test = style::test(&self.standing.test);
+        let test = style::test(&self.test_status.test);
         let mut lines = vec![style::heading(colour, word, test)];
         lines.extend(self.natural.map(|old| {
             field("before", format_args!("failed {} runs ({})", old.failed(), percent(old.rate())))
@@ -195,8 +195,8 @@ impl Show for Verified {
         let millis = |time: Duration| time.as_millis() as u64;
         json!({
             "result": conclusion(&self.found),
-            "suite": self.standing.test.suite,
-            "name": self.standing.test.name,
+            "suite": self.test_status.test.suite,
+            "name": self.test_status.test.name,
             "why": self.why(),
             "old_rate": self.natural.map(Tally::rate),
             "ruled_out_rate": ruled_out(&self.found),
@@ -210,7 +210,7 @@ impl Show for Verified {
             "location": failure.and_then(|failure| failure.location.as_ref()).map(ToString::to_string),
             "replay": failing.and_then(Trial::reproduction).map(|found| &found.replay),
             "released": self.released,
-            "pinned": self.standing.pin.is_some(),
+            "pinned": self.test_status.pin.is_some(),
             "duration_ms": millis(self.elapsed),
         })
     }

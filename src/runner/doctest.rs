@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::extra::TEST_THREADS;
 use super::libtest::{Arguments, colours, is_explained};
-use super::{Rerun, Selection, Setup, Source, colour_flag, output};
+use super::{BinaryOrigin, Rerun, Selection, Setup, colour_flag, output};
 use crate::model::{Problem, Results, TestId, TestResult};
 use crate::process::{self, Stream};
 use crate::workspace::{Cargo, cargo_command};
@@ -23,7 +23,7 @@ pub struct Doctests {
 
 impl Doctests {
     pub fn new(setup: &Setup, cargo: Option<&Cargo>) -> Result<Self, Problem> {
-        let (Source::Cargo(kind, _), Some(cargo)) = (&setup.source, cargo) else {
+        let (BinaryOrigin::Cargo(kind, _), Some(cargo)) = (&setup.source, cargo) else {
             let help = "run the doctests in the job that builds the archive";
             return Err(Problem::usage("--doc cannot use prebuilt binaries").help(help));
         };

@@ -87,10 +87,10 @@ pub struct Listed {
 pub struct Setup {
     selection: Selection,
     extra: Extra,
-    source: Source,
+    source: BinaryOrigin,
 }
 
-enum Source {
+enum BinaryOrigin {
     Cargo(RunnerKind, Box<Toolchain>),
     Prebuilt(nextest::Prebuilt),
 }
@@ -133,7 +133,9 @@ impl Setup {
             std::thread::spawn(|| *version::VERSION);
         }
         let (workspace, source) = match nextest::Prebuilt::open(selection)? {
-            Some(prebuilt) => (Workspace::rooted(&prebuilt.root)?, Source::Prebuilt(prebuilt)),
+            Some(prebuilt) => {
+                (Workspace::rooted(&prebuilt.root)?, BinaryOrigin::Prebuilt(prebuilt))
+            }
             None => {
                 let flags = selection.generic_flags();
                 let members = || Cargo::members_with(manifest, &flags);
@@ -148,7 +150,7 @@ impl Setup {
                     RunnerKind::Nextest => members.graph(platform, &flags)?,
                     RunnerKind::Libtest => members,
                 };
-                (Workspace::of(cargo)?, Source::Cargo(kind, Box::new(toolchain)))
+                (Workspace::of(cargo)?, BinaryOrigin::Cargo(kind, Box::new(toolchain)))
             }
         };
         if kind == RunnerKind::Nextest {
@@ -163,8 +165,8 @@ impl Setup {
     pub fn build(self, workspace: &Workspace) -> Result<Built> {
         let Self { selection, extra, source } = self;
         let (kind, toolchain) = match source {
-            Source::Cargo(kind, toolchain) => (kind, toolchain),
-            Source::Prebuilt(prebuilt) => {
+            BinaryOrigin::Cargo(kind, toolchain) => (kind, toolchain),
+            BinaryOrigin::Prebuilt(prebuilt) => {
                 let nextest = Nextest::reuse(workspace, selection, extra, prebuilt)?;
                 return Ok(Built { engine: Engine::Nextest(Box::new(nextest)), fingerprint: None });
             }

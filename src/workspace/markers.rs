@@ -79,12 +79,12 @@ impl Functions {
     fn read(&mut self, file: &Utf8Path, children: &Utf8Path, prefix: &str, depth: usize) {
         let Ok(Some(text)) = files::read_text(file) else { return };
         let Ok(parsed) = syn::parse_file(&text) else { return };
-        let source = Source { file, markers: marker_lines(&text), depth };
+        let source = ParsedFile { file, markers: marker_lines(&text), depth };
         let scope = Scope { prefix, children, paths: file.parent().unwrap_or(file), opens: 0 };
         self.walk(&parsed.items, &source, &scope);
     }
 
-    fn walk(&mut self, items: &[Item], source: &Source, scope: &Scope) {
+    fn walk(&mut self, items: &[Item], source: &ParsedFile, scope: &Scope) {
         // A comment belongs to the item below it, unless it trails the one before.
         let mut previous_end = scope.opens;
         for item in items {
@@ -111,7 +111,7 @@ impl Functions {
         name: &syn::Ident,
         body: proc_macro2::Span,
         ignore: Option<Ignore>,
-        source: &Source,
+        source: &ParsedFile,
         scope: &Scope,
         reach: &RangeInclusive<usize>,
     ) {
@@ -130,7 +130,7 @@ impl Functions {
         &mut self,
         tokens: proc_macro2::TokenStream,
         mut from: usize,
-        source: &Source,
+        source: &ParsedFile,
         scope: &Scope,
     ) {
         use proc_macro2::{Delimiter, TokenTree};
@@ -154,7 +154,7 @@ impl Functions {
         }
     }
 
-    fn enter(&mut self, module: &ItemMod, source: &Source, scope: &Scope) {
+    fn enter(&mut self, module: &ItemMod, source: &ParsedFile, scope: &Scope) {
         let name = plain(&module.ident.to_string());
         let prefix = &format!("{}{name}::", scope.prefix);
         let path = path_attribute(&module.attrs).map(|path| scope.paths.join(path));
@@ -186,7 +186,7 @@ pub fn locate(workspace: &Workspace, test: &TestId) -> Option<Location> {
     Some(Location { file: file.as_str().replace('\\', "/"), line: Some(found.line) })
 }
 
-struct Source<'a> {
+struct ParsedFile<'a> {
     file: &'a Utf8Path,
     markers: Vec<usize>,
     depth: usize,

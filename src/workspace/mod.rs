@@ -22,7 +22,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use etcetera::BaseStrategy;
 
 pub use cargo::{Cargo, cargo_command};
-pub use identity::{Identifier, UnclearPin};
+pub use identity::Identifier;
 pub use locator::Locator;
 pub use outputs::{Outputs, holds_results};
 pub use settings::{HistoryPlace, SETTINGS_FILE, Settings};

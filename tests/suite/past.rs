@@ -3,8 +3,8 @@
 use cargo_flaky::history::Store;
 use cargo_flaky::model::finding::{Finding, Note, Reproduction};
 use cargo_flaky::model::{
-    Environment, Exception, Fingerprint, Outcome, Run, RunInfo, RunKind, Signature, Tally, TestId,
-    Verdict,
+    Environment, Fingerprint, Outcome, PastFailure, Run, RunInfo, RunKind, Signature, Tally,
+    TestId, Verdict,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -57,23 +57,23 @@ impl Past {
             let flake = samples::flake(&id(word));
             match word.chars().last()? {
                 '~' => Some(flake),
-                '!' => Some(Exception { blocking: true, ..flake }),
+                '!' => Some(PastFailure { blocking: true, ..flake }),
                 '*' => Some(outage(flake)),
                 _ => None,
             }
         };
-        let exceptions: Vec<_> = tests.split(' ').filter_map(failure).collect();
+        let past_failures: Vec<_> = tests.split(' ').filter_map(failure).collect();
         let mut info = RunInfo {
             time: self.time,
             kind: RunKind::Gate,
             url: Some(format!("https://ci.example/jobs/{}", self.runs)),
-            ok: !exceptions.iter().any(|it| it.blocking),
+            ok: !past_failures.iter().any(|it| it.blocking),
             ..samples::info(self.runs, 0)
         };
         let commit = self.commit.unwrap_or(self.runs);
         (info.code.commit, info.code.files) =
             (Some(format!("c{commit}")), Some(Fingerprint(commit)));
-        Run { info, tests: tests.split(' ').map(id).collect(), exceptions }
+        Run { info, tests: tests.split(' ').map(id).collect(), past_failures }
     }
 
     /// Saves a finding, as a laptop would.
@@ -90,10 +90,10 @@ fn id(word: &str) -> TestId {
     TestId::new(suite, name)
 }
 
-fn outage(mut failure: Exception) -> Exception {
+fn outage(mut failure: PastFailure) -> PastFailure {
     let message = "the database is down";
     failure.attempts.retain(|attempt| attempt.outcome == Outcome::Fail);
-    Exception {
+    PastFailure {
         verdict: Verdict::Failed,
         blocking: true,
         outage: true,

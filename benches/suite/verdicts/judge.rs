@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cargo_flaky::judge::checks::{Answer, Change, Fresh, Scope, Step, Terms, Turn};
+use cargo_flaky::judge::checks::{Answer, Change, CheckInputs, Fresh, Scope, Step, Turn};
 use cargo_flaky::judge::{Facts, Judge, Trust};
 use cargo_flaky::model::{
     Attempt, Code, Edit, Failure, FailureKind, Fingerprint, History, Pins, Results, Run, RunInfo,
@@ -123,7 +123,8 @@ impl Alone {
         for draw in &day.failing {
             let test = &mut results.tests[draw.test];
             test.attempts[0] = attempt(Some(&draw.message));
-            if self.mode == Mode::Run && Alone::judge(self).standing(&test.id).quarantine.is_some()
+            if self.mode == Mode::Run
+                && Alone::judge(self).test_status(&test.id).quarantine.is_some()
             {
                 test.attempts.push(attempt((draw.in_place & 1 == 1).then_some(&draw.message)));
             }
@@ -214,8 +215,9 @@ impl Alone {
             };
             let parent = self.commits.get(&(day.commit - 1)).map(|tests| &tests[..]);
             let change = Diff(&day.tests, parent);
-            let terms = Terms { scope, time: VET_TIME, change: &change, company_of: &company_of };
-            let mut checks = judge.checks(&results, &info, &facts, &terms);
+            let inputs =
+                CheckInputs { scope, time: VET_TIME, change: &change, company_of: &company_of };
+            let mut checks = judge.checks(&results, &info, &facts, &inputs);
             while let Some(step) = checks.next_step() {
                 let before = machine.executions;
                 let answer = self.answer(&step, &mut machine, scope, &mut built);

@@ -6,12 +6,12 @@ use camino::{Utf8Path, Utf8PathBuf};
 use super::Args;
 use crate::commands::Context;
 use crate::commands::checkout::{self, manifest_in, selection_at};
-use crate::commands::experiment::{self, Terms};
+use crate::commands::experiment::{self, TestOptions};
 use crate::git::Repo;
 use crate::model::bisection::Commit;
 use crate::model::{PinMode, Problem, TestId, text};
 use crate::process::{self, console, interrupt};
-use crate::provoke::{ByCommand, Checkout, Executor, Lab};
+use crate::provoke::{ByCommand, Checkout, Executor, TestBinaries};
 use crate::runner::Selection;
 use crate::runner::command::SingleKnown;
 use crate::workspace::{Workspace, current_dir, files};
@@ -47,7 +47,9 @@ impl<'a> Commits<'a> {
             Problem::usage(format!("the bad commit {short} does not have this workspace"))
                 .help("commit it first: only committed files are tested")
         })?;
-        Ok(Box::new(self.build(&manifest, self.args.terms.selection.clone()).with_context(failed)?))
+        Ok(Box::new(
+            self.build(&manifest, self.args.test_options.selection.clone()).with_context(failed)?,
+        ))
     }
 
     /// `at_bad` are the tests of the bad commit, sorted.
@@ -68,17 +70,19 @@ impl<'a> Commits<'a> {
         let Some(manifest) = manifest_in(self.context, &self.checkout.tree.root)? else {
             return Ok(Checkout::Absent);
         };
-        let lab = self.build(&manifest, selection_at(&self.args.terms.selection, &manifest)?)?;
-        let found = experiment::older(test, &lab, at_bad);
-        Ok(found.map_or(Checkout::Absent, |test| Checkout::Built(Box::new(lab), test)))
+        let binaries =
+            self.build(&manifest, selection_at(&self.args.test_options.selection, &manifest)?)?;
+        let found = experiment::older(test, &binaries, at_bad);
+        Ok(found.map_or(Checkout::Absent, |test| Checkout::Built(Box::new(binaries), test)))
     }
 
-    fn build(&self, manifest: &Utf8Path, selection: Selection) -> Result<Lab> {
+    fn build(&self, manifest: &Utf8Path, selection: Selection) -> Result<TestBinaries> {
         let selection =
             Selection { target_dir: None, cargo_quiet: !selection.cargo_verbose, ..selection };
-        let (_, mut lab) = Terms { selection, ..self.args.terms.clone() }.build(Some(manifest))?;
-        lab.exclude(|test| self.context.pins.mode(test) == Some(PinMode::Skip));
-        Ok(lab)
+        let (_, mut binaries) =
+            TestOptions { selection, ..self.args.test_options.clone() }.build(Some(manifest))?;
+        binaries.exclude(|test| self.context.pins.mode(test) == Some(PinMode::Skip));
+        Ok(binaries)
     }
 
     fn open_by_command(&self, line: &str, test: &TestId, at_bad: &[TestId]) -> Result<Checkout> {
@@ -104,7 +108,7 @@ impl<'a> Commits<'a> {
         let is_whole = runner.is_whole;
         let mut executor =
             ByCommand::new(Box::new(runner), &Workspace::find(None)?, Vec::new(), None);
-        executor.timeout = self.args.terms.timeout;
+        executor.timeout = self.args.test_options.timeout;
         executor.company.retain(|test| self.context.pins.mode(test) != Some(PinMode::Skip));
         Ok((executor, is_whole))
     }

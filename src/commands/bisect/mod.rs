@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use self::commits::Commits;
 use super::checkout::within;
-use super::experiment::{self, Terms};
+use super::experiment::{self, TestOptions};
 use super::{Common, Context, select};
 use crate::model::{History, Problem, text};
 use crate::process::{ProgressLine, console, with_variables};
@@ -38,12 +38,12 @@ pub struct Args {
     #[arg(long, value_name = "CMD", conflicts_with_all = ["filterset", "with", "package"])]
     pub command: Option<String>,
     #[command(flatten)]
-    pub terms: Terms,
+    pub test_options: TestOptions,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
-    if args.terms.selection.archive_file.is_some()
-        || args.terms.selection.binaries_metadata.is_some()
+    if args.test_options.selection.archive_file.is_some()
+        || args.test_options.selection.binaries_metadata.is_some()
     {
         return Err(
             Problem::usage("bisect builds each commit, so it cannot use built binaries").into()

@@ -17,7 +17,7 @@ pub use self::elsewhere::Recipe;
 use self::base::Bases;
 use self::fresh::FreshStart;
 use super::Context;
-use crate::judge::checks::{Answer, Checked, Scope, Step, Terms};
+use crate::judge::checks::{Answer, CheckInputs, Checked, Scope, Step};
 use crate::judge::{Facts, Judge};
 use crate::model::{
     Attempt, Failure, FailureKind, Problem, Results, RunInfo, TestId, TestResult, text,
@@ -108,9 +108,13 @@ impl Checking<'_> {
     ) -> Result<HashMap<TestId, Checked>> {
         let bases = Bases::new(self);
         let company_of = |test: &TestId, reach| self.runner.company_of(test, reach);
-        let terms =
-            Terms { scope: self.scope, time: self.time(), change: &bases, company_of: &company_of };
-        let mut checks = judge.checks(results, info, facts, &terms);
+        let inputs = CheckInputs {
+            scope: self.scope,
+            time: self.time(),
+            change: &bases,
+            company_of: &company_of,
+        };
+        let mut checks = judge.checks(results, info, facts, &inputs);
         let Some(mut step) = checks.next_step() else { return Ok(checks.conclude()) };
         let mut fresh = FreshStart::new(self);
         match &checks.vetting()[..] {

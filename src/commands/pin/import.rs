@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::commands::{Context, select};
 use crate::model::{Exit, Problem, TestId, text};
-use crate::report::pins::Source;
+use crate::report::pins::ImportedEntry;
 use crate::runner::Selection;
 use crate::runner::nextest::config::named_file;
 use crate::runner::nextest::retries::{self, Retries};
@@ -17,7 +17,7 @@ use crate::workspace::{NEXTEST_FILE, files};
 /// no list of flaky ones.
 const MOST_PER_OVERRIDE: usize = 100;
 
-pub fn sources(context: &Context, selection: &Selection) -> Result<Vec<Source>> {
+pub fn sources(context: &Context, selection: &Selection) -> Result<Vec<ImportedEntry>> {
     let root = &context.workspace.root;
     context.workspace.require_cargo()?;
     let (name, text) = match &selection.config_file {
@@ -33,7 +33,12 @@ pub fn sources(context: &Context, selection: &Selection) -> Result<Vec<Source>> 
     for retries in settings {
         let (tests, advice) = take_over(context, selection, &retries)?;
         let reason = format!("had retries in nextest's profile `{}`", retries.profile);
-        sources.push(Source { place: format!("{name}:{}", retries.line), tests, reason, advice });
+        sources.push(ImportedEntry {
+            place: format!("{name}:{}", retries.line),
+            tests,
+            reason,
+            advice,
+        });
     }
     let mut suites = BTreeMap::new();
     for test in listed.iter().filter(|test| test.ignored).map(|test| &test.id) {
@@ -48,7 +53,7 @@ pub fn sources(context: &Context, selection: &Selection) -> Result<Vec<Source>> 
             source.tests.push(test.clone());
         } else if ignore.reason.to_lowercase().contains("flak") {
             let advice = "Delete this `ignore`. Until you do, the test does not run.".into();
-            sources.push(Source {
+            sources.push(ImportedEntry {
                 place,
                 tests: vec![test.clone()],
                 reason: ignore.reason,

@@ -143,19 +143,21 @@ fn chosen(args: &Args, context: &Context) -> Result<(Vec<Pin>, Message)> {
     };
     let verb = if args.dry_run { "Would pin" } else { "Pinned" };
     let until = args.until.map(|day| format!(" until {day}")).unwrap_or_default();
-    let terms = format!("as `{mode}`{until} in {SETTINGS_FILE}");
+    let test_options = format!("as `{mode}`{until} in {SETTINGS_FILE}");
     let told = match &tests[..] {
         [] => {
             let help = "check it with `cargo nextest list -E`; it may need --features";
             return Err(Problem::usage("the filterset matches no test").help(help).into());
         }
-        [(ignored, test)] => format!("{verb} {} {terms}: {}.", style::test(test), effect(*ignored)),
+        [(ignored, test)] => {
+            format!("{verb} {} {test_options}: {}.", style::test(test), effect(*ignored))
+        }
         several => {
             let line = |(ignored, test): &(bool, TestId)| {
                 format!("\n  {}: {}", style::test(test), effect(*ignored))
             };
             let lines: String = several.iter().map(line).collect();
-            format!("{verb} {} {terms}.{lines}", text::count(several.len(), "test"))
+            format!("{verb} {} {test_options}.{lines}", text::count(several.len(), "test"))
         }
     };
     let new: Vec<_> = tests.iter().map(|(_, test)| args.pin(context, test, None)).collect();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::commands::{Context, diagnose, view};
 use crate::model::{Judgement, PinMode, TestId, text};
 use crate::process::{console, interrupt};
-use crate::provoke::{Budget, Lab};
+use crate::provoke::{Budget, TestBinaries};
 use crate::report::style;
 use crate::runner::{Built, Selection};
 
@@ -44,8 +44,8 @@ fn diagnose_each(
 ) -> Result<()> {
     let started = Instant::now();
     let manifest = context.common.manifest_path.as_deref();
-    let mut lab = Lab::of(&context.workspace, selection, manifest, built)?;
-    lab.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+    let mut binaries = TestBinaries::of(&context.workspace, selection, manifest, built)?;
+    binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
     let history = view::history(context);
     for (at, test) in tests.iter().enumerate() {
         let (left, waiting) = (time.saturating_sub(started.elapsed()), tests.len() - at);
@@ -59,7 +59,7 @@ fn diagnose_each(
         let share = (left / waiting as u32).max(SHORTEST).min(left);
         match diagnose::diagnose(
             context,
-            &lab,
+            &binaries,
             &history,
             test.clone(),
             Budget::new(Some(share), None),

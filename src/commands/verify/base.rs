@@ -6,18 +6,18 @@ use anyhow::{Context as _, Result};
 
 use crate::commands::Context;
 use crate::commands::checkout::{self, manifest_in, selection_at};
-use crate::commands::experiment::{self, Terms};
+use crate::commands::experiment::{self, TestOptions};
 use crate::judge::verify::{Commits, bases};
 use crate::model::{PinMode, Problem, TestId, text};
 use crate::process::{console, interrupt};
-use crate::provoke::{Checkout, Executor, Lab};
+use crate::provoke::{Checkout, Executor, TestBinaries};
 use crate::workspace::dependencies;
 
 const NO_BINARY: &str = "only a Rust test binary can be built at another commit";
 
 pub struct Base<'a> {
     context: &'a Context,
-    terms: &'a Terms,
+    test_options: &'a TestOptions,
     today: &'a dyn Executor,
     test: &'a TestId,
     /// The latest that was opened.
@@ -27,11 +27,11 @@ pub struct Base<'a> {
 impl<'a> Base<'a> {
     pub fn new(
         context: &'a Context,
-        terms: &'a Terms,
+        test_options: &'a TestOptions,
         today: &'a dyn Executor,
         test: &'a TestId,
     ) -> Self {
-        Self { context, terms, today, test, checkout: RefCell::default() }
+        Self { context, test_options, today, test, checkout: RefCell::default() }
     }
 
     /// The commits that may lack the fix, the likeliest first.
@@ -70,8 +70,8 @@ impl<'a> Base<'a> {
         interrupt::check()?;
         let today = self.today.all_tests();
         Ok(match built {
-            Ok(lab) => match experiment::older(self.test, &lab, &today) {
-                Some(test) => Checkout::Built(Box::new(lab), test),
+            Ok(binaries) => match experiment::older(self.test, &binaries, &today) {
+                Some(test) => Checkout::Built(Box::new(binaries), test),
                 None => Checkout::Absent,
             },
             Err(error) => {
@@ -81,8 +81,8 @@ impl<'a> Base<'a> {
         })
     }
 
-    fn build(&self, commit: &str) -> Result<Lab> {
-        let Self { context, terms, today, test, .. } = self;
+    fn build(&self, commit: &str) -> Result<TestBinaries> {
+        let Self { context, test_options, today, test, .. } = self;
         let repo = context.workspace.repo.as_ref().context("this is no git repository")?;
         let mut kept = self.checkout.borrow_mut();
         let checkout = kept.insert(checkout::Checkout::new(repo, commit)?);
@@ -99,7 +99,7 @@ impl<'a> Base<'a> {
             &target,
         )?;
 
-        let mut selection = selection_at(&terms.selection, &manifest)?;
+        let mut selection = selection_at(&test_options.selection, &manifest)?;
         if context.workspace.build_dir() != context.workspace.target_dir() {
             selection
                 .config
@@ -107,9 +107,10 @@ impl<'a> Base<'a> {
         }
         selection.target_dir = Some(target.into());
         selection.cargo_quiet = u8::from(selection.cargo_verbose == 0);
-        let (_, mut lab) = Terms { selection, ..(*terms).clone() }.build(Some(&manifest))?;
-        lab.direct.shares_processes &= today.siblings(test).is_ok();
-        lab.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
-        Ok(lab)
+        let (_, mut binaries) =
+            TestOptions { selection, ..(*test_options).clone() }.build(Some(&manifest))?;
+        binaries.direct.shares_processes &= today.siblings(test).is_ok();
+        binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+        Ok(binaries)
     }
 }

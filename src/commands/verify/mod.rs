@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::experiment::{self, Others, Terms};
+use super::experiment::{self, Others, TestOptions};
 use super::{Common, Context, select};
 use crate::judge::verify as rules;
 use crate::model::finding::Finding;
@@ -38,16 +38,16 @@ pub struct Args {
     #[command(flatten)]
     pub others: Others,
     #[command(flatten)]
-    pub terms: Terms,
+    pub test_options: TestOptions,
 }
 
 pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
-    let (context, executor) = args.others.open(&args.terms, common, false)?;
+    let (context, executor) = args.others.open(&args.test_options, common, false)?;
     let executor = &*executor;
     let history = super::view::history(&context);
     let test = resolve(&args.name, &context, executor, &history)?;
-    let (judge, selection) = (context.judge(&history), &args.terms.selection);
-    let (standing, natural) = (judge.standing(&test), judge.natural_tally(&test));
+    let (judge, selection) = (context.judge(&history), &args.test_options.selection);
+    let (test_status, natural) = (judge.test_status(&test), judge.natural_tally(&test));
     let obstacle = rules::obstacle(
         lacking_flags(&context, &history, &test, selection),
         executor.all_tests().contains(&test),
@@ -56,8 +56,8 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
 
     let code = experiment::code(&context, executor);
     let failed = judge.natural_failures(&test);
-    let last_failure = failed.last().and_then(|sighting| sighting.run.code.commit.as_deref());
-    let base = Base::new(&context, &args.terms, executor, &test);
+    let last_failure = failed.last().and_then(|past_result| past_result.run.code.commit.as_deref());
+    let base = Base::new(&context, &args.test_options, executor, &test);
 
     let (started, time) = (Instant::now(), args.time.unwrap_or(TIME));
     let told = format_args!("{}, for at most {}", style::test(&test), text::duration(time));
@@ -95,9 +95,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Verified> {
     Ok(Verified {
         // Read back, since this invocation may only read history, or fail to write it.
         released: fixed
-            && standing.record.flaky
+            && test_status.record.flaky
             && !context.judge(&super::view::history(&context)).record(&test).flaky,
-        standing,
+        test_status,
         found,
         natural,
         time,
@@ -130,7 +130,7 @@ pub(super) fn lacking_flags(
     selection: &Selection,
 ) -> Vec<String> {
     let judge = context.judge(history);
-    let failed = judge.natural_failures(test).into_iter().map(|sighting| &sighting.run.code);
+    let failed = judge.natural_failures(test).into_iter().map(|past_result| &past_result.run.code);
     let failed = failed.filter(|code| code.build.is_some()).map(|code| code.flags.clone());
     let builds = failed.chain(judge.replays(test).map(code_flags));
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::tally::Tally;
 use super::writer::{Root, Writer};
-use super::{Case, Fault, Retried};
+use super::{Fault, Retried, TestCase};
 use crate::formats::collect::{Collector, Repeat};
 use crate::formats::input::xml::Tag;
 use crate::formats::js::is_script;
@@ -57,7 +57,7 @@ impl Suite {
         }
     }
 
-    pub(super) fn add(&mut self, case: &Case, tag: &Tag, out: &mut Collector) {
+    pub(super) fn add(&mut self, case: &TestCase, tag: &Tag, out: &mut Collector) {
         self.tally.count(case);
         if let Some(what) = self.not_a_test(case) {
             if case.failed() {
@@ -117,7 +117,7 @@ impl Suite {
 
     /// Whether this is how the writer shows a test that a stop, a bail or a dead worker kept from
     /// finishing. JUnit has no word for that, so each writes a skip or even a pass.
-    fn never_finished(&self, case: &Case) -> bool {
+    fn never_finished(&self, case: &TestCase) -> bool {
         let reason = case.skip_reason.as_str();
         match self.writer {
             _ if !case.faults.is_empty() => false,
@@ -135,7 +135,7 @@ impl Suite {
     }
 
     /// Whether this failure may have kept other tests out of the report.
-    fn may_have_stopped_at(&self, case: &Case) -> bool {
+    fn may_have_stopped_at(&self, case: &TestCase) -> bool {
         case.failed()
             && match self.writer {
                 // Their `--bail` leaves no trace.
@@ -147,7 +147,7 @@ impl Suite {
 
     /// Runners report what fails outside any test as a test case of their own making. This gives
     /// what it was that failed.
-    fn not_a_test<'a>(&'a self, case: &'a Case) -> Option<&'a str> {
+    fn not_a_test<'a>(&'a self, case: &'a TestCase) -> Option<&'a str> {
         if self.name.starts_with("@setup-script:") {
             return Some(&self.name);
         }
@@ -167,7 +167,7 @@ impl Suite {
         made_up.then_some(if by_suite { &self.name } else { &case.name })
     }
 
-    fn id(&self, case: &Case, out: &mut Collector) -> TestId {
+    fn id(&self, case: &TestCase, out: &mut Collector) -> TestId {
         let file = || case.location.as_ref().map_or(&self.file, |location| &location.file);
         let titled = self.writer.writes_titles() && case.name.ends_with(&case.class);
         match self.writer {
@@ -180,7 +180,7 @@ impl Suite {
     /// Gradle and others repeat a test for each attempt, but titles and the display names of
     /// parameterised tests also repeat by chance. Only a class and a method make a name unique.
     /// Surefire and .NET never write a retry that way.
-    fn repeat(&self, case: &Case) -> Repeat {
+    fn repeat(&self, case: &TestCase) -> Repeat {
         let class = &case.class;
         let is_class =
             || !class.contains(' ') && !is_script(class) && class != "test" && *class != case.name;
@@ -198,7 +198,7 @@ impl Suite {
         }
     }
 
-    fn attempts(&self, case: &Case, output: &str) -> Vec<Attempt> {
+    fn attempts(&self, case: &TestCase, output: &str) -> Vec<Attempt> {
         let retried = |kind| {
             let faults = case.faults.iter().filter(move |fault| fault.retried == Some(kind));
             faults.map(|fault| {
@@ -221,7 +221,7 @@ impl Suite {
         attempts
     }
 
-    fn failure(&self, case: &Case, fault: &Fault, output: &str) -> Failure {
+    fn failure(&self, case: &TestCase, fault: &Fault, output: &str) -> Failure {
         let Fault { message, kind, text, .. } = fault;
         let fallback = if message.is_empty() { kind } else { message };
         if self.writer == Writer::Nextest
@@ -312,7 +312,7 @@ fn drop_parents(tests: &mut Vec<TestResult>) {
 }
 
 /// Undoes pytest's `tests.test_cart.TestCart`, to give the file and the rest of the node id.
-fn node_id(case: &Case) -> Option<(String, String)> {
+fn node_id(case: &TestCase) -> Option<(String, String)> {
     let class = case.class.as_str();
     let stated = case.location.as_ref().and_then(|at| at.file.strip_suffix(".py"));
     let module = match stated.filter(|path| class.starts_with(&path.replace(['/', '\\'], "."))) {

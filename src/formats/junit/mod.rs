@@ -75,7 +75,7 @@ enum Retried {
 
 /// A `<testcase>`. One is reused for all, so that a pass costs no allocation but its name.
 #[derive(Default)]
-struct Case {
+struct TestCase {
     class: String,
     name: String,
     location: Option<Location>,
@@ -103,7 +103,7 @@ struct Document {
     writer: Writer,
     root: Root,
     suites: Vec<Suite>,
-    case: Case,
+    case: TestCase,
     claims_failure: bool,
     /// How the first suite that counts more than it lists falls short.
     shortfall: Option<String>,
@@ -312,7 +312,7 @@ impl Document {
 /// Of one test's failures and attempts, this many are kept.
 const MOST_FAULTS: usize = 200;
 
-impl Case {
+impl TestCase {
     /// Whether it has a `<failure>` or an `<error>`.
     fn failed(&self) -> bool {
         self.faults.iter().any(|fault| fault.retried.is_none())

@@ -1,6 +1,6 @@
 //! Holding what a `<testsuite>` counts against the entries in it.
 
-use super::Case;
+use super::TestCase;
 use crate::formats::input::xml::Tag;
 use crate::formats::scan;
 
@@ -36,7 +36,7 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn count(&mut self, case: &Case) {
+    pub(super) fn count(&mut self, case: &TestCase) {
         let retried = case.faults.iter().filter(|fault| fault.retried.is_some()).count();
         // Some versions of Surefire count each attempt as a test.
         self.found.tests += 1 + retried as u64;

@@ -19,8 +19,8 @@ use self::contrast::Contrast;
 use self::past::{Candidate, Chooser, Past};
 use self::subject::{Need, Subject};
 use self::vetting::{Base, Repeats, Setting, Start, Vetting};
-use super::doubt::Streak;
-use super::failed_test::Case;
+use super::failed_test::FailedTest;
+use super::invalid_pass::Streak;
 use super::{Facts, Judge, pinned_in};
 use crate::model::{Outcome, Results, RunInfo, Signature, TestId, TestResult};
 
@@ -54,7 +54,7 @@ pub enum Scope {
     PullRequest,
 }
 
-pub struct Terms<'a> {
+pub struct CheckInputs<'a> {
     pub scope: Scope,
     /// The most time to spend on repeats.
     pub time: Duration,
@@ -136,24 +136,31 @@ pub struct Checks {
 
 impl Judge<'_> {
     /// `facts` are those known so far. A run that is red by them gets only the cheapest check.
-    pub fn checks(&self, results: &Results, run: &RunInfo, facts: &Facts, terms: &Terms) -> Checks {
+    pub fn checks(
+        &self,
+        results: &Results,
+        run: &RunInfo,
+        facts: &Facts,
+        inputs: &CheckInputs,
+    ) -> Checks {
         let failed = results.tests.iter().filter(|test| test.has(Outcome::Fail));
-        let cases = self.cases(failed.cloned().collect(), run, results.count_ran());
+        let failed_tests = self.failed_tests(failed.cloned().collect(), run, results.count_ran());
         let is_red = results.incomplete.is_some()
             || !results.unrun.is_empty()
-            || cases.iter().any(|case| self.rule(case, facts).blocking);
-        let scope = if is_red { Scope::None } else { terms.scope };
-        let chooser = Chooser::new(*self, results, run, terms.change);
+            || failed_tests.iter().any(|failed_test| self.rule(failed_test, facts).blocking);
+        let scope = if is_red { Scope::None } else { inputs.scope };
+        let chooser = Chooser::new(*self, results, run, inputs.change);
 
-        let is_open = |case: &&Case| {
-            case.result.has(Outcome::Pass)
-                && !case.result.ambiguous
-                && !pinned_in(&case.standing)
-                && case.doubt(facts).is_none()
+        let is_open = |failed_test: &&FailedTest| {
+            failed_test.result.has(Outcome::Pass)
+                && !failed_test.result.ambiguous
+                && !pinned_in(&failed_test.test_status)
+                && failed_test.invalid_pass(facts).is_none()
         };
-        let flaked = standing_for_outages(cases.iter().filter(is_open));
-        let mut subjects: Vec<_> =
-            flaked.map(|case| flaked_subject(case, &chooser, scope, is_red, terms)).collect();
+        let flaked = sampling_outages(failed_tests.iter().filter(is_open));
+        let mut subjects: Vec<_> = flaked
+            .map(|failed_test| flaked_subject(failed_test, &chooser, scope, is_red, inputs))
+            .collect();
         if matches!(scope, Scope::Flaked | Scope::PullRequest) {
             let plain = results.tests.iter().filter(|test| {
                 test.has(Outcome::Pass) && !test.has(Outcome::Fail) && !test.ambiguous
@@ -161,7 +168,7 @@ impl Judge<'_> {
             for result in plain.filter(|test| self.pins.get(&test.id).is_none()) {
                 let candidate = chooser.passed(&result.id, scope == Scope::PullRequest);
                 subjects
-                    .extend(candidate.map(|it| passed_subject(result, it, results, terms.time)));
+                    .extend(candidate.map(|it| passed_subject(result, it, results, inputs.time)));
             }
         }
         let passed =
@@ -170,7 +177,7 @@ impl Judge<'_> {
             passed: passed.map(|test| test.id.clone()).collect(),
             subjects,
             checked: HashMap::default(),
-            time: terms.time,
+            time: inputs.time,
             spent: Duration::ZERO,
             order: fastrand::Rng::with_seed(0),
         };
@@ -180,38 +187,39 @@ impl Judge<'_> {
 }
 
 /// All that are in no outage, and a few of those that are.
-fn standing_for_outages<'a>(
-    cases: impl Iterator<Item = &'a Case<'a>>,
-) -> impl Iterator<Item = &'a Case<'a>> {
+fn sampling_outages<'a>(
+    failed_tests: impl Iterator<Item = &'a FailedTest<'a>>,
+) -> impl Iterator<Item = &'a FailedTest<'a>> {
     let (mut taken, mut total) = (HashMap::<&Signature, usize>::default(), 0);
-    cases.filter(move |case| {
-        let alike = taken.entry(&case.signature).or_default();
-        let stands = case.outage && *alike < OF_ONE_SIGNATURE && total < OF_AN_OUTAGE;
+    failed_tests.filter(move |failed_test| {
+        let alike = taken.entry(&failed_test.signature).or_default();
+        let stands = failed_test.outage && *alike < OF_ONE_SIGNATURE && total < OF_AN_OUTAGE;
         *alike += usize::from(stands);
         total += usize::from(stands);
-        stands || !case.outage
+        stands || !failed_test.outage
     })
 }
 
 fn flaked_subject(
-    case: &Case,
+    failed_test: &FailedTest,
     chooser: &Chooser,
     scope: Scope,
     is_red: bool,
-    terms: &Terms,
+    inputs: &CheckInputs,
 ) -> Subject {
-    let result = &case.result;
-    let mut known = case.standing.record.failures.iter();
-    let flaky_runs = known.find(|it| it.signature == case.signature).map_or(0, |it| it.flaky_runs);
+    let result = &failed_test.result;
+    let mut known = failed_test.test_status.record.failures.iter();
+    let flaky_runs =
+        known.find(|it| it.signature == failed_test.signature).map_or(0, |it| it.flaky_runs);
     let reach = if flaky_runs > 0 { USUAL_REACH } else { REACH };
     let [company, closest] = [reach, Duration::ZERO]
-        .map(|reach| Some((terms.company_of)(&result.id, reach)).filter(|it| it.len() > 1))
+        .map(|reach| Some((inputs.company_of)(&result.id, reach)).filter(|it| it.len() > 1))
         .map(Option::unwrap_or_default);
     let retries = &result.attempts[1..];
     let repeats = Repeats {
         alone: retries.iter().map(|attempt| attempt.outcome).collect(),
         // An outage hits a sound new test like any other.
-        intermittent: !case.outage,
+        intermittent: !failed_test.outage,
         spent: retries.iter().map(|attempt| attempt.duration.unwrap_or_default() + START).sum(),
         cost_alone: cost(result),
         ..Repeats::default()
@@ -225,7 +233,7 @@ fn flaked_subject(
     };
     let candidate = chooser.flaked(result).filter(is_vetted);
     let is_frequent = flaky_runs >= FREQUENT_FLAKES
-        && Streak::ending_in(result, &case.sightings).chance() >= FREQUENT_CHANCE;
+        && Streak::ending_in(result, &failed_test.past_results).chance() >= FREQUENT_CHANCE;
     Subject {
         test: result.id.clone(),
         first: result.failure().cloned(),

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::judge::Judge;
 use crate::model::{
-    Edit, Failure, Mark, Record, Results, RunInfo, RunKind, Sighting, Tally, TestId, TestResult,
+    Edit, Failure, Mark, PastResult, Record, Results, RunInfo, RunKind, Tally, TestId, TestResult,
 };
 
 /// A record is made of at most this many of the latest runs.
@@ -119,11 +119,11 @@ impl<'a> Chooser<'a> {
         if !self.has_passed_this_code(test) {
             return Some(self.candidate(test, failure));
         }
-        let sightings = self.judge.history.sightings(test);
+        let past_results = self.judge.history.past_results(test);
         let here: Vec<_> =
-            sightings.iter().filter(|it| it.run.code.is_same(&self.run.code)).collect();
+            past_results.iter().filter(|it| it.run.code.is_same(&self.run.code)).collect();
         let may_be_luck =
-            here.len() < TELLING_PASSES && here.iter().all(|it| it.exception.is_none());
+            here.len() < TELLING_PASSES && here.iter().all(|it| it.past_failure.is_none());
         let recorded = may_be_luck.then(|| self.recorded(test, failure))??;
         Some(Candidate { has_passed: true, ..recorded })
     }
@@ -132,8 +132,8 @@ impl<'a> Chooser<'a> {
     /// vetted. Anywhere, running again must not get a change past the vetting that blocked it.
     pub fn passed(&self, test: &TestId, pull_request: bool) -> Option<Candidate> {
         let is_troubled = self.troubled.contains(test);
-        let blamed_this_code = |it: &Sighting| it.blamed() && it.run.code.is_same(&self.run.code);
-        if is_troubled && self.judge.history.sightings(test).iter().any(blamed_this_code) {
+        let blamed_this_code = |it: &PastResult| it.blamed() && it.run.code.is_same(&self.run.code);
+        if is_troubled && self.judge.history.past_results(test).iter().any(blamed_this_code) {
             return Some(self.candidate(test, None));
         }
         if !pull_request || (!is_troubled && self.judge.history.number_of(test).is_some()) {
@@ -151,16 +151,16 @@ impl<'a> Chooser<'a> {
     }
 
     fn has_passed_this_code(&self, test: &TestId) -> bool {
-        let sightings = self.judge.history.sightings(test);
-        let here = || sightings.iter().filter(|it| it.run.code.is_same(&self.run.code));
+        let past_results = self.judge.history.past_results(test);
+        let here = || past_results.iter().filter(|it| it.run.code.is_same(&self.run.code));
         // A flake of a red run, or of a command that does not vet, has not been vetted.
-        let is_clear = |it: &Sighting| {
-            it.exception.is_none() || (it.passed() && it.run.ok && it.run.kind == RunKind::Run)
+        let is_clear = |it: &PastResult| {
+            it.past_failure.is_none() || (it.passed() && it.run.ok && it.run.kind == RunKind::Run)
         };
         !self.judge.history.damaged
             && here().any(is_clear)
-            && !here().any(Sighting::blamed)
-            && self.last_sound(&sightings).blamed_from.is_none()
+            && !here().any(PastResult::blamed)
+            && self.last_sound(&past_results).blamed_from.is_none()
     }
 
     fn candidate(&self, test: &TestId, failure: Option<&Failure>) -> Candidate {
@@ -190,15 +190,16 @@ impl<'a> Chooser<'a> {
 
     /// `None` if history has no run of `test` that tells how often it fails.
     fn recorded(&self, test: &TestId, failure: Option<&Failure>) -> Option<Candidate> {
-        let mut sightings = self.judge.history.sightings(test);
+        let mut past_results = self.judge.history.past_results(test);
         // The code in question must not vouch for itself.
-        sightings.retain(|it| !self.judge.history.damaged && !it.run.code.is_same(&self.run.code));
-        let LastSound { commit: sound_at, blamed_from } = self.last_sound(&sightings);
+        past_results
+            .retain(|it| !self.judge.history.damaged && !it.run.code.is_same(&self.run.code));
+        let LastSound { commit: sound_at, blamed_from } = self.last_sound(&past_results);
         // Runs on top of a blamed commit have its fault, whatever they were compared with.
-        sightings.truncate(blamed_from.unwrap_or(sightings.len()));
-        sightings.retain(|it| !it.blamed());
-        let whole = self.judge.record_of(test, &sightings);
-        let record = failure_rate(&whole, &sightings);
+        past_results.truncate(blamed_from.unwrap_or(past_results.len()));
+        past_results.retain(|it| !it.blamed());
+        let whole = self.judge.record_of(test, &past_results);
+        let record = failure_rate(&whole, &past_results);
         let signature = failure.map(Failure::signature);
         let mut known = whole.failures.iter().filter(|known| known.excusable);
         let usual = known.any(|known| Some(&known.signature) == signature.as_ref());
@@ -209,22 +210,23 @@ impl<'a> Chooser<'a> {
         })
     }
 
-    fn last_sound(&self, sightings: &[Sighting]) -> LastSound {
+    fn last_sound(&self, past_results: &[PastResult]) -> LastSound {
         let (mut sound, mut blamed_from, mut passes_owed) = (None, None, 0);
-        let on_default = |(_, it): &(_, &Sighting)| self.judge.is_on_default_branch(it.run);
-        let blamed: Vec<_> = sightings.iter().filter(|it| it.blamed()).collect();
-        for (at, sighting) in sightings.iter().enumerate().filter(on_default) {
+        let on_default = |(_, it): &(_, &PastResult)| self.judge.is_on_default_branch(it.run);
+        let blamed: Vec<_> = past_results.iter().filter(|it| it.blamed()).collect();
+        for (at, past_result) in past_results.iter().enumerate().filter(on_default) {
             // A pass on code that was blamed in another run was luck.
-            if sighting.blamed() || blamed.iter().any(|it| it.run.code.is_same(&sighting.run.code))
+            if past_result.blamed()
+                || blamed.iter().any(|it| it.run.code.is_same(&past_result.run.code))
             {
                 blamed_from = blamed_from.filter(|_| passes_owed > 0).or(Some(at));
                 passes_owed = PASSES_AFTER_BLAME;
-            } else if sighting.exception.is_none() && passes_owed > 0 {
+            } else if past_result.past_failure.is_none() && passes_owed > 0 {
                 passes_owed -= 1;
-            } else if sighting.exception.is_none()
-                && sighting.run.code.commit != self.run.code.commit
+            } else if past_result.past_failure.is_none()
+                && past_result.run.code.commit != self.run.code.commit
             {
-                sound = sighting.run.code.commit.as_ref().or(sound);
+                sound = past_result.run.code.commit.as_ref().or(sound);
             }
         }
         let blamed_from = blamed_from.filter(|_| passes_owed > 0 && sound.is_some());
@@ -240,16 +242,16 @@ struct LastSound {
 }
 
 /// How often the test has failed of late, in runs that did not find it broken.
-fn failure_rate(record: &Record, sightings: &[Sighting]) -> Tally {
+fn failure_rate(record: &Record, past_results: &[PastResult]) -> Tally {
     let (mut firsts, mut all) = (Tally::default(), Tally::default());
-    for (sighting, square) in sightings.iter().zip(&record.squares).rev().take(LATEST_RUNS) {
+    for (past_result, square) in past_results.iter().zip(&record.squares).rev().take(LATEST_RUNS) {
         let first = match square.mark {
             Mark::Passed => Tally { passes: 1, failures: 0 },
             Mark::Flaky if record.flaky => Tally { passes: 0, failures: 1 },
             _ => continue,
         };
         firsts = firsts + first;
-        all = all + sighting.exception.and_then(|it| it.tally).unwrap_or(first);
+        all = all + past_result.past_failure.and_then(|it| it.tally).unwrap_or(first);
     }
     // Repeats are mostly made alone, where a test may fail less often than in a main pass.
     if firsts.runs() >= RUNS_FOR_A_RATE && firsts.rate() > all.rate() { firsts } else { all }

@@ -7,7 +7,7 @@ use super::contrast::{self, Contrast};
 use super::turns::Turns;
 use super::vetting::{self, Base, Setting, Start, Vetting};
 use super::{Checked, Fresh, Lateness, Turn};
-use crate::judge::doubt::{self, Doubt};
+use crate::judge::invalid_pass::{self, InvalidPass};
 use crate::model::{Failure, Outcome, TestId, TestResult};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +50,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn need(&self, late: Lateness) -> Need {
-        if self.doubt(late).is_some() {
+        if self.invalid_pass(late).is_some() {
             return Need::Nothing;
         }
         match self.collision.map(|it| it.next(late.for_repeating)) {
@@ -83,13 +83,13 @@ impl Subject {
         self.vetting.as_ref().is_some_and(|vetting| vetting.start == Start::Fresh)
     }
 
-    fn doubt(&self, late: Lateness) -> Option<Doubt> {
+    fn invalid_pass(&self, late: Lateness) -> Option<InvalidPass> {
         let proven = |it: &Contrast| it.next(late.for_repeating) == contrast::Next::Proven;
         let company = self.collision.filter(proven);
-        (self.failure.as_ref().and_then(doubt::of_failure))
-            .or(company.map(|it| Doubt::Company { together: it.harder, alone: it.easier }))
+        (self.failure.as_ref().and_then(invalid_pass::of_failure))
+            .or(company.map(|it| InvalidPass::Company { together: it.harder, alone: it.easier }))
             .or_else(|| {
-                self.fresh.filter(proven).map(|_| Doubt::LeftBehind(self.left_behind.clone()))
+                self.fresh.filter(proven).map(|_| InvalidPass::LeftBehind(self.left_behind.clone()))
             })
     }
 
@@ -175,7 +175,7 @@ impl Subject {
             self.fresh = None;
         }
         if let Some(failure) = result.failure()
-            && (self.failure.is_none() || doubt::of_failure(failure).is_some())
+            && (self.failure.is_none() || invalid_pass::of_failure(failure).is_some())
         {
             self.failure = Some(failure.clone());
         }
@@ -264,7 +264,7 @@ impl Subject {
             _ => None,
         };
         Checked {
-            doubt: self.doubt(late),
+            invalid_pass: self.invalid_pass(late),
             vetted,
             repeats: self.vetting.as_ref().map(|vetting| vetting.repeats.all()),
             failure: self.failure.clone(),

@@ -1,6 +1,6 @@
 //! Whether a test that no longer runs was deleted. Shards and filters leave tests out too.
 
-use crate::model::{History, PastRun, Roster, RunKind, TestId};
+use crate::model::{History, PastRun, RunKind, TestId, TestSet};
 
 /// A test that has missed this many turns is not running any more.
 pub const MISSING: u64 = 5;
@@ -22,7 +22,7 @@ pub enum InSource {
 /// that it last ran with have run again without it, on other code.
 pub fn missed(history: &History, test: &TestId) -> u64 {
     let Some(number) = history.number_of(test) else { return 0 };
-    let Some(last) = history.runs.iter().rposition(|run| run.roster.contains(number)) else {
+    let Some(last) = history.runs.iter().rposition(|run| run.test_set.contains(number)) else {
         return 0;
     };
     let (earlier, later) = history.runs.split_at(last + 1);
@@ -32,15 +32,15 @@ pub fn missed(history: &History, test: &TestId) -> u64 {
     let is_ordinary = |run: &&PastRun| run.info.kind != RunKind::Repeat && !run.info.incomplete;
     let code = &earlier[last].info.code;
     let later = later.iter().filter(is_ordinary).filter(|run| !run.info.code.is_same(code));
-    let own = earlier.iter().rev().filter(|run| run.roster.contains(number)).take(LAST_RUNS);
-    let usual = own.min_by_key(|run| std::cmp::Reverse(run.roster.count()));
-    let company = usual.unwrap_or(&earlier[last]).roster.without(&Roster::from_iter([number]));
+    let own = earlier.iter().rev().filter(|run| run.test_set.contains(number)).take(LAST_RUNS);
+    let usual = own.min_by_key(|run| std::cmp::Reverse(run.test_set.count()));
+    let company = usual.unwrap_or(&earlier[last]).test_set.without(&TestSet::from_iter([number]));
 
     let size = company.count();
     let (mut turns, mut runs, mut waiting) = (0, 0, company.clone());
     for run in later {
         runs += 1;
-        waiting = waiting.without(&run.roster);
+        waiting = waiting.without(&run.test_set);
         if size > 0 && waiting.count() * 2 <= size {
             (turns, waiting) = (turns + 1, company.clone());
         }
@@ -67,9 +67,9 @@ pub fn deleted(history: &History, in_source: impl Fn(&TestId, bool) -> InSource)
         let missed = missed(history, test);
         let was_found = || {
             history
-                .sightings(test)
+                .past_results(test)
                 .iter()
-                .any(|it| it.exception.is_some_and(|it| it.body.is_some()))
+                .any(|it| it.past_failure.is_some_and(|it| it.body.is_some()))
         };
         missed > 0 && is_deleted(missed, in_source(test, was_found()))
     };

@@ -12,7 +12,7 @@ pub use self::absence::{InSource, MISSING, deleted};
 pub use self::survey::{ROW_RUNS, Survey};
 use crate::model::finding::Note;
 use crate::model::overview::{Overview, Place, TestView};
-use crate::model::{Group, KnownFailure, Names, Pins, Record, Rename, Standing, State, TestId};
+use crate::model::{Group, KnownFailure, Names, Pins, Record, Rename, State, TestId, TestStatus};
 
 /// What the overview is made of.
 pub struct Sources<'a> {
@@ -34,7 +34,7 @@ pub fn overview(sources: Sources, in_source: impl Fn(&TestId, bool) -> InSource)
     for (timeline, (survey, known)) in surveys.into_iter().enumerate() {
         for place in survey.places {
             // An environment that has not run since a rename still has the old id.
-            let Standing { test, record, .. } = &place.standing;
+            let TestStatus { test, record, .. } = &place.test_status;
             let Some(last) = record.squares.last() else { continue };
             let test = Rename::today(renames, test, last.time).clone();
             by_test.entry(test).or_default().0.push(Place { timeline, ..place });
@@ -62,17 +62,17 @@ pub fn overview(sources: Sources, in_source: impl Fn(&TestId, bool) -> InSource)
         let places = those_that_count(places);
         let elsewhere = |at: &usize| places.iter().all(|place| place.timeline != *at);
         let former = renames.iter().filter(|it| *Rename::today(renames, &it.to, it.time) == test);
-        let standing = add_up(test.clone(), &places, pins);
+        let test_status = add_up(test.clone(), &places, pins);
         overview.tests.push(TestView {
             sound_in: (0..names.len())
                 .filter(|at| names[*at].contains(&test))
                 .filter(elsewhere)
                 .collect(),
-            severity: severity(&standing, &places),
+            severity: severity(&test_status, &places),
             former_ids: Vec::from_iter(indexmap::IndexSet::<_>::from_iter(
                 former.map(|it| it.from.clone()).filter(|from| *from != test),
             )),
-            standing,
+            test_status,
             places,
             deleted,
             notes,
@@ -82,7 +82,7 @@ pub fn overview(sources: Sources, in_source: impl Fn(&TestId, bool) -> InSource)
     drop_deleted_members(&mut overview);
     // The sort is stable, so equals stay in the order of their ids.
     overview.tests.sort_by_cached_key(|test| {
-        let Standing { state, record, .. } = &test.standing;
+        let TestStatus { state, record, .. } = &test.test_status;
         (state.is_none(), *state, Reverse((test.severity, record.rate().to_bits())))
     });
     overview
@@ -100,11 +100,12 @@ fn mark_deleted(
     let source = in_source(test, places.iter().any(|place| place.body.is_some()));
     let is_deleted = |place: &Place| absence::is_deleted(place.missed, source);
     // A job that has been retired never misses the test, so the one that saw it last decides.
-    let latest = places.iter().max_by_key(|it| it.standing.record.squares.last().map(|it| it.time));
+    let latest =
+        places.iter().max_by_key(|it| it.test_status.record.squares.last().map(|it| it.time));
     let everywhere = places.iter().all(is_deleted)
         || (source == InSource::Absent && latest.is_some_and(is_deleted));
     for place in places.iter_mut().filter(|place| everywhere || is_deleted(place)) {
-        let Standing { state, quarantine, failing, record, .. } = &mut place.standing;
+        let TestStatus { state, quarantine, failing, record, .. } = &mut place.test_status;
         (*state, *quarantine, *failing) = (None, None, None);
         (record.flaky, record.suspected) = (false, false);
     }
@@ -113,34 +114,34 @@ fn mark_deleted(
 
 /// The worst first. Environments in which the test is sound would only water its rate down.
 fn those_that_count(mut places: Vec<Place>) -> Vec<Place> {
-    let counts = |place: &Place| place.is_troubled() || place.standing.record.flaky_runs > 0;
+    let counts = |place: &Place| place.is_troubled() || place.test_status.record.flaky_runs > 0;
     if places.iter().any(counts) {
         places.retain(counts);
     }
     places.sort_by_cached_key(|place| {
-        let Standing { state, record, .. } = &place.standing;
+        let TestStatus { state, record, .. } = &place.test_status;
         let flaky = *state == Some(State::Flaky);
         Reverse((flaky, place.is_troubled(), record.severity(), record.rate().to_bits()))
     });
     places
 }
 
-fn add_up(test: TestId, places: &[Place], pins: &Pins) -> Standing {
-    let standings = || places.iter().map(|place| &place.standing);
+fn add_up(test: TestId, places: &[Place], pins: &Pins) -> TestStatus {
+    let test_statuses = || places.iter().map(|place| &place.test_status);
     let pin = pins.get(&test).cloned();
     let holds = |state: &State| match state {
         State::Pinned => pin.is_some(),
-        state => standings().any(|it| it.state == Some(*state)),
+        state => test_statuses().any(|it| it.state == Some(*state)),
     };
-    let learned = standings().filter(|it| it.pin.is_none()).find_map(|it| it.quarantine);
-    Standing {
+    let learned = test_statuses().filter(|it| it.pin.is_none()).find_map(|it| it.quarantine);
+    TestStatus {
         test,
         state: [State::Flaky, State::Pinned, State::Suspected, State::Failing]
             .into_iter()
             .find(holds),
         quarantine: pin.as_ref().map(|pin| pin.mode).or(learned),
-        record: sum(standings().map(|it| &it.record)),
-        failing: standings().filter_map(|it| it.failing.clone()).max_by_key(|it| it.runs),
+        record: sum(test_statuses().map(|it| &it.record)),
+        failing: test_statuses().filter_map(|it| it.failing.clone()).max_by_key(|it| it.runs),
         pin,
     }
 }
@@ -183,9 +184,9 @@ fn add_failure(failures: &mut Vec<KnownFailure>, more: &KnownFailure) {
 }
 
 /// That of its worst environment. Until one has enough runs, all of them count together.
-fn severity(standing: &Standing, places: &[Place]) -> Option<crate::model::Severity> {
-    let mut severities = places.iter().map(|place| place.standing.record.severity());
-    severities.next().flatten().or(standing.record.severity())
+fn severity(test_status: &TestStatus, places: &[Place]) -> Option<crate::model::Severity> {
+    let mut severities = places.iter().map(|place| place.test_status.record.severity());
+    severities.next().flatten().or(test_status.record.severity())
 }
 
 /// One cause makes one group, in however many environments.
@@ -199,7 +200,7 @@ fn add_group(groups: &mut Vec<Group>, more: Group) {
 }
 
 fn drop_deleted_members(overview: &mut Overview) {
-    let flaky = overview.tests.iter().filter(|test| test.standing.state == Some(State::Flaky));
+    let flaky = overview.tests.iter().filter(|test| test.test_status.state == Some(State::Flaky));
     let flaky: foldhash::HashSet<_> = flaky.map(TestView::id).collect();
     for group in &mut overview.groups {
         group.tests.retain(|test| flaky.contains(test));

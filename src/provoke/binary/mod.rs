@@ -14,7 +14,7 @@ use foldhash::HashSet;
 
 use crate::model::{Fingerprint, Location, TestId};
 use crate::provoke::case::{Case, Place};
-use crate::provoke::executor::{Conditions, Executor, Footprints, Run};
+use crate::provoke::executor::{Conditions, Execution, Executor, Footprints};
 use crate::provoke::outside::Library;
 use crate::runner::direct::Direct;
 use crate::runner::{Built, Extra, Selection, Setup};
@@ -23,7 +23,7 @@ use lines::Builds;
 pub use lines::wrap_compiler;
 
 /// The built tests, and all else that experiments on them need.
-pub struct Lab {
+pub struct TestBinaries {
     pub direct: Direct,
     /// After how long a run counts as hung, if the user says.
     pub timeout: Option<Duration>,
@@ -43,7 +43,7 @@ pub struct Lab {
     ever_run: Mutex<HashSet<TestId>>,
 }
 
-impl Lab {
+impl TestBinaries {
     /// Builds the selected tests of the workspace at `manifest`, or around the current folder.
     /// `with` is a filterset: no experiment runs any other test than those and its own.
     pub fn open(
@@ -55,9 +55,9 @@ impl Lab {
         let (workspace, setup) = Setup::new(selection, Extra::default(), manifest)?;
         let library = Library::start(workspace.target_dir());
         let built = setup.build(&workspace)?;
-        let mut lab = Self::new(&workspace, selection, manifest, built, with, library)?;
-        lab.started = started;
-        Ok((workspace, lab))
+        let mut binaries = Self::new(&workspace, selection, manifest, built, with, library)?;
+        binaries.started = started;
+        Ok((workspace, binaries))
     }
 
     /// For tests that are built already.
@@ -130,8 +130,8 @@ impl Lab {
     }
 }
 
-impl Executor for Lab {
-    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
+impl Executor for TestBinaries {
+    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Execution> {
         process::execute(self, test, case, conditions)
     }
 

@@ -10,35 +10,42 @@ use anyhow::Result;
 use tempfile::NamedTempFile;
 
 use super::lines::Program;
-use super::{Lab, order};
+use super::{TestBinaries, order};
 use crate::formats::{self, Format};
 use crate::model::{Failure, FailureKind, Outcome, Problem, TestId, text};
 use crate::process::{self, Ending, Finished, Job, console, joined};
 use crate::provoke::case::{Case, Company, Stall, lineage};
-use crate::provoke::executor::{Conditions, Executor, Run, lacks_lines};
-use crate::provoke::outside::{Probe, apply, plan, under_load};
-use crate::provoke::sheet::Call;
+use crate::provoke::executor::{Conditions, Execution, Executor, lacks_lines};
+use crate::provoke::outside::{Probe, apply, instructions, under_load};
+use crate::provoke::shared_file::Call;
 
 const KEPT_OUTPUT_BYTES: usize = 4 << 20;
 
-pub fn execute(lab: &Lab, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
-    let ours = Process::new(lab, test, case, conditions)?;
+pub fn execute(
+    binaries: &TestBinaries,
+    test: &TestId,
+    case: &Case,
+    conditions: Conditions,
+) -> Result<Execution> {
+    let ours = Process::new(binaries, test, case, conditions)?;
     under_load(case, || match &case.company {
         // A seed may be older than the settings that keep its tests apart.
-        Some(Company::Beside { other, stall }) if lab.direct.may_overlap(test, other) => {
+        Some(Company::Beside { other, stall }) if binaries.direct.may_overlap(test, other) => {
             beside(ours, other, *stall)
         }
-        Some(Company::Among { others }) if lab.may_all_overlap(test, others) => among(ours, others),
+        Some(Company::Among { others }) if binaries.may_all_overlap(test, others) => {
+            among(ours, others)
+        }
         _ => ours.run(),
     })
 }
 
-fn among(ours: Process, others: &[TestId]) -> Result<Run> {
+fn among(ours: Process, others: &[TestId]) -> Result<Execution> {
     let (over, plain) = (AtomicBool::new(false), Case::default());
     let called_off = || over.load(Relaxed) || (ours.conditions.called_off)();
     let theirs = others.iter().zip(ours.conditions.slot + 1..).map(|(other, slot)| {
         let conditions = Conditions { slot, called_off: &called_off, ..ours.conditions };
-        Process::new(ours.lab, other, &plain, conditions)
+        Process::new(ours.binaries, other, &plain, conditions)
     });
     let theirs = theirs.collect::<Result<Vec<_>>>()?;
     thread::scope(|scope| {
@@ -49,13 +56,13 @@ fn among(ours: Process, others: &[TestId]) -> Result<Run> {
     })
 }
 
-fn beside(ours: Process, other: &TestId, stall: Option<Stall>) -> Result<Run> {
+fn beside(ours: Process, other: &TestId, stall: Option<Stall>) -> Result<Execution> {
     let over = AtomicBool::new(false);
     let case = Case { stalls: Vec::from_iter(stall), ..Case::default() };
     let called_off = || over.load(Relaxed) || (ours.conditions.called_off)();
     let conditions =
         Conditions { slot: ours.conditions.slot + 1, called_off: &called_off, ..ours.conditions };
-    let theirs = Process::new(ours.lab, other, &case, conditions)?;
+    let theirs = Process::new(ours.binaries, other, &case, conditions)?;
     let run_ours = || {
         let run = ours.run();
         over.store(true, Relaxed);
@@ -79,7 +86,7 @@ fn beside(ours: Process, other: &TestId, stall: Option<Stall>) -> Result<Run> {
 
 /// One start of a test binary.
 struct Process<'a> {
-    lab: &'a Lab,
+    binaries: &'a TestBinaries,
     test: &'a TestId,
     case: &'a Case,
     conditions: Conditions<'a>,
@@ -93,20 +100,20 @@ struct Process<'a> {
 
 impl<'a> Process<'a> {
     fn new(
-        lab: &'a Lab,
+        binaries: &'a TestBinaries,
         test: &'a TestId,
         case: &'a Case,
         conditions: Conditions<'a>,
     ) -> Result<Self> {
-        let instrumented = case.lines.as_ref().map(|_| lab.lines.wait(&lab.direct, test));
+        let instrumented = case.lines.as_ref().map(|_| binaries.lines.wait(&binaries.direct, test));
         let instrumented = instrumented.transpose().map_err(lacks_lines)?;
-        let binary = instrumented.map_or(&lab.direct.launch(test)?.binary, |it| &it.binary);
+        let binary = instrumented.map_or(&binaries.direct.launch(test)?.binary, |it| &it.binary);
         let (mut command, others) = match &case.company {
             Some(Company::Shared { others, variant, at_once }) => {
                 let names: Vec<_> = others.iter().map(|other| &*other.name).collect();
                 let order = order::subject_last(&test.name, &names, *variant);
-                let mut command = lab.direct.command(binary, test, others, conditions.slot)?;
-                let threads = if *at_once { lab.most_at_once(test, others) } else { 1 };
+                let mut command = binaries.direct.command(binary, test, others, conditions.slot)?;
+                let threads = if *at_once { binaries.most_at_once(test, others) } else { 1 };
                 command.arg(format!("--test-threads={}", threads.min(others.len() + 1)));
                 if let Some(seed) = order.shuffle {
                     command
@@ -115,16 +122,16 @@ impl<'a> Process<'a> {
                 }
                 (command, order.others.into_iter().map(|at| others[at].clone()).collect())
             }
-            _ => (lab.direct.command(binary, test, &[], conditions.slot)?, Vec::new()),
+            _ => (binaries.direct.command(binary, test, &[], conditions.slot)?, Vec::new()),
         };
         let shared =
             instrumented.map(|it| it.attach(&mut command, case.line_pauses())).transpose()?;
         let (lines, program) = (instrumented.zip(shared), binary.file_name().unwrap_or_default());
-        let library = conditions.traced.then(|| lab.library.path().ok()).flatten();
-        let plan = plan(case, program, others.len(), conditions);
-        let probe = apply(&mut command, case, library, &plan)?;
+        let library = conditions.traced.then(|| binaries.library.path().ok()).flatten();
+        let instructions = instructions(case, program, others.len(), conditions);
+        let probe = apply(&mut command, case, library, &instructions)?;
         Ok(Self {
-            lab,
+            binaries,
             test,
             case,
             conditions,
@@ -144,7 +151,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn run(&self) -> Result<Run> {
+    fn run(&self) -> Result<Execution> {
         let command = self.command.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (called_off, still) = (OnceLock::new(), Mutex::new(None));
         let stop = || {
@@ -155,9 +162,9 @@ impl<'a> Process<'a> {
         let mut output = Vec::new();
         let job =
             Job::new(command.expect("a process runs once")).merged().outlasts_first_interrupt();
-        let job = job.ends_daemons(self.lab.has_run_before(self.test));
+        let job = job.ends_daemons(self.binaries.has_run_before(self.test));
         let job = job.timeout(Some(self.conditions.limit)).cancel(&stop).watch(|_, bytes| {
-            if self.lab.shows_output {
+            if self.binaries.shows_output {
                 console::print(String::from_utf8_lossy(bytes));
             }
             output.extend_from_slice(bytes);
@@ -168,8 +175,8 @@ impl<'a> Process<'a> {
         let finished = job.run()?;
         let finished = Finished { stdout: output, ..finished };
 
-        let dir = &self.lab.direct.launch(self.test)?.dir;
-        let mut run = Run {
+        let dir = &self.binaries.direct.launch(self.test)?.dir;
+        let mut run = Execution {
             case: self.case.clone(),
             outcome: Outcome::Skip,
             failure: None,
@@ -202,7 +209,7 @@ impl<'a> Process<'a> {
     /// of changing a user's file goes on until it ends or hangs.
     fn may_be_killed(&self, waited: Duration) -> bool {
         let Some(probe) = &self.probe else { return self.conditions.grace.is_zero() };
-        let root = &self.lab.direct.root;
+        let root = &self.binaries.direct.root;
         probe.wind_down()
             || (waited >= self.conditions.grace
                 && probe.trace(root).is_some_and(|trace| trace.changes_only_temporary_files(root)))
@@ -227,10 +234,10 @@ impl<'a> Process<'a> {
             }
             return Ok(None);
         }
-        let by_settings = self.lab.direct.timeout(self.test) == Some(self.conditions.limit);
+        let by_settings = self.binaries.direct.timeout(self.test) == Some(self.conditions.limit);
         if finished.ending == Ending::TimedOut
             && by_settings
-            && self.lab.direct.timeout_passes(self.test)
+            && self.binaries.direct.timeout_passes(self.test)
         {
             return Ok(None);
         }
@@ -260,7 +267,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn read_shared(&self, finished: &Finished, spoilt: bool, run: &mut Run) {
+    fn read_shared(&self, finished: &Finished, spoilt: bool, run: &mut Execution) {
         let results =
             formats::read(&finished.stdout[..], Some(Format::CargoTest)).unwrap_or_default();
         // The reader blames a crash on whichever tests were running; we only go by their verdicts.

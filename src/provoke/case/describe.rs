@@ -6,7 +6,7 @@ use super::{
     Boundary, Calls, Case, Company, Crossing, LinePause, Point, Stall, TEST_THREAD, Zone, lineage,
 };
 use crate::model::{TestId, text};
-use crate::provoke::sheet::{ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
+use crate::provoke::shared_file::{ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
 
 impl Case {
     /// What it does, as a phrase that follows "it fails".

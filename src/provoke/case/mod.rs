@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::model::finding::Lever;
 use crate::model::{Location, TestId};
-use crate::provoke::sheet::{self, Call, Files, OTHER_TESTS};
+use crate::provoke::shared_file::{self, Call, Files, OTHER_TESTS};
 
 pub use describe::names;
 pub use seed::{CALLS, ZONES};
@@ -15,7 +15,7 @@ pub use seed::{CALLS, ZONES};
 /// By how much a rule that applies many times may delay a test in all.
 pub const ALLOWANCE: Duration = Duration::from_millis(300);
 /// The id of the thread that runs the test, when it runs alone.
-pub const TEST_THREAD: u64 = sheet::child_id(0, 1);
+pub const TEST_THREAD: u64 = shared_file::child_id(0, 1);
 
 /// The default is a plain run. A case holds no address, path or date, so it means the same on any
 /// machine.
@@ -68,7 +68,7 @@ pub struct Stall {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Point {
-    /// A thread's id, or one of the sheet's wildcards.
+    /// A thread's id, or one of the shared file's wildcards.
     pub thread: u64,
     pub call: Call,
     pub after: bool,

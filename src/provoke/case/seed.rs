@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{Problem, TestId};
 use crate::provoke::layout;
-use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
+use crate::provoke::shared_file::{self, ANY_WORKER, Call, EACH_WORKER, Files, OTHER_TESTS};
 
 const WILDCARDS: [(u64, &str); 4] =
     [(0, "main"), (EACH_WORKER, "each"), (ANY_WORKER, "any"), (OTHER_TESTS, "others")];
@@ -18,7 +18,7 @@ const BOUNDARIES: [Boundary; 7] = {
     use Boundary::{Hour, LocalMidnight, Midnight, Minute, Month, Second, Year};
     [Second, Minute, Hour, Midnight, Month, Year, LocalMidnight]
 };
-pub const CALLS: [Call; sheet::CALLS] = {
+pub const CALLS: [Call; shared_file::CALLS] = {
     use Call::{Alloc, Change, Clock, File, Io, Net, Sleep, Spawn, Start, Wait, Wake, Yield};
     [Start, Spawn, Sleep, Wake, Wait, Clock, Yield, Net, File, Io, Alloc, Change]
 };
@@ -40,7 +40,7 @@ fn named<T: fmt::Debug>(all: impl IntoIterator<Item = T>, name: &str) -> Option<
 
 /// Stands for a test, whose name may be long and hold any character.
 fn tag(test: &TestId) -> String {
-    format!("{:08x}", sheet::digest(test.to_string().as_bytes()) >> 32)
+    format!("{:08x}", shared_file::digest(test.to_string().as_bytes()) >> 32)
 }
 
 fn stall_fields(Stall { point, pause }: &Stall) -> String {
@@ -111,9 +111,9 @@ fn stall(fields: &[&str]) -> Option<Stall> {
     let [thread, place, nth, pause] = fields else { return None };
     let thread = match WILDCARDS.iter().find(|(_, name)| name == thread) {
         Some((id, _)) => *id,
-        None => thread
-            .split('.')
-            .try_fold(0, |id, nth| Some(sheet::child_id(id, nth.parse::<u8>().ok()?.into())))?,
+        None => thread.split('.').try_fold(0, |id, nth| {
+            Some(shared_file::child_id(id, nth.parse::<u8>().ok()?.into()))
+        })?,
     };
     let (side, call) = place.split_once('-')?;
     let point = Point {
@@ -212,7 +212,7 @@ impl Case {
                 ["clock", fields @ ..] => {
                     case.clock = Some(crossing(fields).ok_or_else(unreadable)?)
                 }
-                ["stall", fields @ ..] if case.stalls.len() < sheet::RULES => {
+                ["stall", fields @ ..] if case.stalls.len() < shared_file::RULES => {
                     case.stalls.push(stall(fields).ok_or_else(unreadable)?);
                 }
                 [how @ ("after" | "with"), variant, tags] => {

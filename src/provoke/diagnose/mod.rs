@@ -1,4 +1,4 @@
-//! From a lead to a cause: further experiments, and what to tell a person about them.
+//! From a hypothesis to a cause: further experiments, and what to tell a person about them.
 
 mod company;
 mod timing;
@@ -10,12 +10,12 @@ use anyhow::Result;
 use crate::judge::stats;
 use crate::model::finding::{Cause, Diagnosis, Lever, Reproduction};
 use crate::model::trial::Trial;
-use crate::model::{Exception, Location, Tally, TestId, text};
+use crate::model::{Location, PastFailure, Tally, TestId, text};
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Crossing};
 use crate::provoke::executor::Executor;
-use crate::provoke::search::{Lead, Options, Search};
-use crate::provoke::sheet::Files;
+use crate::provoke::search::{Hypothesis, Options, Search};
+use crate::provoke::shared_file::Files;
 use company::by_company;
 use timing::{WAIT_FOR_THE_EVENT, by_absent_pause, by_line, by_machine, by_pause};
 
@@ -25,7 +25,7 @@ pub fn diagnose(
     executor: &dyn Executor,
     test: &TestId,
     saved: &[Reproduction],
-    natural: Vec<Exception>,
+    natural: Vec<PastFailure>,
     budget: Budget,
 ) -> Result<(Diagnosis, Trial)> {
     // The rest of the time is for shrinking what the search finds.
@@ -41,16 +41,16 @@ pub fn diagnose(
     search.finish()?;
     search.budget = budget.after_builds(executor.building_time());
     // Tests that run at once may only be keeping the cores busy.
-    let company = search.evidence.best().filter(|lead| lead.case.files.is_none());
-    let company = company.and_then(|lead| lead.case.company.as_ref());
+    let company = search.evidence.best().filter(|hypothesis| hypothesis.case.files.is_none());
+    let company = company.and_then(|hypothesis| hypothesis.case.company.as_ref());
     if matches!(company, Some(Company::Shared { at_once: true, .. })) {
         search.try_also(Lever::Stall, Duration::from_secs(2))?;
     }
 
     let trial = search.trial();
     let mut diagnosis = match search.evidence.best().cloned() {
-        Some(lead) => explain(&mut search, &lead)?,
-        None => without_lead(&mut search, &trial)?,
+        Some(hypothesis) => explain(&mut search, &hypothesis)?,
+        None => without_hypothesis(&mut search, &trial)?,
     };
     let failed_at = trial.failure.as_ref().and_then(|failure| failure.location.clone());
     let own = |place: &Location| camino::Utf8Path::new(&place.file).is_relative();
@@ -76,25 +76,26 @@ fn finding(cause: Cause, summary: String, cure: impl Into<String>) -> Diagnosis 
     }
 }
 
-fn explain(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
+fn explain(search: &mut Search, hypothesis: &Hypothesis) -> Result<Diagnosis> {
     let evidence = &search.evidence;
-    let natural = lead.case.lever().is_some()
-        && lead.contrast.random.is_none()
+    let natural = hypothesis.case.lever().is_some()
+        && hypothesis.contrast.random.is_none()
         && evidence.plain().failures > 0;
-    let certain = evidence.is_credited(lead) && evidence.comparison(lead).is_certain(natural);
-    let counts = [&lead.case, &lead.contrast].map(|case| {
+    let certain =
+        evidence.is_credited(hypothesis) && evidence.comparison(hypothesis).is_certain(natural);
+    let counts = [&hypothesis.case, &hypothesis.contrast].map(|case| {
         let how =
             if case.lever().is_some() { case.describe() } else { "with nothing changed".into() };
         format!("It failed {} runs {how}.", evidence.tally(case).failed())
     });
 
-    let (case, needed) = (lead.provocation(), lead.case.lever().is_none());
+    let (case, needed) = (hypothesis.provocation(), hypothesis.case.lever().is_none());
     let mut diagnosis = match (&case.company, case.clock, case.random) {
         _ if let Some(files) = case.files => by_files(case, files, needed),
         _ if case.zone.is_some() => finding(Cause::Clock, summary(case, needed), ZONE),
         (Some(company), ..) => by_company(search, case, company, needed)?,
         (_, Some(crossing), _) => by_clock(crossing, needed),
-        (_, _, Some(_)) => by_seed(search, lead)?,
+        (_, _, Some(_)) => by_seed(search, hypothesis)?,
         _ if needed => by_absent_pause(search, case)?,
         _ if case.lines.is_some() => by_line(search, case)?,
         _ if case.stalls.is_empty() => by_machine(case),
@@ -151,9 +152,9 @@ const SORT: &str = "Where the order of a map shows, sort first, compare as sets,
 const SEED: &str = "If the input that it drew is a valid one, the fault is in the code: keep that input as a test. \
     Otherwise give the generator a fixed seed, or assert only what holds for every draw.";
 
-fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
-    let mut passing = lead.contrast.random;
-    for seed in (1..=20).filter(|_| lead.contrast.random.is_none()) {
+fn by_seed(search: &mut Search, hypothesis: &Hypothesis) -> Result<Diagnosis> {
+    let mut passing = hypothesis.contrast.random;
+    for seed in (1..=20).filter(|_| hypothesis.contrast.random.is_none()) {
         let tried = tally(search, &Case { random: Some(seed), ..Case::default() }, 2)?;
         if tried.passes == 2 {
             passing = Some(seed);
@@ -163,7 +164,7 @@ fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     let with =
         |verb, seed: Option<u64>| seed.map(|seed| format!("{verb} with `--seed random:{seed}`"));
     let outcomes: Vec<_> =
-        with("fails", lead.case.random).into_iter().chain(with("passes", passing)).collect();
+        with("fails", hypothesis.case.random).into_iter().chain(with("passes", passing)).collect();
     let trace = search.subject.trace.clone().unwrap_or_default();
     let (source, cure) = match (trace.seeds_maps, trace.seeds_generators) {
         (true, false) => ("the order of a `HashMap` or `HashSet`", SORT.to_owned()),
@@ -174,7 +175,7 @@ fn by_seed(search: &mut Search, lead: &Lead) -> Result<Diagnosis> {
     Ok(finding(Cause::Randomness, summary, cure))
 }
 
-fn without_lead(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
+fn without_hypothesis(search: &mut Search, trial: &Trial) -> Result<Diagnosis> {
     let all = trial.tally();
     let unknown =
         |summary: String| Diagnosis { cure: None, ..finding(Cause::Unknown, summary, "") };

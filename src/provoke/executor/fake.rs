@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use camino::Utf8Path;
 
-use super::{Conditions, Executor, Footprints, Reach, Run, Thread, Trace};
+use super::{Conditions, Execution, Executor, Footprints, Reach, Thread, Trace};
 use crate::model::{Failure, FailureKind, Location, Outcome, TestId};
 use crate::provoke::case::{Case, Place, TEST_THREAD};
-use crate::provoke::sheet::{self, Call};
+use crate::provoke::shared_file::{self, Call};
 
-pub const WORKER: u64 = sheet::child_id(TEST_THREAD, 1);
+pub const WORKER: u64 = shared_file::child_id(TEST_THREAD, 1);
 
 #[derive(Clone, Copy)]
 pub enum End {
@@ -74,7 +74,7 @@ impl Fake {
 }
 
 impl Executor for Fake {
-    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run> {
+    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Execution> {
         let mut made = self.made.lock().unwrap();
         let end = if *test == self.test { (self.behaviour)(case, made.len()) } else { End::Pass };
         let failure = |kind, message| Some(Failure::new(kind, message, None, ""));
@@ -85,7 +85,7 @@ impl Executor for Fake {
             End::Hang => (failure(FailureKind::Timeout, "it hung"), conditions.limit),
         };
         made.push((case.clone(), duration));
-        Ok(Run {
+        Ok(Execution {
             case: case.clone(),
             outcome: if failure.is_some() { Outcome::Fail } else { Outcome::Pass },
             failure,

@@ -18,7 +18,7 @@ use crate::provoke::case::{Case, Place};
 pub use trace::{Reach, Resource, Thread, Touch, Trace};
 
 pub trait Executor: Sync {
-    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Run>;
+    fn run(&self, test: &TestId, case: &Case, conditions: Conditions) -> Result<Execution>;
 
     /// The time since the command began. A search shares out its time by this clock.
     fn elapsed(&self) -> Duration;
@@ -122,7 +122,7 @@ pub trait Executor: Sync {
 }
 
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct Execution {
     pub case: Case,
     /// `Skip` if the run was called off, or ended before the test had its turn.
     pub outcome: Outcome,
@@ -137,7 +137,7 @@ pub struct Run {
     pub reached: Vec<Reach>,
 }
 
-impl Run {
+impl Execution {
     pub fn failed(&self) -> bool {
         self.outcome == Outcome::Fail
     }

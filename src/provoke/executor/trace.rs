@@ -6,13 +6,13 @@ use std::time::Duration;
 use camino::{Utf8Path, Utf8PathBuf};
 
 use crate::provoke::case::{Place, Point};
-use crate::provoke::sheet;
+use crate::provoke::shared_file;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub threads: Vec<Thread>,
     pub touches: Vec<Touch>,
-    /// It may have used more than `touches` lists: the sheet was full, or the library could not see.
+    /// It may have used more than `touches` lists: the shared file was full, or the library could not see.
     pub incomplete: bool,
     pub paused: bool,
     pub cpu: Duration,
@@ -36,7 +36,7 @@ pub struct Trace {
 pub struct Thread {
     pub id: u64,
     pub name: String,
-    pub calls: [u64; sheet::CALLS],
+    pub calls: [u64; shared_file::CALLS],
     pub longest_sleep: Duration,
     pub longest_timeout: Duration,
     pub shortest_deadline: Option<Duration>,

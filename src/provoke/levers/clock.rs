@@ -7,7 +7,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Source;
+use super::CaseGenerator;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Boundary, Case, Crossing};
 use crate::provoke::executor::Trace;
@@ -56,7 +56,7 @@ impl Crossings {
     }
 }
 
-impl Source for Crossings {
+impl CaseGenerator for Crossings {
     fn cases(&mut self, _: &Subject, _: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         if self.cases.is_empty() {
             self.cases.clone_from(&self.all);

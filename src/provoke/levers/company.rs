@@ -6,19 +6,19 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
+use super::CaseGenerator;
 use super::lines;
 use super::points::points;
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Calls, Case, Company, LinePause, Point, Stall, TEST_THREAD};
-use crate::provoke::executor::Run;
-use crate::provoke::sheet::{Call, OTHER_TESTS};
+use crate::provoke::executor::Execution;
+use crate::provoke::shared_file::{Call, OTHER_TESTS};
 use crate::provoke::subject::Subject;
 
 /// How many other tests run at once with ours, at most.
-pub const AT_ONCE: usize = 15;
+const AT_ONCE: usize = 15;
 /// More than this, and finding an order with ours last takes long.
 const BEFORE: usize = 1_000;
 /// In milliseconds: how much later one side starts, and how long the other is held midway.
@@ -74,7 +74,7 @@ impl Rounds {
     }
 
     /// Tries the group of a run that was cut short again, without the tests that held it up.
-    fn regroup(&mut self, run: &Run, at_once: bool) {
+    fn regroup(&mut self, run: &Execution, at_once: bool) {
         if run.outcome != Outcome::Skip || run.unfinished.is_empty() {
             return;
         }
@@ -114,7 +114,7 @@ impl Before {
     }
 }
 
-impl Source for Before {
+impl CaseGenerator for Before {
     fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         // An order has the same effect every time, and a few tests have only so many.
         let orders = (self.rounds.all.len() as u32).saturating_pow(2);
@@ -129,7 +129,7 @@ impl Source for Before {
         Some(self.rounds.limit)
     }
 
-    fn learn(&mut self, run: &Run) {
+    fn learn(&mut self, run: &Execution) {
         self.cut_short |= run.outcome == Outcome::Skip;
         self.rounds.regroup(run, false);
     }
@@ -243,7 +243,7 @@ impl AtOnce {
     }
 }
 
-impl Source for AtOnce {
+impl CaseGenerator for AtOnce {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(others) = self.rounds.next(rng) else { return Ok(None) };
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
@@ -257,7 +257,7 @@ impl Source for AtOnce {
         Some(self.rounds.limit)
     }
 
-    fn learn(&mut self, run: &Run) {
+    fn learn(&mut self, run: &Execution) {
         self.rounds.regroup(run, true);
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
+use super::CaseGenerator;
 use crate::model::TestId;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Point};
 use crate::provoke::executor::Resource;
-use crate::provoke::sheet::{Call, Files, OTHER_TESTS};
+use crate::provoke::shared_file::{Call, Files, OTHER_TESTS};
 use crate::provoke::subject::Subject;
 
 /// How many other tests get the chance to start a program, and how long after ours they begin.
@@ -63,7 +63,7 @@ impl Systems {
     }
 }
 
-impl Source for Systems {
+impl CaseGenerator for Systems {
     fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         self.rounds += 1;
         let kinds = self.kinds.iter().filter(|_| self.rounds <= ROUNDS);

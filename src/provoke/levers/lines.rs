@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
+use super::CaseGenerator;
 use super::stall::Stalls;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, Calls, Case, LinePause};
@@ -123,7 +123,7 @@ fn groups(reached: &[Reach]) -> Vec<Case> {
     cases.map(Case::at_lines).collect()
 }
 
-impl Source for Lines {
+impl CaseGenerator for Lines {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(first) = self.next(rng, false) else { return Ok(None) };
         let size = subject.lanes(&first).clamp(6, 36);

@@ -16,11 +16,11 @@ use fastrand::Rng;
 use crate::model::finding::Lever;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, ZONES};
-use crate::provoke::executor::Run;
+use crate::provoke::executor::Execution;
 use crate::provoke::subject::Subject;
 use crate::runner::direct::cores;
 
-pub trait Source: Send {
+pub trait CaseGenerator: Send {
     /// The next few cases, the likeliest first. There may be none yet; `None` when it has run dry.
     fn cases(
         &mut self,
@@ -35,19 +35,19 @@ pub trait Source: Send {
     }
 
     /// Sees a run of one of its cases.
-    fn learn(&mut self, _run: &Run) {}
+    fn learn(&mut self, _run: &Execution) {}
 }
 
 /// A source, and the share of the search's time that it deserves.
-pub struct Arm {
+pub struct Strategy {
     /// For the log.
     pub name: &'static str,
     pub lever: Lever,
     pub weight: f64,
-    pub source: Box<dyn Source>,
+    pub generator: Box<dyn CaseGenerator>,
 }
 
-impl Arm {
+impl Strategy {
     /// After so many runs that showed nothing, half of the hope in it is gone. The more places a lever
     /// has to choose from, the longer that takes.
     pub fn patience(&self) -> u64 {
@@ -63,7 +63,7 @@ impl Arm {
 /// An endless source that needs no memory.
 struct Draw<F>(F);
 
-impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
+impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> CaseGenerator for Draw<F> {
     fn cases(&mut self, _: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         Ok(Some(self.0(rng)))
     }
@@ -72,7 +72,7 @@ impl<F: FnMut(&mut Rng) -> Vec<Case> + Send> Source for Draw<F> {
 /// Cases that have the same effect every time.
 struct Once(Option<Vec<Case>>);
 
-impl Source for Once {
+impl CaseGenerator for Once {
     fn cases(&mut self, _: &Subject, _: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         Ok(self.0.take())
     }
@@ -82,43 +82,43 @@ impl Source for Once {
 const PRELOADED: [Lever; 4] = [Lever::Stall, Lever::Clock, Lever::Random, Lever::Files];
 
 /// A lever that the trace gives no reason for keeps a small share: the trace is of one run only.
-pub fn all(subject: &Subject) -> Vec<Arm> {
+pub fn all(subject: &Subject) -> Vec<Strategy> {
     let trace = subject.trace.clone().unwrap_or_default();
     let traced = subject.trace.is_some();
     let share = |reason: bool, weight: f64| if reason { weight } else { 0.05 };
-    let arm = |name, lever, weight, source| Arm { name, lever, weight, source };
+    let strategy = |name, lever, weight, generator| Strategy { name, lever, weight, generator };
     let stalls = stall::Stalls::new(subject);
     let concurrent = !traced || subject.threads().len() > 1 || trace.starts_processes;
 
-    let mut arms = vec![
-        arm(
+    let mut strategies = vec![
+        strategy(
             "calls",
             Lever::Stall,
             share(stalls.promising, 5.0),
-            Box::new(stalls) as Box<dyn Source>,
+            Box::new(stalls) as Box<dyn CaseGenerator>,
         ),
-        arm(
+        strategy(
             "clock",
             Lever::Clock,
             share(!traced || !trace.wall_reads.is_empty(), 6.0),
             Box::new(clock::Crossings::new(&trace)),
         ),
-        arm("files", Lever::Files, 3.0, Box::new(files::Systems::new(subject))),
-        arm(
+        strategy("files", Lever::Files, 3.0, Box::new(files::Systems::new(subject))),
+        strategy(
             "seeds",
             Lever::Random,
             share(!traced || trace.draws_random, 2.5),
             Box::new(Draw(seeds)),
         ),
-        arm("after others", Lever::Company, 2.0, Box::new(company::Before::new(subject))),
-        arm(
+        strategy("after others", Lever::Company, 2.0, Box::new(company::Before::new(subject))),
+        strategy(
             "neighbours",
             Lever::Company,
             if subject.serial.is_some() { 5.5 } else { 0.75 },
             Box::new(neighbour::Neighbours::new(subject)),
         ),
-        arm("with others", Lever::Company, 1.5, Box::new(company::AtOnce::new(subject))),
-        arm(
+        strategy("with others", Lever::Company, 1.5, Box::new(company::AtOnce::new(subject))),
+        strategy(
             "load",
             Lever::Load,
             share(concurrent, 0.3),
@@ -128,7 +128,7 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
     // A test that pins threads to cores would ask for ones that are not there.
     if !trace.pins_threads {
         let counts = trace.counts_cores || !traced;
-        arms.push(arm(
+        strategies.push(strategy(
             "cores",
             Lever::Threads,
             share(concurrent || counts, if counts { 2.0 } else { 0.5 }),
@@ -136,22 +136,29 @@ pub fn all(subject: &Subject) -> Vec<Arm> {
         ));
     }
     let untraced = subject.executor.untraced_levers();
-    arms.retain(|arm| traced || untraced.contains(&arm.lever) || !PRELOADED.contains(&arm.lever));
+    strategies.retain(|strategy| {
+        traced || untraced.contains(&strategy.lever) || !PRELOADED.contains(&strategy.lever)
+    });
     let zones = ZONES.map(|zone| Case { zone: Some(zone), ..Case::default() });
     let tells_time = !traced || !trace.wall_reads.is_empty();
-    arms.push(arm(
+    strategies.push(strategy(
         "zones",
         Lever::Clock,
         share(tells_time, 3.0),
         Box::new(Once(Some(zones.into()))),
     ));
-    arms
+    strategies
 }
 
 /// For a subject whose instrumented build has been watched.
-pub fn at_lines(subject: &Subject) -> Arm {
+pub fn at_lines(subject: &Subject) -> Strategy {
     let weight = if subject.reached.iter().any(|reach| reach.workers != 0) { 6.0 } else { 0.1 };
-    Arm { name: "lines", lever: Lever::Stall, weight, source: Box::new(lines::Lines::new(subject)) }
+    Strategy {
+        name: "lines",
+        lever: Lever::Stall,
+        weight,
+        generator: Box::new(lines::Lines::new(subject)),
+    }
 }
 
 fn seeds(rng: &mut Rng) -> Vec<Case> {

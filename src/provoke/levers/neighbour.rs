@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
+use super::CaseGenerator;
 use crate::model::TestId;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Company, Point, Stall};
 use crate::provoke::executor::{Resource, Trace};
-use crate::provoke::sheet::Call;
+use crate::provoke::shared_file::Call;
 use crate::provoke::subject::Subject;
 
 /// How long another test is watched for what it touches.
@@ -110,7 +110,7 @@ fn points(trace: &Trace, shared: &[Resource]) -> Vec<Point> {
     uses.into_iter().flat_map(around).collect()
 }
 
-impl Source for Neighbours {
+impl CaseGenerator for Neighbours {
     fn cases(
         &mut self,
         subject: &Subject,

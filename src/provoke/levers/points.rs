@@ -2,12 +2,13 @@
 
 use crate::provoke::case::{CALLS, Point};
 use crate::provoke::executor::Thread;
-use crate::provoke::sheet::{self, ANY_WORKER, Call, EACH_WORKER};
+use crate::provoke::shared_file::{self, ANY_WORKER, Call, EACH_WORKER};
 
 impl Point {
     /// How many calls of its kind its thread made, or the busiest of its threads.
     pub fn calls<'a>(self, threads: impl IntoIterator<Item = &'a Thread>) -> u64 {
-        let meant = |id| id == self.thread || (self.thread == EACH_WORKER && sheet::is_worker(id));
+        let meant =
+            |id| id == self.thread || (self.thread == EACH_WORKER && shared_file::is_worker(id));
         let threads = threads.into_iter().filter(|thread| meant(thread.id));
         threads.map(|thread| thread.calls[self.call as usize]).max().unwrap_or(0)
     }
@@ -49,8 +50,11 @@ pub fn spread(count: u64) -> Vec<u64> {
 pub fn points(threads: &[Thread]) -> Vec<Point> {
     let mut threads: Vec<_> = threads.iter().map(|thread| (thread.id, thread.calls)).collect();
     threads.sort_unstable();
-    let workers: Vec<_> =
-        threads.iter().filter(|(id, _)| sheet::is_worker(*id)).map(|(_, calls)| *calls).collect();
+    let workers: Vec<_> = threads
+        .iter()
+        .filter(|(id, _)| shared_file::is_worker(*id))
+        .map(|(_, calls)| *calls)
+        .collect();
     let combined = |join: fn(u64, u64) -> u64| {
         std::array::from_fn(|call| workers.iter().map(|calls| calls[call]).fold(0, join))
     };
@@ -75,10 +79,11 @@ pub fn points(threads: &[Thread]) -> Vec<Point> {
                 // The named threads cover this.
                 Call::Start if thread == ANY_WORKER => 4,
                 // What a worker does all the time is routine; what it does seldom is an event.
-                _ if sheet::is_worker(thread) => count.max(1).ilog2().saturating_sub(3),
+                _ if shared_file::is_worker(thread) => count.max(1).ilog2().saturating_sub(3),
                 _ => 0,
             };
-            let sides = remoteness(call, sheet::is_worker(thread)).into_iter().zip([false, true]);
+            let sides =
+                remoteness(call, shared_file::is_worker(thread)).into_iter().zip([false, true]);
             for (rank, after) in sides.filter(|(rank, _)| *rank < 100) {
                 let once = spread(count.min(1 << 32))
                     .into_iter()

@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::Source;
+use super::CaseGenerator;
 use super::points::points;
 use crate::model::Outcome;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, CALLS, Case, Point, Stall, TEST_THREAD};
-use crate::provoke::executor::{Run, Thread};
-use crate::provoke::sheet::{ANY_WORKER, Call, RULES};
+use crate::provoke::executor::{Execution, Thread};
+use crate::provoke::shared_file::{ANY_WORKER, Call, RULES};
 use crate::provoke::subject::Subject;
 
 /// What a busy machine does to a thread often, now and then, and rarely.
@@ -174,7 +174,7 @@ fn combined(cases: Vec<Case>) -> Vec<Case> {
     all
 }
 
-impl Source for Stalls {
+impl CaseGenerator for Stalls {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(first) = self.next(rng) else { return Ok(None) };
         let size = subject.lanes(&first).clamp(4, if self.drawn == 1 { BATCH } else { 3 * BATCH });
@@ -185,7 +185,7 @@ impl Source for Stalls {
     }
 
     /// A pause sends threads down paths that the plain run never took, such as waking one another.
-    fn learn(&mut self, run: &Run) {
+    fn learn(&mut self, run: &Execution) {
         let Some(trace) = run.trace.as_ref().filter(|_| run.outcome == Outcome::Pass) else {
             return;
         };

@@ -17,7 +17,7 @@ macro_rules! sources {
 
 const SOURCES: [(&str, &str); 14] = sources! {
     "lib.rs" "clock.rs" "files.rs" "folders.rs"
-    "machine.rs" "programs.rs" "resources.rs" "shared.rs" "sheet.rs"
+    "machine.rs" "programs.rs" "resources.rs" "mapping.rs" "shared_file.rs"
     "spawn.rs" "stall.rs" "sys.rs" "threads.rs" "waits.rs"
 };
 

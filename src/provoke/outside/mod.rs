@@ -13,7 +13,7 @@ use camino::Utf8Path;
 
 use crate::provoke::case::{self, ALLOWANCE, Case, Stall, TEST_THREAD};
 use crate::provoke::executor::Conditions;
-use crate::provoke::sheet::{self, Plan, Rule};
+use crate::provoke::shared_file::{self, Instructions, Rule};
 use crate::runner::direct::cores;
 pub use library::Library;
 pub use probe::Probe;
@@ -40,12 +40,12 @@ pub fn under_load<T>(case: &Case, work: impl FnOnce() -> T) -> T {
     })
 }
 
-/// Prepares `command` for `case`. With `library`, it also follows `plan`.
+/// Prepares `command` for `case`. With `library`, it also follows `instructions`.
 pub fn apply(
     command: &mut Command,
     case: &Case,
     library: Option<&Utf8Path>,
-    plan: &Plan,
+    instructions: &Instructions,
 ) -> Result<Option<Probe>> {
     // A project that sets the zone for its tests has made them independent of the machine's.
     if !command.get_envs().any(|(name, _)| name == "TZ") {
@@ -54,20 +54,27 @@ pub fn apply(
     if let (Some(cores), None) = (case.cores, library) {
         command.envs(POOL_VARIABLES.map(|name| (name, cores.to_string())));
     }
-    library.map(|library| Probe::attach(command, library, plan)).transpose()
+    library.map(|library| Probe::attach(command, library, instructions)).transpose()
 }
 
 /// `earlier` is the number of tests that start before ours in its process.
-pub fn plan(case: &Case, program: &str, earlier: usize, conditions: Conditions) -> Plan {
+pub fn instructions(
+    case: &Case,
+    program: &str,
+    earlier: usize,
+    conditions: Conditions,
+) -> Instructions {
     let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(u64::MAX);
     let subject = TEST_THREAD + earlier as u64;
     // A case names threads as if the test ran alone.
     let renumbered = |thread: u64| match &case::lineage(thread)[..] {
-        [1, below @ ..] => below.iter().fold(subject, |id, nth| sheet::child_id(id, (*nth).into())),
+        [1, below @ ..] => {
+            below.iter().fold(subject, |id, nth| shared_file::child_id(id, (*nth).into()))
+        }
         _ => thread,
     };
-    let mut plan = Plan {
-        program: sheet::digest(program.as_bytes()),
+    let mut instructions = Instructions {
+        program: shared_file::digest(program.as_bytes()),
         subject,
         allowance: nanos(ALLOWANCE.max(case.stalls.iter().map(|stall| stall.pause).sum())),
         limit: nanos(conditions.limit),
@@ -75,20 +82,20 @@ pub fn plan(case: &Case, program: &str, earlier: usize, conditions: Conditions) 
         cores: case.cores.unwrap_or(0),
         random: case.random.unwrap_or(0),
         files: case.files.map_or(0, |files| files as u64),
-        ..Plan::default()
+        ..Instructions::default()
     };
-    for (rule, Stall { point, pause }) in plan.rules.iter_mut().zip(&case.stalls) {
+    for (rule, Stall { point, pause }) in instructions.rules.iter_mut().zip(&case.stalls) {
         *rule = Rule {
             thread: renumbered(point.thread),
             call: point.call as u64,
             after: point.after.into(),
-            nth: point.nth.unwrap_or(sheet::EVERY),
+            nth: point.nth.unwrap_or(shared_file::EVERY),
             pause: nanos(*pause),
         };
     }
     if let Some(crossing) = case.clock {
-        (plan.boundary, plan.lead) = clock::setting(crossing);
-        plan.last_read = crossing.last_read.unwrap_or(sheet::EVERY);
+        (instructions.boundary, instructions.lead) = clock::setting(crossing);
+        instructions.last_read = crossing.last_read.unwrap_or(shared_file::EVERY);
     }
-    plan
+    instructions
 }

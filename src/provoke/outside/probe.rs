@@ -1,4 +1,4 @@
-//! Our side of the sheet that we share with the preloaded library: a plan in, a trace out.
+//! Our side of the file that we share with the preloaded library: instructions in, a trace out.
 
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::mem::offset_of;
@@ -13,10 +13,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::provoke::case::Point;
 use crate::provoke::executor::{Resource, Thread, Touch, Trace};
-use crate::provoke::sheet::{self, Access, Call, Plan};
+use crate::provoke::shared_file::{self, Access, Call, Instructions};
 
-type Sheet = sheet::Sheet<u64>;
-type Status = sheet::Status<u64>;
+type SharedFile = shared_file::SharedFile<u64>;
+type Status = shared_file::Status<u64>;
 
 impl Status {
     fn sees_all(&self) -> bool {
@@ -27,14 +27,18 @@ impl Status {
 pub struct Probe(Mutex<NamedTempFile>);
 
 impl Probe {
-    /// Makes `command` load the library and follow `plan`.
-    pub fn attach(command: &mut Command, library: &Utf8Path, plan: &Plan) -> Result<Self> {
+    /// Makes `command` load the library and follow `instructions`.
+    pub fn attach(
+        command: &mut Command,
+        library: &Utf8Path,
+        instructions: &Instructions,
+    ) -> Result<Self> {
         let mut file =
             NamedTempFile::with_prefix("cargo-flaky-").context("cannot make a temporary file")?;
-        file.write_all(plan.as_bytes())?;
-        file.as_file().set_len(size_of::<Sheet>() as u64)?;
+        file.write_all(instructions.as_bytes())?;
+        file.as_file().set_len(size_of::<SharedFile>() as u64)?;
         super::library::load_into(command, library);
-        command.env(sheet::VARIABLE.trim_end_matches('\0'), file.path());
+        command.env(shared_file::VARIABLE.trim_end_matches('\0'), file.path());
         Ok(Self(Mutex::new(file)))
     }
 
@@ -51,11 +55,14 @@ impl Probe {
     }
 
     fn status(&self) -> Status {
-        self.read(offset_of!(Sheet, status), 1).remove(0)
+        self.read(offset_of!(SharedFile, status), 1).remove(0)
     }
 
-    fn threads(&self, status: &Status) -> Vec<sheet::Thread<u64>> {
-        self.read(offset_of!(Sheet, threads), sheet::THREADS.min(status.threads as usize))
+    fn threads(&self, status: &Status) -> Vec<shared_file::Thread<u64>> {
+        self.read(
+            offset_of!(SharedFile, threads),
+            shared_file::THREADS.min(status.threads as usize),
+        )
     }
 
     fn raise(&self, flag: usize) {
@@ -67,13 +74,13 @@ impl Probe {
     }
 
     pub fn release(&self) {
-        self.raise(offset_of!(Sheet, status.release));
+        self.raise(offset_of!(SharedFile, status.release));
     }
 
     /// Keeps the test from starting to change files. Returns whether it is known that it can be
     /// killed now without leaving any half done.
     pub fn wind_down(&self) -> bool {
-        self.raise(offset_of!(Sheet, status.stop));
+        self.raise(offset_of!(SharedFile, status.stop));
         self.release();
         let status = self.status();
         status.sees_all() && status.dirty == 0
@@ -89,8 +96,8 @@ impl Probe {
         let status = self.status();
         let threads = self.threads(&status);
         let calls =
-            |thread: &sheet::Thread<u64>| thread.calls.into_iter().fold(0, u64::wrapping_add);
-        let still = |thread: &sheet::Thread<u64>| {
+            |thread: &shared_file::Thread<u64>| thread.calls.into_iter().fold(0, u64::wrapping_add);
+        let still = |thread: &shared_file::Thread<u64>| {
             thread.at_rest != 0 && thread.calls[Call::Net as usize] == 0
         };
         let closed = status.loaded != 0
@@ -103,8 +110,9 @@ impl Probe {
     /// `None` if the test never loaded the library. `dir` is the test's working folder.
     pub fn trace(&self, dir: &Utf8Path) -> Option<Trace> {
         let status = Some(self.status()).filter(|status| status.loaded != 0)?;
-        let kept = sheet::TOUCHES.min(status.touches as usize);
-        let touches: Vec<sheet::Touch<u64>> = self.read(offset_of!(Sheet, touches), kept);
+        let kept = shared_file::TOUCHES.min(status.touches as usize);
+        let touches: Vec<shared_file::Touch<u64>> =
+            self.read(offset_of!(SharedFile, touches), kept);
         let stack = |frames: &[u64]| frames.iter().copied().filter(|frame| *frame != 0).collect();
         let wall_reads = status.wall_read_times.into_iter().take(status.wall_reads as usize);
         Some(Trace {
@@ -128,7 +136,7 @@ impl Probe {
             wall_reads: wall_reads.map(Duration::from_nanos).collect(),
             paused_stack: stack(&status.paused_stack),
             // A test's own thread is started by generated code.
-            spawn_stack: if sheet::is_worker(status.paused_thread) {
+            spawn_stack: if shared_file::is_worker(status.paused_thread) {
                 stack(&status.spawn_stack)
             } else {
                 Vec::new()
@@ -142,7 +150,7 @@ fn text(words: &[u64]) -> String {
     String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
 }
 
-fn thread(raw: &sheet::Thread<u64>) -> Thread {
+fn thread(raw: &shared_file::Thread<u64>) -> Thread {
     Thread {
         id: raw.id,
         name: text(&raw.name),
@@ -154,7 +162,7 @@ fn thread(raw: &sheet::Thread<u64>) -> Thread {
     }
 }
 
-fn touch(raw: &sheet::Touch<u64>, dir: &Utf8Path) -> Touch {
+fn touch(raw: &shared_file::Touch<u64>, dir: &Utf8Path) -> Touch {
     let on_socket = raw.access >= Access::Bind as u64;
     let call = if on_socket { Call::Net } else { Call::File };
     Touch {
@@ -165,7 +173,7 @@ fn touch(raw: &sheet::Touch<u64>, dir: &Utf8Path) -> Touch {
         // Behind a socket that it connects to may be a database, which every client changes.
         claims: raw.access != Access::Read as u64,
         appends: raw.access == Access::Append as u64,
-        point: (raw.thread != sheet::EVERY).then_some(Point {
+        point: (raw.thread != shared_file::EVERY).then_some(Point {
             thread: raw.thread,
             call,
             after: false,

@@ -5,21 +5,21 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::sheet::Call;
+use crate::shared_file::Call;
 use crate::sys::{self, Timespec, Word};
-use crate::shared::{Sheet, shared};
+use crate::mapping::{SharedFile, mapping};
 use crate::{files, stall, threads};
 
 fn shift() -> i64 {
-    shared().map_or(0, |sheet| sheet.status.clock_shift.load(Relaxed) as i64)
+    mapping().map_or(0, |shared_file| shared_file.status.clock_shift.load(Relaxed) as i64)
 }
 
 /// The shift, which is fixed now if this is the first look at the time.
-fn settle(sheet: &Sheet, now: u64) -> i64 {
-    let (plan, status) = (&sheet.plan, &sheet.status);
+fn settle(shared_file: &SharedFile, now: u64) -> i64 {
+    let (instructions, status) = (&shared_file.instructions, &shared_file.status);
     if status.loaded.load(Relaxed) != 0 && status.first_look.load(Relaxed) == 0 {
-        if plan.boundary != 0 {
-            let shift = (plan.boundary - plan.lead).wrapping_sub(now);
+        if instructions.boundary != 0 {
+            let shift = (instructions.boundary - instructions.lead).wrapping_sub(now);
             let _ = status.clock_shift.compare_exchange(0, shift, Relaxed, Relaxed);
         }
         status.first_look.store(now, Relaxed);
@@ -30,16 +30,16 @@ fn settle(sheet: &Sheet, now: u64) -> i64 {
 /// One read of the wall clock by the test.
 fn wall() -> Timespec {
     let now = sys::now(sys::CLOCK_REALTIME);
-    let Some(sheet) = shared() else { return Timespec::of(now) };
-    let shift = settle(sheet, now);
+    let Some(shared_file) = mapping() else { return Timespec::of(now) };
+    let shift = settle(shared_file, now);
     if threads::current().is_some() {
-        let nth = sheet.status.wall_reads.fetch_add(1, Relaxed);
-        if let Some(time) = sheet.status.wall_read_times.get(nth as usize) {
-            time.store(now.saturating_sub(sheet.status.first_look.load(Relaxed)), Relaxed);
+        let nth = shared_file.status.wall_reads.fetch_add(1, Relaxed);
+        if let Some(time) = shared_file.status.wall_read_times.get(nth as usize) {
+            time.store(now.saturating_sub(shared_file.status.first_look.load(Relaxed)), Relaxed);
         }
-        if sheet.plan.boundary != 0 && nth == sheet.plan.last_read {
-            let left = sheet.plan.boundary.saturating_sub(now.wrapping_add(shift as u64));
-            sys::keeping_errno(|| sys::sleep(left.min(sheet.plan.allowance)));
+        if shared_file.instructions.boundary != 0 && nth == shared_file.instructions.last_read {
+            let left = shared_file.instructions.boundary.saturating_sub(now.wrapping_add(shift as u64));
+            sys::keeping_errno(|| sys::sleep(left.min(shared_file.instructions.allowance)));
         }
     }
     Timespec::of(now).plus(shift)
@@ -70,9 +70,9 @@ impl Deadline {
 /// The shift for a file's time. The harness looks at files before the test starts, and that must
 /// not start the clock.
 fn file_shift() -> i64 {
-    match shared() {
-        Some(sheet) if threads::current().map_or(true, |thread| thread.id() != 0) => {
-            settle(sheet, sys::now(sys::CLOCK_REALTIME))
+    match mapping() {
+        Some(shared_file) if threads::current().map_or(true, |thread| thread.id() != 0) => {
+            settle(shared_file, sys::now(sys::CLOCK_REALTIME))
         }
         _ => shift(),
     }
@@ -161,7 +161,7 @@ hooks! {
     }
 
     fn time(copy: *mut i64) -> i64 {
-        let seconds = if shared().is_some() { wall().seconds } else { real(copy) };
+        let seconds = if mapping().is_some() { wall().seconds } else { real(copy) };
         if let Some(copy) = copy.as_mut() {
             *copy = seconds;
         }
@@ -196,6 +196,6 @@ hooks! {
     }
 
     fn utimes(path: *const u8, times: *const [Timespec; 2]) -> i32 {
-        if shared().is_some() { unshifted_micros(path, times, 0) } else { real(path, times) }
+        if mapping().is_some() { unshifted_micros(path, times, 0) } else { real(path, times) }
     }
 }

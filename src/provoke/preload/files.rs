@@ -2,8 +2,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::shared::shared;
-use crate::sheet::{Call, Files};
+use crate::mapping::mapping;
+use crate::shared_file::{Call, Files};
 use crate::sys::{self, MILLISECOND, Timespec, Word};
 use crate::{stall, threads};
 
@@ -18,12 +18,12 @@ static CHILDREN: AtomicU64 = AtomicU64::new(0);
 static SPENT: AtomicU64 = AtomicU64::new(0);
 
 pub fn is_on(files: Files) -> bool {
-    shared().is_some_and(|sheet| sheet.plan.files == files as u64)
+    mapping().is_some_and(|shared_file| shared_file.instructions.files == files as u64)
 }
 
 /// Whether the test may be delayed by that much more.
 fn may_spend(nanos: u64) -> bool {
-    shared().is_some_and(|sheet| SPENT.fetch_add(nanos, Relaxed) + nanos <= sheet.plan.allowance)
+    mapping().is_some_and(|shared_file| SPENT.fetch_add(nanos, Relaxed) + nanos <= shared_file.instructions.allowance)
 }
 
 /// `changed` is when the system last changed the file. A time that the test has set reads back as given.
@@ -71,7 +71,7 @@ unsafe fn sending(file: i32, data: Word, size: usize, send: impl Fn(Word, usize)
 /// were slow to get a core. That thread waits for it, as it does in the C library.
 pub unsafe fn start_slowly() {
     const ANY_CHILD: i32 = 0x4000_0000;
-    let is_other = |thread: threads::Current| thread.id() != thread.sheet.plan.subject;
+    let is_other = |thread: threads::Current| thread.id() != thread.shared_file.instructions.subject;
     if is_on(Files::Held) && threads::current().is_some_and(is_other) && CHILDREN.load(Relaxed) < 16 {
         sys::keeping_errno(|| {
             // The child must not be the first to look this function up.
@@ -94,7 +94,7 @@ pub unsafe fn start_slowly() {
 unsafe fn await_child(file: i32) {
     const SEEK_CUR: i32 = 1;
     const WRITES: i32 = 3;
-    let is_own = |thread: threads::Current| thread.id() == thread.sheet.plan.subject;
+    let is_own = |thread: threads::Current| thread.id() == thread.shared_file.instructions.subject;
     if is_on(Files::Held) && threads::current().is_some_and(is_own) && flags(file) & WRITES != 0 {
         sys::keeping_errno(|| {
             let (is_written, before) = (sys::lseek(file, 0, SEEK_CUR) > 0, CHILDREN.load(Relaxed));

@@ -3,7 +3,7 @@
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::sheet::Files;
+use crate::shared_file::Files;
 use crate::sys::{self, Word};
 use crate::{files, threads};
 
@@ -53,7 +53,7 @@ unsafe fn listing<'a>(folder: Word, read: impl Fn() -> *mut Entry) -> Option<&'a
 }
 
 unsafe fn next(folder: Word, read: impl Fn() -> *mut Entry) -> Word {
-    threads::current().map(|thread| thread.sheet.status.folder_reads.fetch_add(1, Relaxed));
+    threads::current().map(|thread| thread.shared_file.status.folder_reads.fetch_add(1, Relaxed));
     let reversed = files::is_on(Files::Reversed);
     let listing = (reversed || files::is_on(Files::Sorted)).then(|| listing(folder, &read));
     let chosen = listing.flatten().and_then(|Listing { count, is_given, entries }| {

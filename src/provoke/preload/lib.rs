@@ -1,5 +1,5 @@
 //! The library that is preloaded into a test. It stands between the test and the C library,
-//! records what the test does, and applies the levers that the plan asks for.
+//! records what the test does, and applies the levers that the instructions ask for.
 //!
 //! It is not a module of the crate: the binary carries this source and builds it with the user's
 //! `rustc`, so it has no dependencies and avoids recent language features.
@@ -20,8 +20,8 @@ mod folders;
 mod machine;
 mod programs;
 mod resources;
-mod shared;
-mod sheet;
+mod mapping;
+mod shared_file;
 mod spawn;
 mod stall;
 mod threads;
@@ -29,31 +29,31 @@ mod waits;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use shared::{map_sheet, shared};
+use mapping::{map_shared_file, mapping};
 
 extern "C" fn load() {
-    let Some(sheet) = sys::keeping_errno(map_sheet) else { return };
+    let Some(shared_file) = sys::keeping_errno(map_shared_file) else { return };
     // SAFETY: the kernel gives every process the path that it was started by.
     let path = unsafe { sys::bytes(sys::getauxval(sys::AT_EXECFN) as *const u8) };
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or(path);
     // A test may start its own binary again; only the first is the test.
-    let is_named = sheet.plan.program == 0 || sheet::digest(name) == sheet.plan.program;
+    let is_named = shared_file.instructions.program == 0 || shared_file::digest(name) == shared_file.instructions.program;
     // Doctests that are merged into one program have it start itself for each.
     // SAFETY: the names end in NUL.
     let is_set = |name: &str| unsafe { !sys::getenv(name.as_ptr()).is_null() };
     let only_starts = is_set("RUSTDOC_DOCTEST_BIN_PATH\0") && !is_set("RUSTDOC_DOCTEST_RUN_NB_TEST\0");
-    if is_named && !only_starts && sheet.status.loaded.swap(1, Relaxed) == 0 {
-        threads::adopt_main(sheet);
-        machine::confine(sheet);
-    } else if sheet.status.loaded.load(Relaxed) != 0 {
-        sheet.status.other_processes.fetch_add(1, Relaxed);
-        sheet.status.blind_spots.fetch_sub(1, Relaxed);
+    if is_named && !only_starts && shared_file.status.loaded.swap(1, Relaxed) == 0 {
+        threads::adopt_main(shared_file);
+        machine::confine(shared_file);
+    } else if shared_file.status.loaded.load(Relaxed) != 0 {
+        shared_file.status.other_processes.fetch_add(1, Relaxed);
+        shared_file.status.blind_spots.fetch_sub(1, Relaxed);
     }
 }
 
 extern "C" fn unload() {
-    if let Some(sheet) = shared() {
-        sheet.status.cpu.fetch_add(sys::now(sys::CLOCK_PROCESS_CPUTIME), Relaxed);
+    if let Some(shared_file) = mapping() {
+        shared_file.status.cpu.fetch_add(sys::now(sys::CLOCK_PROCESS_CPUTIME), Relaxed);
     }
 }
 

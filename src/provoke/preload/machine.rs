@@ -2,12 +2,12 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::sheet::mix;
+use crate::shared_file::mix;
 use crate::sys::{self, Word};
-use crate::shared::{Sheet, shared};
+use crate::mapping::{SharedFile, mapping};
 use crate::{threads};
 
-/// Fills the buffer from the plan's seed, if it has one. Each thread has a stream of its own, so
+/// Fills the buffer from the seed in the instructions, if there is one. Each thread has a stream of its own, so
 /// the numbers do not depend on the schedule. Other processes get true random numbers: with ours
 /// they would all draw the same.
 pub unsafe fn fill(buffer: *mut u8, size: usize, flags: u32) -> bool {
@@ -17,11 +17,11 @@ pub unsafe fn fill(buffer: *mut u8, size: usize, flags: u32) -> bool {
     // The harness itself makes a `HashMap`, once.
     let drawn = thread.private.random_bytes.fetch_add(size as u64, Relaxed);
     if thread.id() != 0 || drawn > 0 {
-        thread.sheet.status.random_reads.fetch_add(1, Relaxed);
+        thread.shared_file.status.random_reads.fetch_add(1, Relaxed);
         // Only for the keys of a map is the standard library content with weak numbers.
-        thread.sheet.status.map_keys.fetch_add(u64::from(size == 16 && flags != 0), Relaxed);
+        thread.shared_file.status.map_keys.fetch_add(u64::from(size == 16 && flags != 0), Relaxed);
     }
-    let seed = thread.sheet.plan.random;
+    let seed = thread.shared_file.instructions.random;
     if seed != 0 {
         let stream = mix(seed, thread.id());
         for at in 0..size {
@@ -32,8 +32,8 @@ pub unsafe fn fill(buffer: *mut u8, size: usize, flags: u32) -> bool {
 }
 
 /// With one core the process is really held to one; a larger number is only claimed.
-pub fn confine(sheet: &Sheet) {
-    if sheet.plan.cores == 1 {
+pub fn confine(shared_file: &SharedFile) {
+    if shared_file.instructions.cores == 1 {
         let mut set = [0_u8; 128];
         // SAFETY: the set is as long as we say.
         unsafe {
@@ -47,12 +47,12 @@ pub fn confine(sheet: &Sheet) {
 }
 
 pub fn claimed_cores() -> Option<usize> {
-    shared().map(|sheet| sheet.plan.cores as usize).filter(|cores| *cores != 0)
+    mapping().map(|shared_file| shared_file.instructions.cores as usize).filter(|cores| *cores != 0)
 }
 
 fn note_query() {
     if let Some(thread) = threads::current().filter(|thread| thread.id() != 0) {
-        thread.sheet.status.core_queries.fetch_add(1, Relaxed);
+        thread.shared_file.status.core_queries.fetch_add(1, Relaxed);
     }
 }
 
@@ -77,7 +77,7 @@ hooks! {
     }
 
     fn sched_setaffinity(process: i32, size: usize, set: Word) -> i32 {
-        shared().map(|sheet| sheet.status.pins_threads.fetch_add(1, Relaxed));
+        mapping().map(|shared_file| shared_file.status.pins_threads.fetch_add(1, Relaxed));
         real(process, size, set)
     }
 

@@ -4,31 +4,31 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::files;
-use crate::shared::shared;
+use crate::mapping::mapping;
 use crate::sys::Word;
 
 /// `start` returns 0, or does not return, if the program started.
 fn starting(start: impl FnOnce() -> i32) -> i32 {
-    let Some(sheet) = shared().filter(|sheet| sheet.status.loaded.load(Relaxed) != 0) else {
+    let Some(shared_file) = mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0) else {
         return start();
     };
-    sheet.status.blind_spots.fetch_add(1, Relaxed);
+    shared_file.status.blind_spots.fetch_add(1, Relaxed);
     let result = start();
     if result != 0 {
-        sheet.status.blind_spots.fetch_sub(1, Relaxed);
+        shared_file.status.blind_spots.fetch_sub(1, Relaxed);
     }
     result
 }
 
 hooks! {
-    fn posix_spawn(id: Word, path: Word, files: Word, terms: Word, args: Word, env: Word) -> i32 {
+    fn posix_spawn(id: Word, path: Word, files: Word, test_settings: Word, args: Word, env: Word) -> i32 {
         files::start_slowly();
-        starting(|| real(id, path, files, terms, args, env))
+        starting(|| real(id, path, files, test_settings, args, env))
     }
 
-    fn posix_spawnp(id: Word, name: Word, files: Word, terms: Word, args: Word, env: Word) -> i32 {
+    fn posix_spawnp(id: Word, name: Word, files: Word, test_settings: Word, args: Word, env: Word) -> i32 {
         files::start_slowly();
-        starting(|| real(id, name, files, terms, args, env))
+        starting(|| real(id, name, files, test_settings, args, env))
     }
 
     fn execve(path: Word, args: Word, env: Word) -> i32 { starting(|| real(path, args, env)) }

@@ -2,16 +2,16 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::sheet::{Access, Call, EVERY};
+use crate::shared_file::{Access, Call, EVERY};
 use crate::sys::{self, AT_FDCWD, Word};
-use crate::shared::shared;
+use crate::mapping::mapping;
 use crate::{machine, stall, threads};
 
 /// No test changes what is in these.
 const SYSTEM: [&[u8]; 6] = [b"/proc/", b"/sys/", b"/dev/", b"/usr/", b"/lib", b"/etc/"];
 
 fn record(access: Access, call: Call, port: u16, path: &[u8]) {
-    let Some(sheet) = shared().filter(|sheet| sheet.status.loaded.load(Relaxed) != 0) else {
+    let Some(shared_file) = mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0) else {
         return;
     };
     let thread = threads::current();
@@ -19,8 +19,8 @@ fn record(access: Access, call: Call, port: u16, path: &[u8]) {
     if access == Access::Read && thread.map_or(true, |thread| thread.id() == 0) {
         return;
     }
-    let place = sheet.status.touches.fetch_add(1, Relaxed) as usize;
-    let Some(touch) = sheet.touches.get(place) else { return };
+    let place = shared_file.status.touches.fetch_add(1, Relaxed) as usize;
+    let Some(touch) = shared_file.touches.get(place) else { return };
     touch.thread.store(thread.map_or(EVERY, |thread| thread.id()), Relaxed);
     touch.nth.store(thread.map_or(0, |thread| thread.count(call).saturating_sub(1)), Relaxed);
     touch.port.store(port.into(), Relaxed);
@@ -31,8 +31,8 @@ fn record(access: Access, call: Call, port: u16, path: &[u8]) {
 /// A run that is no longer wanted ends before its first change, and otherwise runs to its end: a
 /// lock file that it left behind would fail the next run.
 fn before_change() {
-    let Some(sheet) = shared() else { return };
-    if sheet.status.dirty.swap(1, Relaxed) == 0 && sheet.status.stop.load(Relaxed) != 0 {
+    let Some(shared_file) = mapping() else { return };
+    if shared_file.status.dirty.swap(1, Relaxed) == 0 && shared_file.status.stop.load(Relaxed) != 0 {
         // SAFETY: `_exit` has no preconditions.
         unsafe { sys::_exit(1) }
     }
@@ -96,8 +96,8 @@ unsafe fn opening(folder: i32, path: *const u8, flags: i32, work: impl FnOnce() 
         _ => Access::Write,
     };
     let nameless = folder != AT_FDCWD && !sys::bytes(path).starts_with(b"/");
-    if let Some(sheet) = shared().filter(|_| nameless && access != Access::Read) {
-        sheet.status.blind_spots.fetch_add(1, Relaxed);
+    if let Some(shared_file) = mapping().filter(|_| nameless && access != Access::Read) {
+        shared_file.status.blind_spots.fetch_add(1, Relaxed);
     }
     file(access, folder, path, work)
 }

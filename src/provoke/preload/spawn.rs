@@ -2,8 +2,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::shared::Sheet;
-use crate::sheet::{self, Call};
+use crate::mapping::SharedFile;
+use crate::shared_file::{self, Call};
 use crate::sys::{self, Word};
 use crate::threads::{Current, KEY, current};
 use crate::{stall, waits};
@@ -25,24 +25,24 @@ extern "C" fn enter(place: Word) -> Word {
 
 /// Makes the records of a new thread, and returns their place unless the tables are full.
 fn register(parent: Current, start: Word, argument: Word) -> Option<usize> {
-    let status = &parent.sheet.status;
+    let status = &parent.shared_file.status;
     let place = status.threads.fetch_add(1, Relaxed) as usize;
     let child = Current::at(place)?;
-    child.record.id.store(sheet::child_id(parent.id(), parent.count(Call::Spawn)), Relaxed);
+    child.record.id.store(shared_file::child_id(parent.id(), parent.count(Call::Spawn)), Relaxed);
     child.private.start.store(start, Relaxed);
     child.private.argument.store(argument, Relaxed);
-    if parent.sheet.plan.locate != 0 {
+    if parent.shared_file.instructions.locate != 0 {
         stall::keep_stack(parent, &child.private.spawn_stack);
     }
     Some(place)
 }
 
 /// The harness is about to start a test. If all earlier ones have ended, their files are done.
-fn between_tests(sheet: &Sheet) {
-    let threads = sheet.threads.iter().take(sheet.status.threads.load(Relaxed) as usize);
-    let mut tests = threads.skip(1).filter(|thread| !sheet::is_worker(thread.id.load(Relaxed)));
+fn between_tests(shared_file: &SharedFile) {
+    let threads = shared_file.threads.iter().take(shared_file.status.threads.load(Relaxed) as usize);
+    let mut tests = threads.skip(1).filter(|thread| !shared_file::is_worker(thread.id.load(Relaxed)));
     if tests.all(|test| test.at_rest.load(Relaxed) != 0) {
-        sheet.status.dirty.store(0, Relaxed);
+        shared_file.status.dirty.store(0, Relaxed);
     }
 }
 
@@ -50,7 +50,7 @@ hooks! {
     fn pthread_create(id: Word, attributes: Word, start: Word, argument: Word) -> i32 {
         let Some(parent) = current() else { return real(id, attributes, start, argument) };
         if parent.id() == 0 {
-            between_tests(parent.sheet);
+            between_tests(parent.shared_file);
         }
         stall::around(Call::Spawn, || match register(parent, start, argument) {
             Some(place) => real(id, attributes, enter as *const () as Word, place),

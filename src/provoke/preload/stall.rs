@@ -1,8 +1,8 @@
-//! Counting a thread's calls, and pausing it at the one that the plan names.
+//! Counting a thread's calls, and pausing it at the one that the instructions name.
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use crate::sheet::{
+use crate::shared_file::{
     self, ANY_WORKER, CALLS, Call, EACH_WORKER, EVERY, FRAMES, OTHER_TESTS, RULES, Rule,
 };
 use crate::sys::{self, MILLISECOND, Word};
@@ -21,12 +21,12 @@ pub fn around<T>(call: Call, work: impl FnOnce() -> T) -> T {
     let Some(thread) = threads::current() else { return work() };
     if thread.private.has_changed.load(Relaxed) {
         thread.private.has_changed.store(false, Relaxed);
-        follow_plan(thread, Call::Change, count(thread, Call::Change), false);
+        follow_instructions(thread, Call::Change, count(thread, Call::Change), false);
     }
     let numbers = count(thread, call);
-    follow_plan(thread, call, numbers, false);
+    follow_instructions(thread, call, numbers, false);
     let result = work();
-    follow_plan(thread, call, numbers, true);
+    follow_instructions(thread, call, numbers, true);
     result
 }
 
@@ -34,28 +34,28 @@ pub fn around<T>(call: Call, work: impl FnOnce() -> T) -> T {
 fn count(thread: Current, call: Call) -> (u64, u64) {
     let own = thread.record.calls[call as usize].fetch_add(1, Relaxed);
     // Threads would contend for the common counter, so it is kept only when a rule needs it.
-    let wanted = thread.sheet.plan.rules[0].pause != 0
-        && sheet::is_worker(thread.id())
+    let wanted = thread.shared_file.instructions.rules[0].pause != 0
+        && shared_file::is_worker(thread.id())
         && thread
-            .sheet
-            .plan
+            .shared_file
+            .instructions
             .rules
             .iter()
             .any(|rule| rule.thread == ANY_WORKER && rule.call == call as u64);
     (own, if wanted { WORKER_CALLS[call as usize].fetch_add(1, Relaxed) } else { 0 })
 }
 
-fn follow_plan(thread: Current, call: Call, (own, common): (u64, u64), after: bool) {
-    let plan = &thread.sheet.plan;
-    if plan.rules[0].pause == 0 {
+fn follow_instructions(thread: Current, call: Call, (own, common): (u64, u64), after: bool) {
+    let instructions = &thread.shared_file.instructions;
+    if instructions.rules[0].pause == 0 {
         return;
     }
     let id = thread.id();
-    for (rule, until) in plan.rules.iter().zip(&PAUSED_UNTIL) {
+    for (rule, until) in instructions.rules.iter().zip(&PAUSED_UNTIL) {
         let (chosen, nth) = match rule.thread {
-            EACH_WORKER => (sheet::is_worker(id), own),
-            ANY_WORKER => (sheet::is_worker(id), common),
-            OTHER_TESTS => (!sheet::is_worker(id) && id != 0 && id != plan.subject, own),
+            EACH_WORKER => (shared_file::is_worker(id), own),
+            ANY_WORKER => (shared_file::is_worker(id), common),
+            OTHER_TESTS => (!shared_file::is_worker(id) && id != 0 && id != instructions.subject, own),
             named => (named == id, own),
         };
         let here = rule.call == call as u64 && rule.after == u64::from(after);
@@ -68,11 +68,11 @@ fn follow_plan(thread: Current, call: Call, (own, common): (u64, u64), after: bo
 /// A thread joins a pause that its rule has in progress. All then go on at one moment, which also
 /// brings out races between threads that otherwise never overlap.
 fn pause(thread: Current, rule: &Rule, paused_until: &AtomicU64) {
-    let status = &thread.sheet.status;
+    let status = &thread.shared_file.status;
     let now = sys::monotonic();
     let mut until = paused_until.load(Relaxed);
     if until <= now {
-        if SPENT.load(Relaxed) + rule.pause > thread.sheet.plan.allowance {
+        if SPENT.load(Relaxed) + rule.pause > thread.shared_file.instructions.allowance {
             return;
         }
         SPENT.fetch_add(rule.pause, Relaxed);
@@ -80,8 +80,8 @@ fn pause(thread: Current, rule: &Rule, paused_until: &AtomicU64) {
         paused_until.store(until, Relaxed);
     }
     status.pauses.fetch_add(1, Relaxed);
-    let leads = core::ptr::eq(rule, &thread.sheet.plan.rules[0]);
-    if leads && thread.sheet.plan.locate != 0 && !LOCATED.swap(true, Relaxed) {
+    let leads = core::ptr::eq(rule, &thread.shared_file.instructions.rules[0]);
+    if leads && thread.shared_file.instructions.locate != 0 && !LOCATED.swap(true, Relaxed) {
         status.paused_thread.store(thread.id(), Relaxed);
         keep_stack(thread, &status.paused_stack);
         for (kept, frame) in status.spawn_stack.iter().zip(&thread.private.spawn_stack) {
@@ -123,7 +123,7 @@ hooks! {
     // An allocation can fault a page in, and is often the only call between two steps of a race.
     // Past a limit we stand aside, so as not to slow a test that makes millions.
     fn malloc(size: usize) -> Word {
-        if ALLOCATED.load(Relaxed) >= sheet::ALLOCATIONS {
+        if ALLOCATED.load(Relaxed) >= shared_file::ALLOCATIONS {
             return real(size);
         }
         ALLOCATED.fetch_add(1, Relaxed);

@@ -2,11 +2,11 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crate::shared::{Sheet, shared};
-use crate::sheet::{self, Call, FRAMES, THREADS};
+use crate::mapping::{SharedFile, mapping};
+use crate::shared_file::{self, Call, FRAMES, THREADS};
 use crate::sys;
 
-/// What a thread keeps outside the sheet.
+/// What a thread keeps outside the shared file.
 pub struct Private {
     pub start: AtomicUsize,
     pub argument: AtomicUsize,
@@ -27,15 +27,15 @@ pub static KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
 #[derive(Clone, Copy)]
 pub struct Current {
-    pub sheet: &'static Sheet,
-    pub record: &'static sheet::Thread<AtomicU64>,
+    pub shared_file: &'static SharedFile,
+    pub record: &'static shared_file::Thread<AtomicU64>,
     pub private: &'static Private,
 }
 
 impl Current {
     pub fn at(place: usize) -> Option<Self> {
-        let sheet = shared()?;
-        Some(Self { sheet, record: sheet.threads.get(place)?, private: PRIVATE.get(place)? })
+        let shared_file = mapping()?;
+        Some(Self { shared_file, record: shared_file.threads.get(place)?, private: PRIVATE.get(place)? })
     }
 
     pub fn id(self) -> u64 {
@@ -59,15 +59,15 @@ pub fn current() -> Option<Current> {
     Current::at(place).filter(|thread| !thread.private.busy.load(Relaxed))
 }
 
-pub fn adopt_main(sheet: &Sheet) {
+pub fn adopt_main(shared_file: &SharedFile) {
     // A forked copy would write into its parent's records, and draw its parent's random numbers.
     extern "C" fn forked() {
         KEY.store(NO_KEY, Relaxed);
-        shared().map(|sheet| sheet.status.other_processes.fetch_add(1, Relaxed));
+        mapping().map(|shared_file| shared_file.status.other_processes.fetch_add(1, Relaxed));
     }
     let mut key = NO_KEY;
-    sheet.status.threads.store(1, Relaxed);
-    sheet.threads[0].id.store(sheet.plan.main, Relaxed);
+    shared_file.status.threads.store(1, Relaxed);
+    shared_file.threads[0].id.store(shared_file.instructions.main, Relaxed);
     // SAFETY: these calls only register values.
     unsafe {
         sys::pthread_key_create(&mut key, 0);

@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Deadline};
-use crate::sheet::Call;
+use crate::shared_file::Call;
 use crate::sys::{self, MILLISECOND, SECOND, Timespec, Word};
-use crate::shared::shared;
+use crate::mapping::mapping;
 use crate::{machine, stall, threads};
 
 /// A timeout up to this is a guess at how long work takes. One above it is a safety net.
@@ -30,7 +30,7 @@ fn timed<T>(call: Call, timeout: Option<u64>, work: impl FnOnce() -> T) -> T {
 fn is_endless(call: Call, timeout: u64) -> bool {
     threads::current().is_some_and(|thread| {
         let in_harness = thread.id() == 0 && call == Call::Wait;
-        timeout >= if in_harness { HARNESS_WAIT } else { thread.sheet.plan.limit }
+        timeout >= if in_harness { HARNESS_WAIT } else { thread.shared_file.instructions.limit }
     })
 }
 
@@ -47,8 +47,8 @@ fn begin(timeout: Option<u64>) -> u64 {
 
 fn end(timeout: Option<u64>, began: u64) {
     let ran_out = timeout.filter(|nanos| sys::monotonic() - began + MILLISECOND / 10 >= *nanos);
-    if let (Some(sheet), Some(nanos)) = (shared(), ran_out) {
-        sheet.status.slept.fetch_add(nanos, Relaxed);
+    if let (Some(shared_file), Some(nanos)) = (mapping(), ran_out) {
+        shared_file.status.slept.fetch_add(nanos, Relaxed);
     }
     let Some(record) = threads::current().map(|thread| thread.record) else { return };
     record.at_rest.store(0, Relaxed);

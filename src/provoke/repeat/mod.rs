@@ -15,9 +15,9 @@ use crate::model::{Outcome, Problem, Tally, TestId};
 use crate::process::ProgressLine;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::Case;
-use crate::provoke::executor::{Executor, Run};
+use crate::provoke::executor::{Execution, Executor};
 use crate::provoke::subject::{Purpose, Subject, hints_at_clash};
-pub use command::{Repeated, repeat_command};
+pub use command::repeat_command;
 
 /// Enough lone runs to tell a clash from a test that fails as often by itself, at the least.
 const LONE_RUNS: usize = 30;
@@ -132,7 +132,7 @@ struct Series<'a> {
 }
 
 impl Series<'_> {
-    fn count(&mut self, run: &Run) {
+    fn count(&mut self, run: &Execution) {
         if run.outcome != Outcome::Skip {
             self.trial.add(run.failure.as_ref());
             self.tally.add(run.outcome);

@@ -1,15 +1,15 @@
-//! Following a lead: running it again, shuffled among controls, until it is proven or cold.
+//! Following a hypothesis: running it again, shuffled among controls, until it is proven or ruled out.
 
 use std::iter::repeat_n;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Lead, Search, shrink};
+use super::{Hypothesis, Search, shrink};
 use crate::model::Outcome;
 use crate::model::finding::Lever;
 use crate::provoke::case::{ALLOWANCE, Calls, Case, Company, Crossing, LinePause, Point, Stall};
-use crate::provoke::executor::Run;
+use crate::provoke::executor::Execution;
 use crate::provoke::levers::lines::repeatedly;
 use crate::provoke::levers::points::spread;
 use crate::provoke::levers::stall::Stalls;
@@ -20,13 +20,13 @@ const SINGLE_PAUSE: Duration = Duration::from_millis(125);
 
 impl Search<'_> {
     /// Where plain runs fail too, a seed that fails proves little until another one passes.
-    pub fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Run>) -> Result<()> {
+    pub fn contrast_seeds<'r>(&mut self, runs: impl Iterator<Item = &'r Execution>) -> Result<()> {
         for run in runs.filter(|run| run.outcome != Outcome::Skip) {
             self.seeds[usize::from(!run.failed())] = Some(run.clone());
         }
         match std::mem::take(&mut self.seeds) {
             [Some(failing), Some(passing)] => self.confirm(
-                Lead { case: failing.case.clone(), contrast: passing.case, visits: 0 },
+                Hypothesis { case: failing.case.clone(), contrast: passing.case, visits: 0 },
                 &failing,
             ),
             unpaired => {
@@ -36,70 +36,74 @@ impl Search<'_> {
         }
     }
 
-    pub fn open(&mut self, hit: &Run) -> Result<()> {
+    pub fn open(&mut self, hit: &Execution) -> Result<()> {
         let hit = &shrink::simplest(self, hit)?;
-        let lead = match (hit.outcome, hit.case.clock) {
+        let hypothesis = match (hit.outcome, hit.case.clock) {
             (Outcome::Pass, _) => {
-                Lead { case: Case::default(), contrast: hit.case.clone(), visits: 0 }
+                Hypothesis { case: Case::default(), contrast: hit.case.clone(), visits: 0 }
             }
             // Waiting for the boundary is a pause too, and that may be all that broke the test.
             (_, Some(crossing)) if !crossing.lead.is_zero() => {
                 let clear = Some(Crossing { clear: true, ..crossing });
-                Lead {
+                Hypothesis {
                     case: hit.case.clone(),
                     contrast: Case { clock: clear, ..hit.case.clone() },
                     visits: 0,
                 }
             }
-            _ => Lead {
+            _ => Hypothesis {
                 case: hit.case.clone(),
                 contrast: hit.case.without_company().unwrap_or_else(|| hit.case.control()),
                 visits: 0,
             },
         };
-        self.confirm(lead, hit)
+        self.confirm(hypothesis, hit)
     }
 
-    /// Runs a new lead enough to prove it, unless it soon disappoints. A limit on runs does not
+    /// Runs a new hypothesis enough to prove it, unless it soon disappoints. A limit on runs does not
     /// hold here: a failure that was found is worth its proof.
-    fn confirm(&mut self, lead: Lead, hit: &Run) -> Result<()> {
+    fn confirm(&mut self, hypothesis: Hypothesis, hit: &Execution) -> Result<()> {
         if self
             .evidence
-            .leads
+            .hypotheses
             .iter()
-            .any(|known| known.case == lead.case && known.contrast == lead.contrast)
+            .any(|known| known.case == hypothesis.case && known.contrast == hypothesis.contrast)
         {
             return Ok(());
         }
-        let (test, Lead { case, contrast, .. }) = (&self.subject.test.name, &lead);
+        let (test, Hypothesis { case, contrast, .. }) = (&self.subject.test.name, &hypothesis);
         log(
             self.subject.executor.elapsed(),
-            format_args!("{test}: new lead {case} against {contrast}"),
+            format_args!("{test}: new hypothesis {case} against {contrast}"),
         );
-        self.evidence.follow(&lead.case, hit.failure.as_ref());
-        self.evidence.follow(&lead.contrast, None);
-        self.evidence.leads.push(lead.clone());
-        let side_by_side = self.subject.lanes(lead.provocation()) > 1;
+        self.evidence.follow(&hypothesis.case, hit.failure.as_ref());
+        self.evidence.follow(&hypothesis.contrast, None);
+        self.evidence.hypotheses.push(hypothesis.clone());
+        let side_by_side = self.subject.lanes(hypothesis.provocation()) > 1;
         if side_by_side
             && self.subject.could_clash()
-            && !self.run_once(&lead.case)?.is_some_and(|run| run.failed())
+            && !self.run_once(&hypothesis.case)?.is_some_and(|run| run.failed())
         {
             return Ok(());
         }
         // An order of tests has the same effect every time, and its runs can be long.
-        let ordered =
-            matches!(lead.provocation().company, Some(Company::Shared { at_once: false, .. }));
+        let ordered = matches!(
+            hypothesis.provocation().company,
+            Some(Company::Shared { at_once: false, .. })
+        );
         let wanted: usize = if ordered { 5 } else { 10 };
-        let controls =
-            5_usize.saturating_sub(self.evidence.tally(&lead.contrast).runs() as usize).clamp(3, 4);
-        let replays = if lead.case.lever().is_some() { wanted } else { 3 };
+        let controls = 5_usize
+            .saturating_sub(self.evidence.tally(&hypothesis.contrast).runs() as usize)
+            .clamp(3, 4);
+        let replays = if hypothesis.case.lever().is_some() { wanted } else { 3 };
         // Where the contrast is what makes the test pass, it has as much to prove as the case.
-        let passes_by_lever = lead.case.lever().is_none() || lead.contrast.random.is_some();
+        let passes_by_lever =
+            hypothesis.case.lever().is_none() || hypothesis.contrast.random.is_some();
         let controls = if passes_by_lever { wanted } else { controls };
         let (mut misses, plain_fails) = (0, self.evidence.plain().failures > 0);
-        let batch = self.interleaved(&lead, replays, controls);
+        let batch = self.interleaved(&hypothesis, replays, controls);
         self.run_all(batch, self.budget, |run| {
-            let expected = if run.case == lead.case { Outcome::Fail } else { Outcome::Pass };
+            let expected = if run.case == hypothesis.case { Outcome::Fail } else { Outcome::Pass };
             misses +=
                 u32::from(run.outcome != expected && !(plain_fails && run.case.lever().is_none()));
             misses >= 2
@@ -108,48 +112,58 @@ impl Search<'_> {
     }
 
     /// In random order, or a test that fails every other time would keep step with the turns.
-    fn interleaved(&mut self, lead: &Lead, replays: usize, controls: usize) -> Vec<Case> {
-        let mut cases: Vec<_> = repeat_n(lead.case.clone(), replays)
-            .chain(repeat_n(lead.contrast.clone(), controls))
+    fn interleaved(
+        &mut self,
+        hypothesis: &Hypothesis,
+        replays: usize,
+        controls: usize,
+    ) -> Vec<Case> {
+        let mut cases: Vec<_> = repeat_n(hypothesis.case.clone(), replays)
+            .chain(repeat_n(hypothesis.contrast.clone(), controls))
             .collect();
         self.rng.shuffle(&mut cases);
         cases
     }
 
-    pub fn warmest_lead(&self) -> Option<usize> {
-        let open =
-            self.evidence.leads.iter().zip(0..).filter(|(lead, _)| lead.visits < MOST_VISITS);
+    pub fn likeliest_hypothesis(&self) -> Option<usize> {
+        let open = self
+            .evidence
+            .hypotheses
+            .iter()
+            .zip(0..)
+            .filter(|(hypothesis, _)| hypothesis.visits < MOST_VISITS);
         // More runs would not make a cause of these.
-        let open = open.filter(|(lead, _)| {
+        let open = open.filter(|(hypothesis, _)| {
             let is_seeded =
-                lead.provocation().random.is_some() && self.evidence.has_unsteady_seed();
-            !is_seeded && !self.evidence.is_innocent(lead)
+                hypothesis.provocation().random.is_some() && self.evidence.has_unsteady_seed();
+            !is_seeded && !self.evidence.is_innocent(hypothesis)
         });
-        let promises = open.map(|(lead, at)| (self.evidence.promise(lead), at));
+        let promises = open.map(|(hypothesis, at)| (self.evidence.promise(hypothesis), at));
         promises
             .filter(|(promise, _)| *promise > 0.02)
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .map(|(_, at)| at)
     }
 
-    /// Gathers more evidence on a lead, or tries to make a proven one fail more surely.
+    /// Gathers more evidence on a hypothesis, or tries to make a proven one fail more surely.
     pub fn revisit(&mut self, at: usize) -> Result<()> {
-        self.evidence.leads[at].visits += 1;
-        let lead = self.evidence.leads[at].clone();
-        let measured = self.evidence.tally(&lead.case).passes >= 2;
-        let real = self.evidence.is_credited(&lead)
-            || (lead.visits % 2 == 1 && self.evidence.tally(&lead.case).failures > 0);
-        let sharpen = measured && real && lead.contrast.lever().is_none();
-        let mut cases = if sharpen { self.variants(&lead.case) } else { Vec::new() };
+        self.evidence.hypotheses[at].visits += 1;
+        let hypothesis = self.evidence.hypotheses[at].clone();
+        let measured = self.evidence.tally(&hypothesis.case).passes >= 2;
+        let real = self.evidence.is_credited(&hypothesis)
+            || (hypothesis.visits % 2 == 1 && self.evidence.tally(&hypothesis.case).failures > 0);
+        let sharpen = measured && real && hypothesis.contrast.lever().is_none();
+        let mut cases = if sharpen { self.variants(&hypothesis.case) } else { Vec::new() };
         let varied = !cases.is_empty();
         if !varied {
-            let behind = self.evidence.tally(&lead.contrast).runs()
-                <= self.evidence.tally(&lead.case).runs();
-            let replays = self.turn_size(&lead.case).clamp(2, 6);
-            cases = self.interleaved(&lead, replays, if behind { replays } else { replays / 3 });
+            let behind = self.evidence.tally(&hypothesis.contrast).runs()
+                <= self.evidence.tally(&hypothesis.case).runs();
+            let replays = self.turn_size(&hypothesis.case).clamp(2, 6);
+            cases =
+                self.interleaved(&hypothesis, replays, if behind { replays } else { replays / 3 });
         }
         cases.truncate(self.runs_left().min(if varied {
-            self.turn_size(&lead.case)
+            self.turn_size(&hypothesis.case)
         } else {
             usize::MAX
         }));
@@ -158,7 +172,9 @@ impl Search<'_> {
             self.evidence.follow(&run.case, run.failure.as_ref());
         }
         match runs.iter().find(|run| varied && run.failed()) {
-            Some(hit) => self.confirm(Lead { case: hit.case.clone(), visits: 0, ..lead }, hit),
+            Some(hit) => {
+                self.confirm(Hypothesis { case: hit.case.clone(), visits: 0, ..hypothesis }, hit)
+            }
             None => Ok(()),
         }
     }

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::judge::stress::{Circumstances, Comparison, Doubt, PASSES_TO_CLEAR, is_among};
+use crate::judge::stress::{Circumstances, Comparison, Interference, PASSES_TO_CLEAR, is_among};
 use crate::model::finding::Lever;
 use crate::model::trial::{Provoked, Trial};
-use crate::model::{Exception, Failure, FailureKind, Outcome, Tally};
+use crate::model::{Failure, FailureKind, Outcome, PastFailure, Tally};
 use crate::provoke::case::Case;
-use crate::provoke::executor::{Resource, Run};
+use crate::provoke::executor::{Execution, Resource};
 use crate::provoke::subject::{Subject, hints_at_clash};
 
 /// A case that may fail more than its contrast does.
 #[derive(Clone, Debug)]
-pub struct Lead {
+pub struct Hypothesis {
     pub case: Case,
     /// Mostly a plain run. For a test that fails by itself it is the case that makes it pass.
     pub contrast: Case,
@@ -23,7 +23,7 @@ pub struct Lead {
     pub visits: u32,
 }
 
-impl Lead {
+impl Hypothesis {
     /// The one of the two that has the lever.
     pub fn provocation(&self) -> &Case {
         if self.case.lever().is_some() { &self.case } else { &self.contrast }
@@ -48,27 +48,27 @@ struct Entry {
 struct Failed {
     case: Case,
     failure: Failure,
-    doubt: Option<Doubt>,
+    interference: Option<Interference>,
     /// How often the case has passed since, with no other run beside it.
     lone_passes: u64,
 }
 
 impl Failed {
-    /// A doubt that could not be put to the test leaves the failure standing.
+    /// Interference that could not be ruled out leaves the failure standing.
     fn is_set_aside(&self) -> bool {
-        self.doubt == Some(Doubt::ShiftedClock)
-            || (self.doubt.is_some() && self.lone_passes >= PASSES_TO_CLEAR)
+        self.interference == Some(Interference::ShiftedClock)
+            || (self.interference.is_some() && self.lone_passes >= PASSES_TO_CLEAR)
     }
 }
 
 #[derive(Default)]
 pub struct Evidence {
     /// How the test has flaked in ordinary runs.
-    natural: Vec<Exception>,
+    natural: Vec<PastFailure>,
     log: Vec<Entry>,
     total: Tally,
     followed: HashMap<Case, Followed>,
-    pub leads: Vec<Lead>,
+    pub hypotheses: Vec<Hypothesis>,
     /// The places in `log` of the runs that failed.
     failures: Vec<usize>,
     counterexample: bool,
@@ -79,7 +79,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn seeking(natural: Vec<Exception>) -> Self {
+    pub fn seeking(natural: Vec<PastFailure>) -> Self {
         Self { natural, ..Self::default() }
     }
 
@@ -87,13 +87,13 @@ impl Evidence {
         self.log.len()
     }
 
-    /// Of all runs, those in doubt too.
+    /// Of all runs, also those that we may have made fail.
     pub fn total(&self) -> Tally {
         self.total
     }
 
     pub fn has_firm_failure(&self) -> bool {
-        self.failed().any(|failed| failed.doubt.is_none())
+        self.failed().any(|failed| failed.interference.is_none())
     }
 
     fn failed(&self) -> impl Iterator<Item = &Failed> + Clone {
@@ -106,27 +106,30 @@ impl Evidence {
         }
     }
 
-    /// The first failure that is not in doubt, or else the first whose doubt is still open.
-    fn standing(&self) -> Option<&Failed> {
-        let standing = self.failed().filter(|failed| !failed.is_set_aside());
-        standing.min_by_key(|failed| failed.doubt.is_some())
+    /// The first failure that we cannot have caused, or else the first for which that is still open.
+    fn test_status(&self) -> Option<&Failed> {
+        let test_status = self.failed().filter(|failed| !failed.is_set_aside());
+        test_status.min_by_key(|failed| failed.interference.is_some())
     }
 
-    /// A case whose failure is in doubt, and has to be run again alone.
-    pub fn open_doubt(&self) -> Option<Case> {
-        self.standing().filter(|failed| failed.doubt.is_some()).map(|failed| failed.case.clone())
+    /// A case whose failure we may have caused, and which has to be run again alone.
+    pub fn open_interference(&self) -> Option<Case> {
+        self.test_status()
+            .filter(|failed| failed.interference.is_some())
+            .map(|failed| failed.case.clone())
     }
 
-    pub fn doubts(&self, doubt: Doubt) -> usize {
-        self.failed().filter(|failed| failed.doubt == Some(doubt)).count()
+    pub fn interferences(&self, interference: Interference) -> usize {
+        self.failed().filter(|failed| failed.interference == Some(interference)).count()
     }
 
     /// Puts every failure under a shifted clock down to the shift.
     pub fn distrust_clock(&mut self) {
         self.failed_mut(|failed| {
-            failed.doubt = failed.case.clock.map(|_| Doubt::ShiftedClock).or(failed.doubt);
+            failed.interference =
+                failed.case.clock.map(|_| Interference::ShiftedClock).or(failed.interference);
         });
-        self.leads.retain(|lead| lead.provocation().clock.is_none());
+        self.hypotheses.retain(|hypothesis| hypothesis.provocation().clock.is_none());
     }
 
     pub fn tally(&self, case: &Case) -> Tally {
@@ -142,7 +145,7 @@ impl Evidence {
     }
 
     /// Counts `run`, and returns the outcome that it counts as.
-    pub fn record(&mut self, run: &Run, overlapped: bool, subject: &Subject) -> Outcome {
+    pub fn record(&mut self, run: &Execution, overlapped: bool, subject: &Subject) -> Outcome {
         if self.met_own_leftovers(run, subject) && run.failed() || run.outcome == Outcome::Skip {
             return Outcome::Skip;
         }
@@ -157,8 +160,8 @@ impl Evidence {
                 hung: failure.kind == FailureKind::Timeout,
                 again: self.failed().any(|failed| failed.case == run.case),
             };
-            let doubt = circumstances.doubt();
-            Box::new(Failed { case: run.case.clone(), failure, doubt, lone_passes: 0 })
+            let interference = circumstances.interference();
+            Box::new(Failed { case: run.case.clone(), failure, interference, lone_passes: 0 })
         });
         if failed.is_some() {
             self.failures.push(self.log.len());
@@ -186,7 +189,7 @@ impl Evidence {
     }
 
     /// A path named after the time is new in every real run, but we live one moment many times.
-    fn met_own_leftovers(&mut self, run: &Run, subject: &Subject) -> bool {
+    fn met_own_leftovers(&mut self, run: &Execution, subject: &Subject) -> bool {
         let Some(trace) =
             run.trace.as_ref().filter(|_| run.case.clock.is_some() && subject.serial.is_none())
         else {
@@ -213,8 +216,8 @@ impl Evidence {
         }
     }
 
-    pub fn comparison(&self, lead: &Lead) -> Comparison {
-        Comparison { case: self.tally(&lead.case), control: self.tally(&lead.contrast) }
+    pub fn comparison(&self, hypothesis: &Hypothesis) -> Comparison {
+        Comparison { case: self.tally(&hypothesis.case), control: self.tally(&hypothesis.contrast) }
     }
 
     /// Whether plain runs have passed, and have failed more than once.
@@ -225,91 +228,103 @@ impl Evidence {
 
     /// Whether the test has both failed and passed with one seed.
     pub fn has_unsteady_seed(&self) -> bool {
-        let cases = self.leads.iter().flat_map(|lead| [&lead.case, &lead.contrast]);
+        let cases =
+            self.hypotheses.iter().flat_map(|hypothesis| [&hypothesis.case, &hypothesis.contrast]);
         let mut seeded = cases.filter(|case| case.random.is_some()).map(|case| self.tally(case));
         seeded.any(|tally| tally.failures > 0 && tally.passes > 0)
     }
 
-    /// Whether the lead ends in the failure that the test shows by itself, if any is known.
-    pub fn is_sought(&self, lead: &Lead) -> bool {
-        let Some(failure) = self.failure(&lead.case) else { return true };
-        let own = self.failed().find(|it| it.case == Case::default() && it.doubt.is_none());
+    /// Whether the hypothesis ends in the failure that the test shows by itself, if any is known.
+    pub fn is_sought(&self, hypothesis: &Hypothesis) -> bool {
+        let Some(failure) = self.failure(&hypothesis.case) else { return true };
+        let own = self.failed().find(|it| it.case == Case::default() && it.interference.is_none());
         let alike = [own.map(|own| own.failure.is_like(failure)), is_among(failure, &self.natural)];
         alike.into_iter().flatten().reduce(|a, b| a || b).unwrap_or(true)
     }
 
     /// For a failure that needs no other test, the others are only load.
-    pub fn is_innocent(&self, lead: &Lead) -> bool {
-        lead.provocation().company.is_some() && self.flakes_alone() && self.is_sought(lead)
+    pub fn is_innocent(&self, hypothesis: &Hypothesis) -> bool {
+        hypothesis.provocation().company.is_some()
+            && self.flakes_alone()
+            && self.is_sought(hypothesis)
     }
 
     /// Whether its lever could be the cause, whatever the counts say.
-    fn is_plausible(&self, lead: &Lead) -> bool {
-        let comparison = self.comparison(lead);
+    fn is_plausible(&self, hypothesis: &Hypothesis) -> bool {
+        let comparison = self.comparison(hypothesis);
         // A case that has only failed beside copies of the test proves nothing.
-        let failed_alone = self.followed.get(&lead.case).is_some_and(|it| it.failed_alone);
+        let failed_alone = self.followed.get(&hypothesis.case).is_some_and(|it| it.failed_alone);
         // A seed has the same effect every time.
         let is_steady = |case: &Case, steady| case.random.is_none() || steady;
         failed_alone
-            && is_steady(&lead.case, comparison.fails_steadily())
-            && is_steady(&lead.contrast, comparison.control_passes_steadily())
-            && !self.is_innocent(lead)
+            && is_steady(&hypothesis.case, comparison.fails_steadily())
+            && is_steady(&hypothesis.contrast, comparison.control_passes_steadily())
+            && !self.is_innocent(hypothesis)
     }
 
-    pub fn is_credited(&self, lead: &Lead) -> bool {
-        self.is_plausible(lead) && self.comparison(lead).is_credited()
+    pub fn is_credited(&self, hypothesis: &Hypothesis) -> bool {
+        self.is_plausible(hypothesis) && self.comparison(hypothesis).is_credited()
     }
 
     /// Its lever decides the outcome nearly every time.
-    pub fn is_replayable(&self, lead: &Lead) -> bool {
-        let steady = match lead.case.lever() {
-            Some(_) => self.comparison(lead).fails_steadily(),
-            None => self.comparison(lead).control_passes_steadily(),
+    pub fn is_replayable(&self, hypothesis: &Hypothesis) -> bool {
+        let steady = match hypothesis.case.lever() {
+            Some(_) => self.comparison(hypothesis).fails_steadily(),
+            None => self.comparison(hypothesis).control_passes_steadily(),
         };
-        steady && self.is_credited(lead)
+        steady && self.is_credited(hypothesis)
     }
 
-    pub fn promise(&self, lead: &Lead) -> f64 {
-        self.comparison(lead).promise()
+    pub fn promise(&self, hypothesis: &Hypothesis) -> f64 {
+        self.comparison(hypothesis).promise()
     }
 
-    /// The best lead to the failure that is sought. One to another failure will do only if no run here
+    /// The best hypothesis to the failure that is sought. One to another failure will do only if no run here
     /// has shown that one.
-    pub fn best(&self) -> Option<&Lead> {
-        let sought = self.best_of(|lead| self.is_sought(lead));
+    pub fn best(&self) -> Option<&Hypothesis> {
+        let sought = self.best_of(|hypothesis| self.is_sought(hypothesis));
         sought.or_else(|| self.second_fault().filter(|_| self.plain().failures == 0))
     }
 
-    /// The best lead to another failure.
-    pub fn second_fault(&self) -> Option<&Lead> {
-        self.best_of(|lead| !self.is_sought(lead))
+    /// The best hypothesis to another failure.
+    pub fn second_fault(&self) -> Option<&Hypothesis> {
+        self.best_of(|hypothesis| !self.is_sought(hypothesis))
     }
 
-    /// The credited lead that replays best, or else the likeliest.
-    fn best_of(&self, wanted: impl Fn(&Lead) -> bool) -> Option<&Lead> {
-        let leads = self.leads.iter().filter(|lead| wanted(lead));
-        let likely = |lead: &&Lead| {
-            self.is_plausible(lead) && !self.flakes_alone() && self.comparison(lead).is_likely()
+    /// The credited hypothesis that replays best, or else the likeliest.
+    fn best_of(&self, wanted: impl Fn(&Hypothesis) -> bool) -> Option<&Hypothesis> {
+        let hypotheses = self.hypotheses.iter().filter(|hypothesis| wanted(hypothesis));
+        let likely = |hypothesis: &&Hypothesis| {
+            self.is_plausible(hypothesis)
+                && !self.flakes_alone()
+                && self.comparison(hypothesis).is_likely()
         };
-        let credited = leads.clone().filter(|lead| self.is_credited(lead));
+        let credited = hypotheses.clone().filter(|hypothesis| self.is_credited(hypothesis));
         // Other tests can act as mere load, so what breaks the test without them explains more.
-        let rank = |lead: &Lead| {
-            (self.is_replayable(lead), lead.provocation().company.is_none(), self.promise(lead))
+        let rank = |hypothesis: &Hypothesis| {
+            (
+                self.is_replayable(hypothesis),
+                hypothesis.provocation().company.is_none(),
+                self.promise(hypothesis),
+            )
         };
         let best = credited
             .max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
         best.or_else(|| {
-            leads
+            hypotheses
                 .filter(likely)
                 .min_by(|a, b| self.comparison(a).chance().total_cmp(&self.comparison(b).chance()))
         })
     }
 
-    /// For want of a credited lead: the case that is likeliest to fail again.
+    /// For want of a credited hypothesis: the case that is likeliest to fail again.
     pub fn fallback(&self) -> Option<Case> {
-        let first = &self.standing()?.case;
-        let again =
-            self.leads.iter().map(|lead| &lead.case).filter(|case| self.tally(case).failures > 0);
+        let first = &self.test_status()?.case;
+        let again = self
+            .hypotheses
+            .iter()
+            .map(|hypothesis| &hypothesis.case)
+            .filter(|case| self.tally(case).failures > 0);
         let likeliest = again.max_by(|a, b| self.tally(a).rate().total_cmp(&self.tally(b).rate()));
         Some(if self.plain().failures > 0 {
             Case::default()
@@ -320,8 +335,9 @@ impl Evidence {
 
     /// Failures that were set aside count only beside one that was not.
     pub fn trial(&self, subject: &Subject) -> Trial {
-        let proven = self.standing().is_some() || self.best().is_some();
-        let counts = |failed: &Failed| proven && failed.doubt != Some(Doubt::ShiftedClock);
+        let proven = self.test_status().is_some() || self.best().is_some();
+        let counts =
+            |failed: &Failed| proven && failed.interference != Some(Interference::ShiftedClock);
         let counted = self.log.iter().filter(|entry| entry.failed.as_deref().is_none_or(counts));
         let mut levers = BTreeMap::<_, Tally>::new();
         for entry in counted.clone() {
@@ -343,13 +359,13 @@ impl Evidence {
         Trial {
             test: subject.test.clone(),
             outcomes: counted.map(|entry| entry.outcome).collect(),
-            failure: self.standing().map(|failed| failed.failure.clone()),
+            failure: self.test_status().map(|failed| failed.failure.clone()),
             counterexample: self.counterexample,
             serial: subject.why_serial(),
             set_aside: self.failed().filter(|failed| !counts(failed)).count() as u64,
             may_be_real: !proven
-                && (self.doubts(Doubt::Starved) > 0
-                    || (self.doubts(Doubt::Clash) > 0 && subject.serial.is_none())),
+                && (self.interferences(Interference::Starved) > 0
+                    || (self.interferences(Interference::Clash) > 0 && subject.serial.is_none())),
             provoked: Some(provoked),
         }
     }

@@ -50,7 +50,7 @@ impl Search<'_> {
                 let passed = self.subject.study_lines(self.budget)?;
                 // One that often fails anyway may just have been unlucky.
                 if passed || self.evidence.plain().failures > 0 {
-                    self.arms.push(Turns::new(levers::at_lines(&self.subject)));
+                    self.strategies.push(Turns::new(levers::at_lines(&self.subject)));
                     Lines::InUse
                 } else {
                     self.subject.reached.clear();

@@ -1,11 +1,11 @@
 //! The search for a case that makes a test fail on demand.
 //!
 //! The levers take turns by their shares of the time. A run that differs from the plain ones opens
-//! a lead, which `shrink` simplifies and `confirm` follows.
+//! a hypothesis, which `shrink` simplifies and `confirm` follows.
 
 mod confirm;
-mod doubts;
 mod evidence;
+mod interference;
 mod lines;
 mod result;
 mod share;
@@ -17,27 +17,27 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use crate::judge::stress::{Doubt, REPLAY_RUNS};
+use crate::judge::stress::{Interference, REPLAY_RUNS};
 use crate::model::finding::Lever;
-use crate::model::{Exception, Outcome, Tally, TestId};
+use crate::model::{Outcome, PastFailure, Tally, TestId};
 use crate::process::ProgressLine;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::Case;
 use crate::provoke::executor::saved::{self, Fit};
-use crate::provoke::executor::{Executor, Run};
-use crate::provoke::levers::{self, Arm};
+use crate::provoke::executor::{Execution, Executor};
+use crate::provoke::levers::{self, Strategy};
 use crate::provoke::log::log;
 use crate::provoke::subject::{Purpose, Subject};
 use evidence::Evidence;
-pub use evidence::Lead;
+pub use evidence::Hypothesis;
 use lines::Lines;
 use share::share;
 
 /// What a turn is taken to cost before any was made; it orders the first turns by share.
 const FIRST_TURN: Duration = Duration::from_millis(30);
 const SHORTEST_TURN: Duration = Duration::from_millis(1);
-/// The shares of coming back to a lead that always fails, and of plain runs beyond the controls.
-const LEADS_WEIGHT: f64 = 8.0;
+/// The shares of coming back to a hypothesis that always fails, and of plain runs beyond the controls.
+const HYPOTHESES_WEIGHT: f64 = 8.0;
 const PLAIN_WEIGHT: f64 = 0.2;
 /// A test that fails by itself most often draws its fate from a random number, until one seed has both
 /// failed and passed. And it needs no other test to fail.
@@ -58,7 +58,7 @@ pub struct Options {
     /// Take longer over a failure that does not replay well.
     pub thorough: bool,
     /// How the tests have flaked in ordinary runs. Those are the failures to reproduce.
-    pub natural: Vec<Exception>,
+    pub natural: Vec<PastFailure>,
 }
 
 impl Options {
@@ -86,18 +86,18 @@ pub fn take_turns(
     }
 }
 
-/// What to do next. An arm or a lead is given by its place.
+/// What to do next. A strategy or a hypothesis is given by its place.
 #[derive(Clone, Copy)]
 enum Turn {
-    Arm(usize),
-    Lead(usize),
+    Strategy(usize),
+    Hypothesis(usize),
     Plain,
 }
 
 struct Turns {
-    arm: Arm,
+    strategy: Strategy,
     spent: Duration,
-    /// Of its own cases, less the runs that follow a lead.
+    /// Of its own cases, less the runs that follow a hypothesis.
     tally: Tally,
     /// Cases that its last turn did not get to.
     backlog: Vec<Case>,
@@ -106,8 +106,14 @@ struct Turns {
 }
 
 impl Turns {
-    fn new(arm: Arm) -> Self {
-        Self { arm, spent: FIRST_TURN, tally: Tally::default(), backlog: Vec::new(), is_dry: false }
+    fn new(strategy: Strategy) -> Self {
+        Self {
+            strategy,
+            spent: FIRST_TURN,
+            tally: Tally::default(),
+            backlog: Vec::new(),
+            is_dry: false,
+        }
     }
 }
 
@@ -117,15 +123,15 @@ pub struct Search<'a> {
     pub budget: Budget,
     pub options: Options,
     pub rng: Rng,
-    arms: Vec<Turns>,
+    strategies: Vec<Turns>,
     lines: Lines,
     spent: Duration,
-    spent_on_leads: Duration,
+    spent_on_hypotheses: Duration,
     spent_plainly: Duration,
     /// When to stop looking for something better than what there is.
     settle_at: Option<Duration>,
     /// A random seed that failed and one that passed.
-    pub seeds: [Option<Run>; 2],
+    pub seeds: [Option<Execution>; 2],
 }
 
 impl<'a> Search<'a> {
@@ -143,7 +149,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn after(
-        (subject, first): (Subject<'a>, Vec<Run>),
+        (subject, first): (Subject<'a>, Vec<Execution>),
         options: &Options,
         budget: Budget,
     ) -> Self {
@@ -152,9 +158,10 @@ impl<'a> Search<'a> {
         for run in &first {
             evidence.record(run, false, &subject);
         }
-        let arms = levers::all(&subject).into_iter().filter(|arm| options.allows(arm.lever));
+        let strategies =
+            levers::all(&subject).into_iter().filter(|strategy| options.allows(strategy.lever));
         let mut search = Self {
-            arms: arms.map(Turns::new).collect(),
+            strategies: strategies.map(Turns::new).collect(),
             lines: Lines::Unwanted,
             subject,
             evidence,
@@ -162,7 +169,7 @@ impl<'a> Search<'a> {
             options: Options { levers: options.levers.clone(), natural: Vec::new(), ..*options },
             rng: options.seed.map_or_else(Rng::new, Rng::with_seed),
             spent: Duration::ZERO,
-            spent_on_leads: FIRST_TURN,
+            spent_on_hypotheses: FIRST_TURN,
             spent_plainly: FIRST_TURN,
             settle_at: None,
             seeds: [None, None],
@@ -184,10 +191,9 @@ impl<'a> Search<'a> {
         let evidence = &self.evidence;
         self.budget.is_over()
             || self.budget.runs_left(evidence.runs()) == 0
-            || evidence
-                .leads
-                .iter()
-                .any(|lead| evidence.is_replayable(lead) && evidence.is_sought(lead))
+            || evidence.hypotheses.iter().any(|hypothesis| {
+                evidence.is_replayable(hypothesis) && evidence.is_sought(hypothesis)
+            })
             || (self.settle_at.is_some_and(|time| self.spent >= time) && !awaits_lines)
             || (evidence.total().runs() >= PLENTY_OF_RUNS && evidence.total().passes == 0)
     }
@@ -202,8 +208,11 @@ impl<'a> Search<'a> {
             Fit::Runs(case) if case.lever().is_some() && !lacks(&case) && !self.is_done() => case,
             _ => return Ok(()),
         };
-        let runs =
-            self.run_all(vec![case; REPLAY_RUNS as usize], self.budget.share(4), Run::failed)?;
+        let runs = self.run_all(
+            vec![case; REPLAY_RUNS as usize],
+            self.budget.share(4),
+            Execution::failed,
+        )?;
         match runs.iter().find(|run| run.failed()) {
             Some(hit) if !self.fails_by_shift(hit)? => self.open(hit),
             Some(_) => {
@@ -217,8 +226,8 @@ impl<'a> Search<'a> {
     /// Gives the first turn to running after the other tests of the binary. One such run can clear
     /// or convict them all.
     pub fn try_order_first(&mut self) -> Result<()> {
-        let first = self.arms.iter().position(|turns| turns.arm.lever == Lever::Company);
-        first.filter(|_| !self.is_done()).map_or(Ok(()), |arm| self.pull(arm))
+        let first = self.strategies.iter().position(|turns| turns.strategy.lever == Lever::Company);
+        first.filter(|_| !self.is_done()).map_or(Ok(()), |strategy| self.try_strategy(strategy))
     }
 
     /// Gives one lever some turns more, though the search is done.
@@ -226,15 +235,16 @@ impl<'a> Search<'a> {
         let (budget, enough) =
             (self.budget.within(time), self.evidence.runs() + SECOND_OPINION_RUNS);
         let found = |search: &Self| {
-            search.evidence.best().is_some_and(|lead| lead.case.lever() == Some(lever))
+            search.evidence.best().is_some_and(|hypothesis| hypothesis.case.lever() == Some(lever))
         };
-        let own: Vec<_> =
-            (0..self.arms.len()).filter(|at| self.arms[*at].arm.lever == lever).collect();
+        let own: Vec<_> = (0..self.strategies.len())
+            .filter(|at| self.strategies[*at].strategy.lever == lever)
+            .collect();
         let mut turns = own.iter().copied().cycle();
-        while let Some(arm) = turns.next().filter(|at| !self.arms[*at].is_dry)
+        while let Some(strategy) = turns.next().filter(|at| !self.strategies[*at].is_dry)
             && !(budget.is_over() || found(self) || self.evidence.runs() >= enough)
         {
-            self.pull(arm)?;
+            self.try_strategy(strategy)?;
         }
         Ok(())
     }
@@ -242,25 +252,25 @@ impl<'a> Search<'a> {
     /// The turn that has had the least time for its share.
     fn next_turn(&self) -> Turn {
         let plain = self.evidence.plain();
-        let weight = |Turns { arm, tally, .. }: &Turns| {
-            let factor = match arm.lever {
+        let weight = |Turns { strategy, tally, .. }: &Turns| {
+            let factor = match strategy.lever {
                 Lever::Random if self.evidence.has_unsteady_seed() => NEEDLESS_FACTOR,
                 Lever::Random if plain.failures > 0 => SEEDS_FACTOR,
                 Lever::Company if self.evidence.flakes_alone() => NEEDLESS_FACTOR,
                 _ => 1.0,
             };
-            factor * share(arm.weight, arm.patience(), *tally, plain)
+            factor * share(strategy.weight, strategy.patience(), *tally, plain)
         };
-        let arms = (self.arms.iter().zip(0..))
-            .map(|(turns, at)| (Turn::Arm(at), turns.spent, weight(turns)));
-        let lead = self.warmest_lead().map(|at| {
-            let promise = self.evidence.promise(&self.evidence.leads[at]);
-            (Turn::Lead(at), self.spent_on_leads, 1.0 + LEADS_WEIGHT * promise)
+        let strategies = (self.strategies.iter().zip(0..))
+            .map(|(turns, at)| (Turn::Strategy(at), turns.spent, weight(turns)));
+        let hypothesis = self.likeliest_hypothesis().map(|at| {
+            let promise = self.evidence.promise(&self.evidence.hypotheses[at]);
+            (Turn::Hypothesis(at), self.spent_on_hypotheses, 1.0 + HYPOTHESES_WEIGHT * promise)
         });
         let may_be_broken = plain.passes == 0 && plain.runs() < 4;
         let plainly =
             (Turn::Plain, self.spent_plainly, if may_be_broken { 100.0 } else { PLAIN_WEIGHT });
-        let all = arms.chain(lead).chain([plainly]);
+        let all = strategies.chain(hypothesis).chain([plainly]);
         // A turn takes at least one run, which a slow test cannot spare for every long shot.
         let due = |spent: Duration, weight| (spent + self.subject.duration).div_f64(weight);
         all.min_by_key(|(_, spent, weight)| due(*spent, *weight)).unwrap_or(plainly).0
@@ -270,8 +280,10 @@ impl<'a> Search<'a> {
         let (turn, executor) = (self.next_turn(), self.subject.executor);
         let (started, before) = (executor.elapsed(), self.evidence.total());
         let name = match turn {
-            Turn::Arm(at) => self.pull(at).map(|()| self.arms[at].arm.name)?,
-            Turn::Lead(at) => self.revisit(at).map(|()| "a lead")?,
+            Turn::Strategy(at) => {
+                self.try_strategy(at).map(|()| self.strategies[at].strategy.name)?
+            }
+            Turn::Hypothesis(at) => self.revisit(at).map(|()| "a hypothesis")?,
             Turn::Plain => {
                 let runs = self.runs_left().min(self.turn_size(&Case::default())).min(4);
                 self.run_all(vec![Case::default(); runs], self.budget, |_| false)
@@ -283,8 +295,8 @@ impl<'a> Search<'a> {
         // Where runs are what is scarce, quick ones are not cheap.
         let charge = self.budget.runs.map_or(Duration::ZERO, |_| Duration::from_millis(5));
         let spent = match turn {
-            Turn::Arm(at) => &mut self.arms[at].spent,
-            Turn::Lead(_) => &mut self.spent_on_leads,
+            Turn::Strategy(at) => &mut self.strategies[at].spent,
+            Turn::Hypothesis(_) => &mut self.spent_on_hypotheses,
             Turn::Plain => &mut self.spent_plainly,
         };
         *spent += time.max(SHORTEST_TURN) + charge * runs as u32;
@@ -296,21 +308,22 @@ impl<'a> Search<'a> {
             ),
         );
         self.spent += time;
-        self.arms.retain(|turns| !turns.is_dry);
+        self.strategies.retain(|turns| !turns.is_dry);
         self.take_stock();
-        self.settle_doubts()
+        self.rule_out_interference()
     }
 
     fn take_stock(&mut self) {
         let (evidence, plain) = (&self.evidence, self.evidence.plain());
-        if evidence.doubts(Doubt::Clash) >= 3 && !evidence.has_firm_failure() {
+        if evidence.interferences(Interference::Clash) >= 3 && !evidence.has_firm_failure() {
             self.subject
                 .serial
                 .get_or_insert("it failed only while copies of it overlapped".into());
         }
         // A failure that comes this often replays by repetition.
         let frequent = evidence.has_firm_failure() && plain.failures >= 3 && plain.rate() > 0.02;
-        if frequent || evidence.leads.iter().any(|lead| evidence.is_credited(lead)) {
+        if frequent || evidence.hypotheses.iter().any(|hypothesis| evidence.is_credited(hypothesis))
+        {
             let patience = Duration::from_secs(2).max(self.subject.duration.saturating_mul(30));
             self.settle_at
                 .get_or_insert(self.spent + patience * if self.options.thorough { 4 } else { 1 });
@@ -332,8 +345,8 @@ impl<'a> Search<'a> {
         &mut self,
         cases: Vec<Case>,
         budget: Budget,
-        mut enough: impl FnMut(&Run) -> bool + Send,
-    ) -> Result<Vec<Run>> {
+        mut enough: impl FnMut(&Execution) -> bool + Send,
+    ) -> Result<Vec<Execution>> {
         let (subject, evidence) = (&self.subject, &mut self.evidence);
         let provoked = cases
             .iter()
@@ -353,7 +366,7 @@ impl<'a> Search<'a> {
     }
 
     /// One run with nothing beside it.
-    pub fn run_once(&mut self, case: &Case) -> Result<Option<Run>> {
+    pub fn run_once(&mut self, case: &Case) -> Result<Option<Execution>> {
         let run = self.run_all(vec![case.clone()], self.budget, |_| false)?.pop();
         Ok(run.filter(|run| run.outcome != Outcome::Skip))
     }
@@ -366,29 +379,30 @@ impl<'a> Search<'a> {
         if mostly_fails { Outcome::Pass } else { Outcome::Fail }
     }
 
-    /// Tries an arm's next cases.
-    fn pull(&mut self, arm: usize) -> Result<()> {
+    /// Tries a strategy's next cases.
+    fn try_strategy(&mut self, strategy: usize) -> Result<()> {
         let most = self.runs_left();
-        let turns = &mut self.arms[arm];
+        let turns = &mut self.strategies[strategy];
         let mut cases = std::mem::take(&mut turns.backlog);
         if cases.is_empty() {
-            let Some(fresh) = turns.arm.source.cases(&self.subject, &mut self.rng, self.budget)?
+            let Some(fresh) =
+                turns.strategy.generator.cases(&self.subject, &mut self.rng, self.budget)?
             else {
-                self.arms[arm].is_dry = true;
+                self.strategies[strategy].is_dry = true;
                 return Ok(());
             };
             cases = fresh;
         }
         // The longer the search has gone on, the slower the tests that it can afford to wait for.
         let limit = turns
-            .arm
-            .source
+            .strategy
+            .generator
             .time_limit()
             .map(|limit| turns.spent.max(limit * if self.options.thorough { 3 } else { 1 }));
         let budget = limit.map_or(self.budget, |limit| self.budget.within(limit));
-        let by_seeds = turns.arm.lever == Lever::Random && self.evidence.plain().failures > 0;
+        let by_seeds = turns.strategy.lever == Lever::Random && self.evidence.plain().failures > 0;
         let fit = cases.first().map_or(0, |case| self.turn_size(case));
-        self.arms[arm].backlog = cases.split_off(fit.min(cases.len()));
+        self.strategies[strategy].backlog = cases.split_off(fit.min(cases.len()));
         let mut batch = cases.clone();
         // It takes more controls to tell a lever from what the test does by itself.
         let plain = self.evidence.plain();
@@ -399,12 +413,13 @@ impl<'a> Search<'a> {
         batch.truncate(most);
 
         let surprise = self.surprise();
-        let is_hit = |run: &Run| !by_seeds && run.outcome == surprise && run.case.lever().is_some();
+        let is_hit =
+            |run: &Execution| !by_seeds && run.outcome == surprise && run.case.lever().is_some();
         let runs = self.run_all(batch, budget, is_hit)?;
         let provoked = runs.iter().filter(|run| run.case.lever().is_some());
         for run in provoked.clone() {
-            self.arms[arm].arm.source.learn(run);
-            self.arms[arm].tally.add(run.outcome);
+            self.strategies[strategy].strategy.generator.learn(run);
+            self.strategies[strategy].tally.add(run.outcome);
         }
         if by_seeds {
             return self.contrast_seeds(provoked);
@@ -412,13 +427,13 @@ impl<'a> Search<'a> {
         let Some(hit) = runs.iter().find(|run| is_hit(run)) else { return Ok(()) };
         if self.fails_by_shift(hit)? {
             self.evidence.distrust_clock();
-            self.arms[arm].is_dry = true;
+            self.strategies[strategy].is_dry = true;
             return Ok(());
         }
         cases.retain(|case| {
             !runs.iter().any(|run| run.case == *case && run.outcome != Outcome::Skip)
         });
-        self.arms[arm].backlog.splice(..0, cases);
+        self.strategies[strategy].backlog.splice(..0, cases);
         self.open(hit)
     }
 }

@@ -1,7 +1,7 @@
 //! What a search has to show.
 
-use super::{Lead, Lines, Search};
-use crate::judge::stress::{Doubt, runs_to_replay};
+use super::{Hypothesis, Lines, Search};
+use crate::judge::stress::{Interference, runs_to_replay};
 use crate::model::finding::{Lever, Reproduction};
 use crate::model::trial::{Trial, Unavailable};
 use crate::model::{Failure, Tally};
@@ -12,7 +12,7 @@ impl Search<'_> {
     /// What the search was asked to try, and could not.
     fn unavailable(&self) -> Vec<Unavailable> {
         let Subject { executor, test, .. } = &self.subject;
-        let shifted = (self.evidence.doubts(Doubt::ShiftedClock) > 0).then_some(
+        let shifted = (self.evidence.interferences(Interference::ShiftedClock) > 0).then_some(
             "it fails however the clock is shifted, so it may see file times or clocks that we cannot shift",
         );
         let apart = executor.siblings(test).err();
@@ -46,24 +46,28 @@ impl Search<'_> {
     /// What has been found so far.
     pub fn trial(&self) -> Trial {
         let mut trial = self.evidence.trial(&self.subject);
-        let lead = self.evidence.best();
-        let case = lead.map(|lead| lead.case.clone()).or_else(|| self.evidence.fallback());
+        let hypothesis = self.evidence.best();
+        let case = hypothesis
+            .map(|hypothesis| hypothesis.case.clone())
+            .or_else(|| self.evidence.fallback());
         trial.failure =
             case.as_ref().and_then(|case| self.evidence.failure(case)).cloned().or(trial.failure);
         let provoked = trial.provoked.get_or_insert_default();
         provoked.unavailable = self.unavailable();
         if let Some((case, failure)) = case.zip(trial.failure.as_ref()) {
-            provoked.how = match lead.filter(|lead| lead.case.lever().is_none()) {
-                Some(lead) => format!("alone, and passes {}", lead.contrast.describe()),
+            provoked.how = match hypothesis.filter(|hypothesis| hypothesis.case.lever().is_none()) {
+                Some(hypothesis) => format!("alone, and passes {}", hypothesis.contrast.describe()),
                 None => case.describe(),
             };
-            provoked.reproduction = Some(self.reproduction(&case, lead, failure, provoked.control));
+            provoked.reproduction =
+                Some(self.reproduction(&case, hypothesis, failure, provoked.control));
         }
         let second = self.evidence.second_fault();
-        let second = second.filter(|second| lead.is_none_or(|lead| lead.case != second.case));
-        provoked.second_fault = second.and_then(|lead| {
-            let failure = self.evidence.failure(&lead.case)?;
-            Some(self.reproduction(&lead.case, Some(lead), failure, provoked.control))
+        let second = second
+            .filter(|second| hypothesis.is_none_or(|hypothesis| hypothesis.case != second.case));
+        provoked.second_fault = second.and_then(|hypothesis| {
+            let failure = self.evidence.failure(&hypothesis.case)?;
+            Some(self.reproduction(&hypothesis.case, Some(hypothesis), failure, provoked.control))
         });
         trial
     }
@@ -71,13 +75,13 @@ impl Search<'_> {
     fn reproduction(
         &self,
         case: &Case,
-        lead: Option<&Lead>,
+        hypothesis: Option<&Hypothesis>,
         failure: &Failure,
         control: Tally,
     ) -> Reproduction {
         let (Subject { executor, test, .. }, replayed) = (&self.subject, self.evidence.tally(case));
         Reproduction {
-            lever: lead.and_then(|lead| lead.provocation().lever()),
+            lever: hypothesis.and_then(|hypothesis| hypothesis.provocation().lever()),
             seed: case.to_string(),
             replay: executor.replay_command(test, case, runs_to_replay(replayed)),
             replayed,

@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::Search;
 use crate::model::TestId;
 use crate::provoke::case::{ALLOWANCE, Boundary, Calls, Case, Company, Crossing, LinePause};
-use crate::provoke::executor::Run;
+use crate::provoke::executor::Execution;
 
 /// The runs that may go into finding several culprits at once.
 const MOST_ATTEMPTS: usize = 80;
 
 /// The run of the simplest case that ends as `hit` did.
-pub fn simplest(search: &mut Search, hit: &Run) -> Result<Run> {
+pub fn simplest(search: &mut Search, hit: &Execution) -> Result<Execution> {
     let mut shrinker = Shrinker { search, best: hit.clone() };
     if hit.failed() && shrinker.first_of(hit.case.without_company())? {
         return Ok(shrinker.best);
@@ -39,7 +39,7 @@ pub fn simplest(search: &mut Search, hit: &Run) -> Result<Run> {
 
 struct Shrinker<'s, 'a> {
     search: &'s mut Search<'a>,
-    best: Run,
+    best: Execution,
 }
 
 impl Shrinker<'_, '_> {

@@ -3,7 +3,7 @@ use crate::model::trial::Trial;
 use crate::provoke::case::Company;
 use crate::provoke::executor::Touch;
 use crate::provoke::executor::fake::{End, Fake, WORKER};
-use crate::provoke::sheet::Call;
+use crate::provoke::shared_file::Call;
 
 fn search(fake: &Fake, runs: u64) -> Trial {
     let options = Options { seed: Some(1), ..Options::default() };

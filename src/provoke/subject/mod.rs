@@ -14,8 +14,8 @@ use crate::model::{Failure, Outcome, TestId};
 use crate::process::joined;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{ALLOWANCE, Case, Company, TEST_THREAD};
-use crate::provoke::executor::{Conditions, Executor, Reach, Run, Thread, Trace};
-use crate::provoke::sheet::Call;
+use crate::provoke::executor::{Conditions, Execution, Executor, Reach, Thread, Trace};
+use crate::provoke::shared_file::Call;
 use crate::runner::direct::cores;
 
 /// After how long a test that was never seen to end counts as hung, unless the user says.
@@ -78,7 +78,7 @@ impl<'a> Subject<'a> {
         test: &TestId,
         purpose: Purpose,
         budget: Budget,
-    ) -> Result<(Self, Vec<Run>)> {
+    ) -> Result<(Self, Vec<Execution>)> {
         let last_chance =
             if purpose == Purpose::Provoking { budget.overtime() } else { Budget::default() };
         Self::study_within(executor, test, purpose, budget, last_chance)
@@ -91,7 +91,7 @@ impl<'a> Subject<'a> {
         purpose: Purpose,
         budget: Budget,
         last_chance: Budget,
-    ) -> Result<(Self, Vec<Run>)> {
+    ) -> Result<(Self, Vec<Execution>)> {
         let mut subject = Self {
             executor,
             test: test.clone(),
@@ -288,7 +288,7 @@ impl<'a> Subject<'a> {
         cases: impl Iterator<Item = Case> + Send,
         lanes: usize,
         budget: Budget,
-        each: impl FnMut(Run) -> ControlFlow<()> + Send,
+        each: impl FnMut(Execution) -> ControlFlow<()> + Send,
     ) -> Result<()> {
         let lanes = lanes.min(cases.size_hint().1.unwrap_or(lanes));
         let (cases, each, enough) = (Mutex::new(cases), Mutex::new(each), AtomicBool::new(false));

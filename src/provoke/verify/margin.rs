@@ -9,10 +9,10 @@ use anyhow::Result;
 use crate::model::Outcome;
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Calls, Case, LinePause, Point, TEST_THREAD};
-use crate::provoke::executor::{Run, Thread, Trace};
+use crate::provoke::executor::{Execution, Thread, Trace};
 use crate::provoke::levers::lines::ranked;
 use crate::provoke::levers::points::points;
-use crate::provoke::sheet::Call;
+use crate::provoke::shared_file::Call;
 use crate::provoke::subject::Subject;
 
 /// Any pause of the search outlasts a shorter sleep.
@@ -113,7 +113,7 @@ pub fn try_all(subject: &Subject, cases: &[Case], budget: Budget) -> Result<(u64
 
 /// Whether the test waited longer than usual before it failed. Then it does watch for the event,
 /// and our pause was more than a correct test has to allow.
-fn ran_into_deadline(subject: &Subject, run: &Run) -> bool {
+fn ran_into_deadline(subject: &Subject, run: &Execution) -> bool {
     let [Some(usual), Some(now)] = [&subject.trace, &run.trace].map(|trace| {
         trace.iter().flat_map(|trace| &trace.threads).find(|thread| thread.id == TEST_THREAD)
     }) else {

@@ -12,7 +12,7 @@ use crate::judge::verify::{
 use crate::model::finding::Reproduction;
 use crate::model::trial::Trial;
 use crate::model::verification::{Check, Margin, Stage, Verification};
-use crate::model::{Exception, Tally, TestId, text};
+use crate::model::{PastFailure, Tally, TestId, text};
 use crate::provoke::budget::Budget;
 use crate::provoke::case::{Case, Point};
 use crate::provoke::executor::saved::{self, Fit};
@@ -36,7 +36,7 @@ pub struct Past<'a> {
     /// Its ordinary runs, if any of them failed.
     pub natural: Option<Tally>,
     /// How they failed, if history holds it to be flaky.
-    pub failures: Vec<Exception>,
+    pub failures: Vec<PastFailure>,
     /// It has failed on the code that is built now.
     pub unchanged: bool,
     /// The commits that may lack the fix, and what builds one.
@@ -241,7 +241,7 @@ impl Verifier<'_> {
     ) -> Result<Trial> {
         // The old code has builds of its own.
         let budget = budget.besides_builds();
-        let as_there = |seen: &Exception| Exception { test: test.clone(), ..seen.clone() };
+        let as_there = |seen: &PastFailure| PastFailure { test: test.clone(), ..seen.clone() };
         let natural = self.past.failures.iter().map(as_there).collect();
         let options = Options { natural, ..Options::default() };
         let mut search = Search::new(executor, test, &options, budget)?;

@@ -16,12 +16,12 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub fn new(report: &'a Report, test: &'a TestView) -> Self {
-        Self { report, test, record: &test.standing.record, cost: report.overview.cost([test]) }
+        Self { report, test, record: &test.test_status.record, cost: report.overview.cost([test]) }
     }
 
     /// Only a flaky test shows one.
     fn severity(&self) -> Option<Severity> {
-        self.test.severity.filter(|_| self.test.standing.state == Some(State::Flaky))
+        self.test.severity.filter(|_| self.test.test_status.state == Some(State::Flaky))
     }
 
     pub fn where_it_fails(&self) -> Option<String> {
@@ -38,7 +38,7 @@ impl<'a> Entry<'a> {
 
     /// The severity, or else the state.
     pub fn badge(&self) -> String {
-        let state = self.test.standing.state.map(|state| state.to_string());
+        let state = self.test.test_status.state.map(|state| state.to_string());
         self.severity().map(|severity| severity.to_string()).or(state).unwrap_or_default()
     }
 
@@ -62,13 +62,13 @@ impl<'a> Entry<'a> {
     /// Its record and where that leaves it, in a few sentences.
     pub fn story(&self) -> String {
         let (test, all) = (self.test, &self.report.overview);
-        let is_suspected = test.standing.state == Some(State::Suspected);
+        let is_suspected = test.test_status.state == Some(State::Suspected);
         let former = test.former_ids.last();
         let sentences = [
             Some(format!("History: {}; {}.", self.record, overview::treatment(all, test))),
             all.first_seen(test).map(|time| format!("It was first seen on {}.", day(time))),
             test.rise().map(|rise| format!("It has become worse: {}.", overview::rise(rise))),
-            overview::failing(&test.standing).map(|failing| format!("It is {failing}.")),
+            overview::failing(&test.test_status).map(|failing| format!("It is {failing}.")),
             is_suspected.then(|| "Nothing proves it flaky.".to_owned()),
             former.map(|id| format!("It used to be called {id}.")),
         ];

@@ -81,7 +81,7 @@ impl Report {
         let mut entries: Vec<_> = tests.map(|test| Entry::new(self, test)).collect();
         entries.sort_by_key(|Entry { test, cost, record, .. }| {
             let cost = (cost.red_runs, cost.retry_time, record.flaky_runs, record.failed_runs);
-            (test.standing.state, Reverse(cost), test.id())
+            (test.test_status.state, Reverse(cost), test.id())
         });
         entries
     }
@@ -134,12 +134,12 @@ impl Report {
     }
 
     fn count(&self, state: State) -> usize {
-        self.overview.listed().filter(|test| test.standing.state == Some(state)).count()
+        self.overview.listed().filter(|test| test.test_status.state == Some(state)).count()
     }
 
     /// It is flaky, and was first seen so within the last week.
     fn is_new(&self, test: &TestView) -> bool {
-        test.standing.state == Some(State::Flaky)
+        test.test_status.state == Some(State::Flaky)
             && self.overview.first_seen(test).is_some_and(|time| time >= self.now - WEEK)
     }
 
@@ -156,7 +156,7 @@ impl Report {
         let mut held = BTreeMap::<_, Vec<_>>::new();
         for test in &self.overview.tests {
             let holders = match &test.owners[..] {
-                _ if !has_row(test) && test.standing.record.flaky_runs == 0 => Vec::new(),
+                _ if !has_row(test) && test.test_status.record.flaky_runs == 0 => Vec::new(),
                 _ if !has_row(test) => vec![Holder::Past],
                 [] => vec![Holder::Nobody],
                 owners => owners.iter().map(|owner| Holder::Owner(owner)).collect(),
@@ -200,8 +200,8 @@ impl Report {
 
 /// Of a test that is pinned and never failed, the list of pins says all there is to say.
 fn has_row(test: &TestView) -> bool {
-    let record = &test.standing.record;
-    test.standing.state.is_some() && record.flaky_runs + record.failed_runs > 0
+    let record = &test.test_status.record;
+    test.test_status.state.is_some() && record.flaky_runs + record.failed_runs > 0
 }
 
 /// In UTC, so that the page is the same wherever it is made.

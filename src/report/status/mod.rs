@@ -32,7 +32,7 @@ impl Show for Status {
         let mut page =
             self.asked().map_or_else(|| self.list(), |it| story::text(&self.overview, it));
         self.groups().for_each(|group| self.describe(group, &mut page));
-        if let Some(worst) = self.tests().first().filter(|test| test.standing.state.is_some()) {
+        if let Some(worst) = self.tests().first().filter(|test| test.test_status.state.is_some()) {
             let next = match self.story {
                 None => "status",
                 Some(_) if self.is_rust && worst.diagnosis().is_none() => "diagnose",
@@ -102,9 +102,9 @@ impl Status {
                 _ => format!("No flaky tests in {runs}.\n"),
             };
         }
-        let counts = tests.chunk_by(|a, b| a.standing.state == b.standing.state);
+        let counts = tests.chunk_by(|a, b| a.test_status.state == b.test_status.state);
         let counts: Vec<_> = counts
-            .filter_map(|tests| Some(format!("{} {}", tests.len(), tests[0].standing.state?)))
+            .filter_map(|tests| Some(format!("{} {}", tests.len(), tests[0].test_status.state?)))
             .collect();
         let mut page = format!("{} in {runs}\n", counts.join(", "));
         for test in tests.into_iter().filter(|test| !overview.is_only_in_group(test)) {
@@ -117,7 +117,7 @@ impl Status {
     }
 
     fn brief(&self, test: &TestView) -> Vec<String> {
-        let (overview, record) = (&self.overview, &test.standing.record);
+        let (overview, record) = (&self.overview, &test.test_status.record);
         let squares = squares(record, SQUARES_IN_LIST);
         let gap = if squares.is_empty() { "" } else { " " };
         let treatment = text::inert(&overview::treatment(overview, test));
@@ -131,7 +131,7 @@ impl Status {
             overview.last_failures(test, 1).first().map(|it| format!("last failed {}", when(it)));
         let more = [
             test.rise().map(|rise| format!("worse: {}", overview::rise(rise))),
-            overview::failing(&test.standing),
+            overview::failing(&test.test_status),
             Some(facts).filter(|facts| !facts.is_empty()),
             last,
         ];
@@ -167,7 +167,7 @@ fn when(failure: &Occurrence) -> String {
 
 fn title(test: &TestView) -> String {
     let name = style::test(test.id());
-    match test.standing.state {
+    match test.test_status.state {
         Some(state @ State::Flaky) => {
             let colour = if test.severity >= Some(Severity::High) { BAD } else { UNSURE };
             let severity = test.severity.map(|it| paint(FAINT, format_args!(" ({it})")));

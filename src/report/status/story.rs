@@ -13,14 +13,14 @@ const SQUARES: usize = 60;
 const SHOWN: usize = 5;
 
 pub fn text(overview: &Overview, test: &TestView) -> String {
-    let record = &test.standing.record;
+    let record = &test.test_status.record;
     let mut lines = vec![title(test), style::field("record", record)];
     lines.extend(latest_runs(overview, test));
     let formerly = Vec::from_iter(test.former_ids.iter().map(ToString::to_string)).join(", ");
-    let is_flaky = test.standing.state == Some(State::Flaky);
+    let is_flaky = test.test_status.state == Some(State::Flaky);
     let facts = [
         ("where", overview::where_it_fails(overview, test)),
-        ("now", overview::failing(&test.standing)),
+        ("now", overview::failing(&test.test_status)),
         ("severity", test.severity.filter(|_| is_flaky).map(|severity| severity.to_string())),
         ("worse", test.rise().map(overview::rise)),
         ("treatment", Some(overview::treatment(overview, test))),
@@ -52,7 +52,7 @@ pub fn text(overview: &Overview, test: &TestView) -> String {
 /// A row of squares for each of its worst environments, and what they mean.
 fn latest_runs(overview: &Overview, test: &TestView) -> Vec<String> {
     let places = &test.places[..test.places.len().min(SHOWN)];
-    let records = || places.iter().map(|place| &place.standing.record);
+    let records = || places.iter().map(|place| &place.test_status.record);
     let mut lines = Vec::new();
     for (place, record) in places.iter().zip(records()) {
         if test.places.len() > 1 {
@@ -77,7 +77,7 @@ fn latest_runs(overview: &Overview, test: &TestView) -> Vec<String> {
 }
 
 pub fn json(overview: &Overview, test: &TestView) -> Value {
-    let record = &test.standing.record;
+    let record = &test.test_status.record;
     let signatures = record.failures.iter().map(|failure| {
         json!({
             "signature": failure.signature,
@@ -88,10 +88,10 @@ pub fn json(overview: &Overview, test: &TestView) -> Value {
         })
     });
     let place = |place: &Place| {
-        let record = &place.standing.record;
+        let record = &place.test_status.record;
         json!({
             "env": overview.environment(place).to_string(),
-            "state": place.standing.state,
+            "state": place.test_status.state,
             "runs": record.runs(),
             "flaky_runs": record.flaky_runs,
             "failed_runs": record.failed_runs,

@@ -68,7 +68,7 @@ impl Launches {
             *own = run_id.get_or_insert_with(|| own.clone()).clone();
         }
         // Under a tracer, nextest says that it runs one test at a time.
-        let threads = super::terms::test_threads(nextest).unwrap_or_else(super::cores);
+        let threads = super::test_settings::test_threads(nextest).unwrap_or_else(super::cores);
         launch.env.insert("NEXTEST_TEST_THREADS".into(), threads.to_string().into());
         Ok(learned.get_or_init(|| launch))
     }

@@ -4,7 +4,7 @@
 mod launches;
 mod rebuild;
 mod scripts;
-mod terms;
+mod test_settings;
 mod usage;
 
 use std::process::Command;
@@ -20,7 +20,7 @@ use launches::Launches;
 pub use rebuild::Rebuild;
 use rebuild::Recipe;
 use scripts::Scripts;
-use terms::Terms;
+use test_settings::TestSettings;
 
 pub struct Direct {
     /// Every test of the built binaries, sorted.
@@ -34,7 +34,7 @@ pub struct Direct {
     pub root: Utf8PathBuf,
     engine: Engine,
     launches: Launches,
-    terms: Terms,
+    test_settings: TestSettings,
     scripts: Scripts,
     recipe: Recipe,
 }
@@ -59,11 +59,15 @@ impl Direct {
         tests.sort_by(|a, b| a.id.cmp(&b.id));
         tests.dedup_by(|later, first| later.id == first.id);
         let ids: Vec<_> = tests.iter().map(|test| test.id.clone()).collect();
-        let (launches, terms, scripts) = match &built.engine {
+        let (launches, test_settings, scripts) = match &built.engine {
             Engine::Libtest(_) => Default::default(),
             Engine::Nextest(nextest) => {
                 let scripts = Scripts::of(nextest, workspace)?;
-                (Launches::new(&ids, &scripts, workspace)?, Terms::of(nextest, &ids)?, scripts)
+                (
+                    Launches::new(&ids, &scripts, workspace)?,
+                    TestSettings::of(nextest, &ids)?,
+                    scripts,
+                )
             }
         };
         Ok(Self {
@@ -75,7 +79,7 @@ impl Direct {
             root: workspace.root.clone(),
             engine: built.engine,
             launches,
-            terms,
+            test_settings,
             scripts,
             recipe: Recipe::new(workspace, selection),
         })
@@ -129,7 +133,7 @@ impl Direct {
             command.envs(self.scripts.exports(test, launch)?);
         }
         if matches!(self.engine, Engine::Nextest(_)) {
-            let group = self.terms.group(test);
+            let group = self.test_settings.group(test);
             let run =
                 launch.env.get(std::ffi::OsStr::new("NEXTEST_RUN_ID")).cloned().unwrap_or_default();
             command
@@ -161,30 +165,30 @@ impl Direct {
         if let Engine::Libtest(libtest) = &self.engine {
             command.args(libtest.direct_options());
         }
-        command.args(self.terms.extra_args(test));
+        command.args(self.test_settings.extra_args(test));
         Ok(command)
     }
 
     /// When the user's settings end the test.
     pub fn timeout(&self, test: &TestId) -> Option<Duration> {
-        self.terms.timeout(test)
+        self.test_settings.timeout(test)
     }
 
     /// Whether those settings count such an end as a pass.
     pub fn timeout_passes(&self, test: &TestId) -> bool {
-        self.terms.timeout_passes(test)
+        self.test_settings.timeout_passes(test)
     }
 
     /// The most copies of the test that the user's settings would run at one time.
     pub fn most_copies(&self, test: &TestId) -> usize {
-        self.terms.most_copies(test).min(self.harness_threads(test))
+        self.test_settings.most_copies(test).min(self.harness_threads(test))
     }
 
     /// Whether those settings would ever run the two at one time, each in a process of its own.
     pub fn may_overlap(&self, a: &TestId, b: &TestId) -> bool {
         // `cargo test` runs one binary at a time, so its tests meet only in one process.
         matches!(self.engine, Engine::Nextest(_))
-            && self.terms.may_overlap(a, b)
+            && self.test_settings.may_overlap(a, b)
             && self.harness_threads(a) > 1
     }
 
@@ -207,7 +211,7 @@ impl Direct {
         test.suite == other.suite
             && has_harness
             && self.scripts.wrapper(test) == self.scripts.wrapper(other)
-            && self.terms.extra_args(test).is_empty()
-            && self.terms.extra_args(other).is_empty()
+            && self.test_settings.extra_args(test).is_empty()
+            && self.test_settings.extra_args(other).is_empty()
     }
 }

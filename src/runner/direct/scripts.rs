@@ -12,7 +12,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use foldhash::HashSet;
 use toml::Value;
 
-use super::terms;
+use super::test_settings;
 use crate::model::{Problem, TestId};
 use crate::process::{self, Ending, Job, Stream, console, interrupt};
 use crate::runner::Launch;
@@ -87,7 +87,7 @@ impl Scripts {
         let setups = setups.map(|(name, definition)| Setup {
             name: name.clone(),
             script: script(definition),
-            timeout: definition.get("slow-timeout").and_then(terms::termination),
+            timeout: definition.get("slow-timeout").and_then(test_settings::termination),
             tests: HashSet::default(),
             exports: Mutex::default(),
         });

@@ -20,8 +20,6 @@ use self::tree::{Fit, Tree};
 use super::{Workspace, current_dir, files};
 use crate::model::{Results, TestId, TestResult};
 
-pub use former::UnclearPin;
-
 /// It remembers what it has seen of the repository, so one should serve a whole command.
 pub struct Identifier<'a> {
     workspace: &'a Workspace,

@@ -28,7 +28,7 @@ fn unusual_runs() -> Vec<Run> {
         duration: millis.map(Duration::from_millis),
     };
     let location = Some(Location { file: "C:\\a b.rs".into(), line: None });
-    let failed = Exception {
+    let failed = PastFailure {
         signature: Signature::of(location.as_ref(), &flake(&tests[1]).message),
         verdict: Verdict::Failed,
         blocking: true,
@@ -38,7 +38,7 @@ fn unusual_runs() -> Vec<Run> {
         location,
         ..flake(&tests[1])
     };
-    let excused = Exception {
+    let excused = PastFailure {
         verdict: Verdict::Excused,
         signature: Signature::default(),
         message: String::new(),
@@ -64,10 +64,10 @@ fn unusual_runs() -> Vec<Run> {
         ..info(u64::MAX, 0)
     };
     let repeat = RunInfo { kind: RunKind::Repeat, code: code("v1.2-ABC"), ..info(1, 1) };
-    let exceptions = vec![flake(&tests[0]), failed, excused];
+    let past_failures = vec![flake(&tests[0]), failed, excused];
     vec![
-        sorted(Run { info: gate, tests: tests.into(), exceptions }),
-        Run { info: repeat, tests: Vec::new(), exceptions: Vec::new() },
+        sorted(Run { info: gate, tests: tests.into(), past_failures }),
+        Run { info: repeat, tests: Vec::new(), past_failures: Vec::new() },
     ]
 }
 
@@ -76,13 +76,13 @@ fn unusual_runs_of_format_2() -> Vec<Run> {
     let mut runs = unusual_runs();
     runs[0].info.url = Some("https://ci.example/jobs/7".into());
     runs[0].info.code.flags = vec!["--features=a,b".into(), "--release".into()];
-    runs[0].exceptions[0].blamed = true;
-    runs[0].exceptions[1].cut_short = true;
+    runs[0].past_failures[0].blamed = true;
+    runs[0].past_failures[1].cut_short = true;
     let message = format!("{0} port 4001 {0}", "long ".repeat(60));
     let long = Failure::new(FailureKind::Assertion, &message, None, "");
     let test = TestId::new("z", "long");
     runs[1].tests.push(test.clone());
-    runs[1].exceptions.push(Exception::new(test, Verdict::Failed, &long, long.signature()));
+    runs[1].past_failures.push(PastFailure::new(test, Verdict::Failed, &long, long.signature()));
     runs
 }
 
@@ -189,7 +189,7 @@ fn no_change_to_a_sound_file_makes_the_decoder_panic() {
 fn a_failure_of_format_1_matches_a_new_one_unless_they_differ_in_the_part_left_out() {
     let project = Project::fixture("history-v1-secrets");
     let run = runs_in(&stores(&project)[0]).remove(0);
-    let [long, short] = &run.exceptions[..] else { panic!("{run:?}") };
+    let [long, short] = &run.past_failures[..] else { panic!("{run:?}") };
     let signature = |text: &str| Failure::new(FailureKind::Assertion, text, None, "").signature();
     let words = "word ".repeat(90);
     let with_middle = |middle| signature(&format!("port 1 {words} {middle} {words}"));

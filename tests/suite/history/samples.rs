@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cargo_flaky::history::Store;
-use cargo_flaky::model::{Code, Environment, Exception, Fingerprint, History, Location, Outcome};
+use cargo_flaky::model::{Code, Environment, Fingerprint, History, Location, Outcome, PastFailure};
 use cargo_flaky::model::{PastAttempt, Run, RunInfo, RunKind, Signature, TestId, Verdict};
 use jiff::Timestamp;
 
@@ -89,18 +89,18 @@ impl Iterator for Team {
             flags: Vec::new(),
             packages: self.packages.clone(),
         };
-        let mut exceptions = Vec::new();
+        let mut past_failures = Vec::new();
         for test in &self.flaky {
             if random.u8(..20) == 0 {
-                let mut exception = flake(test);
-                exception.message = format!("no answer on port {}", random.u16(30_000..));
-                for attempt in &mut exception.attempts {
+                let mut past_failure = flake(test);
+                past_failure.message = format!("no answer on port {}", random.u16(30_000..));
+                for attempt in &mut past_failure.attempts {
                     attempt.duration = Some(Duration::from_millis(random.u64(5..3_000)));
                 }
-                exceptions.push(exception);
+                past_failures.push(past_failure);
             }
         }
-        Some(Run { info, tests: self.tests.clone(), exceptions })
+        Some(Run { info, tests: self.tests.clone(), past_failures })
     }
 }
 
@@ -120,10 +120,10 @@ pub fn info(id: u64, second: i64) -> RunInfo {
     }
 }
 
-pub fn flake(test: &TestId) -> Exception {
+pub fn flake(test: &TestId) -> PastFailure {
     let file = format!("src/{}.rs", test.name.split("::").next().unwrap());
     let (message, location) = ("no answer on port 40000", Some(Location { file, line: Some(41) }));
-    Exception {
+    PastFailure {
         cut_short: false,
         blamed: false,
         body: None,
@@ -145,8 +145,8 @@ pub fn flake(test: &TestId) -> Exception {
 pub fn numbered(number: u64) -> Run {
     let tests: Vec<_> =
         (number % 3..5 + number % 4).map(|n| TestId::new("shop", format!("test_{n}"))).collect();
-    let exceptions = tests.iter().take(number as usize % 2).map(flake).collect();
-    Run { info: info(number, number as i64), tests, exceptions }
+    let past_failures = tests.iter().take(number as usize % 2).map(flake).collect();
+    Run { info: info(number, number as i64), tests, past_failures }
 }
 
 pub fn store(root: impl AsRef<Path>, label: Option<&str>) -> Store {
@@ -167,8 +167,8 @@ pub fn runs_in(store: &Store) -> Vec<Run> {
         runs.extend(window.runs.iter().map(|run| {
             sorted(Run {
                 info: run.info.clone(),
-                tests: run.roster.iter().map(|test| window.names[test].clone()).collect(),
-                exceptions: run.exceptions.iter().map(|(_, it)| it.clone()).collect(),
+                tests: run.test_set.iter().map(|test| window.names[test].clone()).collect(),
+                past_failures: run.past_failures.iter().map(|(_, it)| it.clone()).collect(),
             })
         }));
         Ok(())
@@ -179,7 +179,7 @@ pub fn runs_in(store: &Store) -> Vec<Run> {
 
 pub fn sorted(mut run: Run) -> Run {
     run.tests.sort();
-    run.exceptions.sort_by(|a, b| a.test.cmp(&b.test));
+    run.past_failures.sort_by(|a, b| a.test.cmp(&b.test));
     run
 }
 

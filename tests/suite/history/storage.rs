@@ -46,11 +46,11 @@ fn names_that_never_come_again_do_not_pile_up_in_one_file() {
     let store = store(&dir, None);
     let run = |n| {
         let tests = (0..70_000).map(|test| TestId::new("", format!("{n}.{test}"))).collect();
-        Run { tests, exceptions: Vec::new(), ..numbered(n) }
+        Run { tests, past_failures: Vec::new(), ..numbered(n) }
     };
     record(&store, (0..6).map(run));
     assert_eq!(files_in(&dir).len(), 2);
-    assert!(store.load().0.runs.iter().map(|run| run.roster.count()).eq([70_000; 6]));
+    assert!(store.load().0.runs.iter().map(|run| run.test_set.count()).eq([70_000; 6]));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_large_suite_comes_back_whole_in_whatever_order_it_ran() {
         fastrand::Rng::with_seed(seed).shuffle(&mut run.tests);
         let mut given = run.clone();
         // A test counts as having run if it has an exception, and a repeated name counts once.
-        given.tests.retain(|test| *test != run.exceptions[0].test);
+        given.tests.retain(|test| *test != run.past_failures[0].test);
         given.tests.push(given.tests[0].clone());
         record(&store, [given]);
     }

@@ -26,7 +26,7 @@ const WORSE_RATE: f64 = 0.2;
 const NO_WORSE: f64 = 0.02;
 const SEEMS_WORSE: f64 = 100.0;
 /// The same for clearing one that has seemed worse.
-pub const NO_WORSE_AFTER_ALL: f64 = 0.005;
+const NO_WORSE_AFTER_ALL: f64 = 0.005;
 const MOST_RUNS: u64 = 200;
 
 /// A known flake is repeated for this long, or this often if that is more, as long as it fails no

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use object::{Object, ObjectSymbol};
 use tempfile::NamedTempFile;
 
-use super::source::{Source, file_tag};
+use super::source::{SourceFile, file_tag};
 use crate::provoke::binary::locate;
 use crate::provoke::case::{ALLOWANCE, Calls, LinePause, Place};
 use crate::provoke::executor::Reach;
@@ -24,7 +24,7 @@ type Position = (usize, u32, u32);
 pub struct Program {
     pub binary: Utf8PathBuf,
     root: Utf8PathBuf,
-    files: IndexMap<String, OnceLock<Source>>,
+    files: IndexMap<String, OnceLock<SourceFile>>,
     /// The code of the workspace's lines, sorted.
     ranges: Vec<(Range<i64>, Position)>,
 }
@@ -58,10 +58,10 @@ impl Program {
         Ok(Self { binary, root: root.to_owned(), files, ranges })
     }
 
-    fn source(&self, file: usize) -> &Source {
+    fn source(&self, file: usize) -> &SourceFile {
         let (name, source) = self.files.get_index(file).expect("a position is in a known file");
         let text = || std::fs::read_to_string(self.root.join(name)).unwrap_or_default();
-        source.get_or_init(|| Source::new(name, &text()))
+        source.get_or_init(|| SourceFile::new(name, &text()))
     }
 
     /// The place that has this tag today.

@@ -14,7 +14,7 @@ static SHARING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"\b(?:try_|un)?(?:{words})|\.await")).expect("the pattern is valid")
 });
 
-pub struct Source {
+pub struct SourceFile {
     file: String,
     lines: Vec<String>,
 }
@@ -24,7 +24,7 @@ pub fn file_tag(file: &str) -> String {
     Fingerprint::of([file.replace('\\', "/")]).to_string()[..4].to_owned()
 }
 
-impl Source {
+impl SourceFile {
     pub fn new(file: &str, text: &str) -> Self {
         Self { file: file.to_owned(), lines: text.lines().map(str::to_owned).collect() }
     }
@@ -67,7 +67,7 @@ impl Source {
 #[cfg(test)]
 #[test]
 fn a_tag_follows_its_line_through_edits_elsewhere() {
-    let tag = |text, line, column| Source::new("a.rs", text).place(line, column).unwrap().tag;
+    let tag = |text, line, column| SourceFile::new("a.rs", text).place(line, column).unwrap().tag;
     let before = "fn a() {\n  x.load();\n  x.load();\n}";
     let after =
         "fn new() {\n  x.load();\n}\nfn a() {\n    other();\n    x.load();\n    x.load();\n}";

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::stats;
-use crate::model::{Exception, Failure, Outcome, RunKind, Sighting, Tally, TestResult, text};
+use crate::model::{Failure, Outcome, PastFailure, PastResult, RunKind, Tally, TestResult, text};
 
 /// The fewest and the most runs in a row whose first attempts may fail before that is no chance.
 const SHORTEST_STREAK: u64 = 3;
@@ -13,7 +13,7 @@ const INCREDIBLE: f64 = stats::SURE / 5.0;
 
 /// Why a pass after a failure proves nothing. Only a pin overrules that.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Doubt {
+pub enum InvalidPass {
     FileChanged(String),
     Counterexample,
     MemoryFault,
@@ -30,7 +30,7 @@ pub enum Doubt {
     },
 }
 
-impl fmt::Display for Doubt {
+impl fmt::Display for InvalidPass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::FileChanged(file) => write!(
@@ -64,13 +64,13 @@ impl fmt::Display for Doubt {
     }
 }
 
-/// The doubt that a failure raises by itself, whatever comes after it.
-pub fn of_failure(failure: &Failure) -> Option<Doubt> {
+/// Why no pass counts after this failure, if that is so.
+pub fn of_failure(failure: &Failure) -> Option<InvalidPass> {
     let doubts = [
-        (failure.counterexample, Doubt::Counterexample),
-        (failure.memory_fault, Doubt::MemoryFault),
+        (failure.counterexample, InvalidPass::Counterexample),
+        (failure.memory_fault, InvalidPass::MemoryFault),
     ];
-    doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))
+    doubts.into_iter().find_map(|(holds, invalid_pass)| holds.then_some(invalid_pass))
 }
 
 /// The latest runs in a row whose first attempt failed.
@@ -84,18 +84,18 @@ pub struct Streak {
 }
 
 impl Streak {
-    /// For a test whose first attempt has just failed as in `result`, after `sightings`.
-    pub fn ending_in(result: &TestResult, sightings: &[Sighting]) -> Self {
+    /// For a test whose first attempt has just failed as in `result`, after `past_results`.
+    pub fn ending_in(result: &TestResult, past_results: &[PastResult]) -> Self {
         let signature = result.failure().map(Failure::signature).unwrap_or_default();
-        let has_passed = |it: &Exception| it.attempts.iter().any(|a| a.outcome == Outcome::Pass);
-        let failed_first = |sighting: &Sighting| {
-            let first = sighting.exception.and_then(|it| it.attempts.first());
+        let has_passed = |it: &PastFailure| it.attempts.iter().any(|a| a.outcome == Outcome::Pass);
+        let failed_first = |past_result: &PastResult| {
+            let first = past_result.past_failure.and_then(|it| it.attempts.first());
             first.is_some_and(|attempt| attempt.outcome == Outcome::Fail)
         };
         // A break of another kind says nothing about this failure.
-        let telling = sightings.iter().filter(|sighting| {
-            sighting.run.kind != RunKind::Repeat
-                && sighting.exception.is_none_or(|it| {
+        let telling = past_results.iter().filter(|past_result| {
+            past_result.run.kind != RunKind::Repeat
+                && past_result.past_failure.is_none_or(|it| {
                     has_passed(it) || (it.signature == signature && !it.cut_short && !it.outage)
                 })
         });
@@ -115,22 +115,23 @@ impl Streak {
         stats::expected_rate(self.before).powf(self.runs as f64)
     }
 
-    pub fn doubt(self) -> Option<Doubt> {
+    pub fn invalid_pass(self) -> Option<InvalidPass> {
         let most = stats::streak_below(stats::expected_rate(self.before), INCREDIBLE);
         (self.runs >= most.clamp(SHORTEST_STREAK, LONGEST_STREAK))
-            .then_some(Doubt::FirstAttempts { runs: self.runs, since: self.since })
+            .then_some(InvalidPass::FirstAttempts { runs: self.runs, since: self.since })
     }
 }
 
 #[cfg(test)]
 #[test]
 fn a_streak_of_first_attempts_is_doubted_by_the_third_run_at_the_soonest_and_always_by_the_tenth() {
-    // The failures and passes before the streak, and the shortest streak that is doubted.
+    // The failures and passes before the streak, and the shortest streak after which no pass counts.
     for (failures, passes, shortest) in
         [(0, 5_000, 3), (0, 16, 3), (0, 15, 4), (10, 90, 4), (30, 70, 8), (0, 0, 10), (90, 10, 10)]
     {
         let before = Tally { failures, passes };
-        let is_doubted = |runs: &u64| Streak { runs: *runs, since: None, before }.doubt().is_some();
+        let is_doubted =
+            |runs: &u64| Streak { runs: *runs, since: None, before }.invalid_pass().is_some();
         assert_eq!((1..20).find(is_doubted), Some(shortest), "{before:?}");
     }
 }

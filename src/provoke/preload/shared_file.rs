@@ -1,10 +1,10 @@
 //! The layout of the file that `cargo flaky` and the library share during one run. The first
-//! writes the plan, the second maps the file and keeps its records there, so they survive a crash.
+//! writes the instructions, the second maps the file and keeps its records there, so they survive a crash.
 //!
 //! Both sides compile this file. `W` is `u64` for the reader and `AtomicU64` for the library.
 
-/// Holds the path of the sheet.
-pub const VARIABLE: &str = "CARGO_FLAKY_SHEET\0";
+/// Holds the path of the shared file.
+pub const VARIABLE: &str = "CARGO_FLAKY_SHARED_FILE\0";
 
 pub const RULES: usize = 4;
 pub const THREADS: usize = 255;
@@ -50,7 +50,7 @@ pub const fn is_worker(id: u64) -> bool {
 pub const EACH_WORKER: u64 = u64::MAX;
 /// In place of a thread's id: the workers together, counting as one.
 pub const ANY_WORKER: u64 = u64::MAX - 1;
-/// In place of a thread's id: the threads of all tests but [`Plan::subject`].
+/// In place of a thread's id: the threads of all tests but [`Instructions::subject`].
 pub const OTHER_TESTS: u64 = u64::MAX - 2;
 /// In place of a call's number.
 pub const EVERY: u64 = u64::MAX;
@@ -86,7 +86,7 @@ pub struct Rule {
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 #[cfg_attr(not(preloaded), derive(zerocopy::IntoBytes, zerocopy::Immutable))]
-pub struct Plan {
+pub struct Instructions {
     /// The [`digest`] of the test binary's file name, which tells it from wrappers around it.
     /// With 0, the first process is the test.
     pub program: u64,
@@ -188,8 +188,8 @@ pub struct Touch<W> {
 }
 
 #[repr(C)]
-pub struct Sheet<W> {
-    pub plan: Plan,
+pub struct SharedFile<W> {
+    pub instructions: Instructions,
     pub status: Status<W>,
     pub threads: [Thread<W>; THREADS],
     pub touches: [Touch<W>; TOUCHES],

@@ -14,7 +14,7 @@ type ByTest = BTreeMap<TestId, Value>;
 
 /// The default, for plain libtest, sets no limits.
 #[derive(Default)]
-pub struct Terms {
+pub struct TestSettings {
     /// `None` unless the user chose a number.
     test_threads: Option<usize>,
     group_sizes: BTreeMap<String, usize>,
@@ -51,7 +51,7 @@ pub fn termination(slow_timeout: &Value) -> Option<Duration> {
     duration(slow_timeout.get("period")?)?.checked_mul(periods)
 }
 
-impl Terms {
+impl TestSettings {
     pub fn of(nextest: &Nextest, tests: &[TestId]) -> Result<Self> {
         let setting = |key| -> Result<ByTest> {
             let values = nextest.setting(key, tests)?.into_iter();

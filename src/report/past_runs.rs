@@ -8,22 +8,22 @@ use serde_json::{Value, json};
 use super::{Show, style, summary};
 use crate::model::{Judgement, text};
 
-pub struct Replayed {
+pub struct JudgedRun {
     pub commit: Option<String>,
     pub time: Timestamp,
     pub label: Option<String>,
     pub judgement: Judgement,
 }
 
-pub struct Replay {
-    pub runs: Vec<Replayed>,
+pub struct PastRuns {
+    pub runs: Vec<JudgedRun>,
     pub recorded: bool,
 }
 
-impl Show for Replay {
+impl Show for PastRuns {
     fn terminal(&self) -> String {
         let mut page = String::new();
-        for Replayed { commit, time, label, judgement } in &self.runs {
+        for JudgedRun { commit, time, label, judgement } in &self.runs {
             let commit = text::inert(commit.as_deref().map_or("", text::short_commit));
             let label = label
                 .as_ref()
@@ -60,7 +60,7 @@ impl Show for Replay {
     }
 
     fn json(&self) -> Value {
-        let run = |run: &Replayed| {
+        let run = |run: &JudgedRun| {
             let mut fields = summary::json(&run.judgement);
             fields["commit"] = json!(run.commit);
             fields["time"] = json!(run.time);
