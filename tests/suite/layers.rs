@@ -65,3 +65,60 @@ fn no_other_package_in_the_repository_has_a_binary() {
         files.filter(|file| file.ends_with("Cargo.toml")).filter(has_binary).collect();
     assert_eq!(found, [Path::new(env!("CARGO_MANIFEST_PATH"))]);
 }
+
+/// The modules that a file's `use` items name, as paths from the crate's root.
+fn imports(tree: &syn::UseTree, mut path: Vec<String>, found: &mut Vec<Vec<String>>) {
+    match tree {
+        syn::UseTree::Path(step) => {
+            match step.ident.to_string() {
+                name if name == "crate" => path.clear(),
+                name if name == "super" => drop(path.pop()),
+                name if name == "self" => {}
+                name => path.push(name),
+            }
+            imports(&step.tree, path, found);
+        }
+        syn::UseTree::Group(all) => {
+            all.items.iter().for_each(|it| imports(it, path.clone(), found))
+        }
+        syn::UseTree::Name(syn::UseName { ident })
+        | syn::UseTree::Rename(syn::UseRename { ident, .. }) => {
+            found.push([path, vec![ident.to_string()]].concat());
+        }
+        syn::UseTree::Glob(_) => found.push(path),
+    }
+}
+
+#[test]
+fn the_modules_of_one_folder_import_each_other_in_no_circle() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut edges = std::collections::BTreeSet::new();
+    for file in ignore::Walk::new(&source).map(|entry| entry.unwrap().into_path()) {
+        if file.extension().is_none_or(|it| it != "rs") {
+            continue;
+        }
+        let name = file.strip_prefix(&source).unwrap().with_extension("");
+        let parts = name.iter().map(|part| part.to_str().unwrap().to_owned());
+        let module: Vec<_> = parts.filter(|part| part != "mod").collect();
+        let mut used = Vec::new();
+        for item in syn::parse_file(&std::fs::read_to_string(&file).unwrap()).unwrap().items {
+            if let syn::Item::Use(item) = item {
+                imports(&item.tree, module.clone(), &mut used);
+            }
+        }
+        for other in used {
+            if let Some(at) = module.iter().zip(&other).position(|(ours, theirs)| ours != theirs) {
+                edges.insert((module[..=at].join("::"), other[..=at].join("::")));
+            }
+        }
+    }
+    assert!(edges.contains(&("formats::recognise".into(), "formats::log".into())));
+    // What imports nothing that is left is in no circle.
+    let is_leaf = |edges: &std::collections::BTreeSet<(String, String)>, module: &String| {
+        edges.iter().all(|(from, _)| from != module)
+    };
+    while let Some(edge) = edges.iter().find(|(_, to)| is_leaf(&edges, to)).cloned() {
+        edges.remove(&edge);
+    }
+    assert!(edges.is_empty(), "{edges:?}");
+}

@@ -30,6 +30,7 @@ mod repeat;
 mod report;
 mod rerun;
 mod run;
+mod snapshots;
 mod status;
 mod stress;
 mod verify;

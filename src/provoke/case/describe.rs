@@ -16,7 +16,7 @@ impl Case {
                 format!("after {} in one process", names(others))
             }
             Company::Shared { others, .. } => {
-                format!("while {} runs in the same process", names(others))
+                format!("while its process also runs {}", names(others))
             }
             Company::Among { others } => format!("while other processes run {}", names(others)),
             Company::Beside { other, .. } => format!("while `{other}` runs in another process"),

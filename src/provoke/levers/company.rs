@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::CaseGenerator;
 use super::lines;
-use super::points::points;
+use super::points::{points, spread};
 use crate::model::{Outcome, TestId};
 use crate::process::ARGUMENT_BYTES;
 use crate::provoke::budget::Budget;
@@ -24,6 +24,7 @@ const BEFORE: usize = 1_000;
 /// In milliseconds: how much later one side starts, and how long the other is held midway.
 const HEAD_START: u64 = 12;
 const HOLD: u64 = 45;
+const LINES_IN_A_TURN: usize = 6;
 const FIRST_LIMIT: Duration = Duration::from_millis(250);
 
 /// Goes through groups of tests in rounds. Slow tests would eat the budget, so a run has a time
@@ -169,12 +170,17 @@ impl AtOnce {
         }
     }
 
-    /// The others run while ours is held at one of its lines, the likeliest in turn.
+    /// The others run while ours is held at one of its lines. These are the likeliest, and in turns with
+    /// them ones from all over its course: what it has set up can be undone anywhere before its use.
     fn held_at_lines(&mut self, subject: &Subject, company: &Case) -> Vec<Case> {
         let late = at(OTHER_TESTS, Call::Start, 0, HEAD_START);
         let ranked = lines::ranked(&subject.reached);
-        let next = ranked.iter().cycle().skip(self.drawn_lines).take(ranked.len().min(3));
-        self.drawn_lines += 3;
+        let all_over =
+            spread(ranked.len() as u64).into_iter().map(|at| &subject.reached[at as usize]);
+        let both = all_over.zip(&ranked).flat_map(|(anywhere, likely)| [likely, anywhere]);
+        let all = Vec::from_iter(both.chain(ranked.iter().skip(usize::from(u8::MAX))));
+        let next = all.iter().cycle().skip(self.drawn_lines).take(all.len().min(LINES_IN_A_TURN));
+        self.drawn_lines += LINES_IN_A_TURN;
         let held = next.map(|reach| {
             let (place, pause) = (reach.place.clone(), Duration::from_millis(HOLD));
             Case {
@@ -194,14 +200,20 @@ impl AtOnce {
         let Some(middles) = self.middles.as_ref().filter(|_| !others.is_empty()) else {
             return Vec::new();
         };
-        let held = at(OTHER_TESTS, Call::Change, 0, 2 * HOLD);
+        let (late, held) = (
+            at(OTHER_TESTS, Call::Start, 0, HEAD_START),
+            at(OTHER_TESTS, Call::Change, 0, 2 * HOLD),
+        );
+        let ours_at = |point: &Point| Stall { point: *point, pause: Duration::from_millis(HOLD) };
+        // What ours has just set up, they undo before it is used.
+        let own_changes = middles.iter().filter(|point| point.call == Call::Change);
+        let undone =
+            own_changes.max_by_key(|point| point.nth).map(|last| vec![late, ours_at(last)]);
         let first = vec![at(TEST_THREAD, Call::Start, 0, HEAD_START), held];
-        let midway = (0..5).filter_map(|_| {
-            let ours = Stall { point: *rng.choice(middles)?, pause: Duration::from_millis(HOLD) };
-            Some(vec![at(OTHER_TESTS, Call::Start, 0, HEAD_START), ours, held])
-        });
+        let midway = (0..5).filter_map(|_| Some(vec![late, ours_at(rng.choice(middles)?), held]));
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
-        [first].into_iter().chain(midway).map(|stalls| Case { stalls, ..company.clone() }).collect()
+        let all = undone.into_iter().chain([first]).chain(midway);
+        all.map(|stalls| Case { stalls, ..company.clone() }).collect()
     }
 
     fn overlap(&mut self, rng: &mut Rng) -> Vec<Stall> {
@@ -247,8 +259,8 @@ impl CaseGenerator for AtOnce {
     fn cases(&mut self, subject: &Subject, rng: &mut Rng, _: Budget) -> Result<Option<Vec<Case>>> {
         let Some(others) = self.rounds.next(rng) else { return Ok(None) };
         let company = Case::in_company(Company::Shared { others, variant: 0, at_once: true });
-        let mut cases = self.with_changers(subject, rng);
-        cases.extend(self.held_at_lines(subject, &company));
+        let mut cases = self.held_at_lines(subject, &company);
+        cases.extend(self.with_changers(subject, rng));
         cases.extend((0..3).map(|_| Case { stalls: self.overlap(rng), ..company.clone() }));
         Ok(Some(cases))
     }
