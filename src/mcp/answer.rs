@@ -24,8 +24,9 @@ pub fn shorten(document: &mut Value) {
         has_room
     });
     tests.truncate(ITEMS);
-    let left_out = all - tests.len();
-    document["tests_left_out"] = left_out.into();
+    if let left_out @ 1.. = all - tests.len() {
+        document["tests_left_out"] = left_out.into();
+    }
     clip(document);
 }
 

@@ -223,7 +223,7 @@ fn company_is_what_the_projects_own_runner_would_give() {
     project.write("tests/other.rs", "#[test] fn elsewhere() {}");
     project.write(".config/nextest.toml", "");
     let args = ["stress", "-E", "binary(shop) & test(first)", "--lever=company", "--runs=20"];
-    project.flaky(&args).exits(0).says("not tried company in one process");
+    project.flaky(&args).exits(0).says("not tried other tests in one process");
     project.write(".github/workflows/ci.yml", "- run: cargo test");
     project.flaky(&args).exits(1).says("`second`");
 }
@@ -333,7 +333,7 @@ fn a_static_binary_is_paused_at_its_lines_and_the_report_says_what_it_lacks() {
     project.write(".cargo/config.toml", "build.rustflags = ['-Ctarget-feature=+crt-static']");
     let name = "flaky_two_lock_sections";
     let ran = project.flaky(&["--json", "stress", name, "--with=none()", AMPLE]).exits(1);
-    let document = ran.says("not tried clock, random, files").says("linked statically").json();
+    let document = ran.says("not tried clock changes, random seeds, file system changes").says("linked statically").json();
     let found = entry(&document, name);
     assert!(found["how"].as_str().unwrap().contains("at tests/timing.rs:38"), "{found:#}");
     replay(&project, found).exits(1);

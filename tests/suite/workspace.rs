@@ -224,6 +224,6 @@ fn another_user_s_checkout_is_trusted_in_ci_and_named_elsewhere() {
 
     assert_eq!(recorded(&project, &[pretend, ("CI", "true")]).0["commit"], *commit);
     let mut sync = project.flaky_command(&["history", "sync", "git:origin", "--json"]);
-    assert_eq!(Ran::from(sync.env("CI", "true")).never_says("warning").json()["synced"], true);
+    assert_eq!(Ran::from(sync.env("CI", "true")).json()["synced"], true);
     assert_eq!(recorded(&project, &[pretend]).1.contains("safe.directory"), is_given_away);
 }

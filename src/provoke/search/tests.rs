@@ -89,7 +89,7 @@ fn a_test_that_fails_in_the_instrumented_build_is_not_flaky_for_that() {
     fake.lines = 10;
     let trial = search(&fake, 200);
     assert_eq!(trial.failure, None);
-    assert!(trial.provoked.unwrap().lacking().unwrap().contains("stall at lines"));
+    assert!(trial.provoked.unwrap().lacking().unwrap().contains("pauses at lines"));
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_rare_flake_needs_no_build_and_passed_code_no_repeats() {
     let project = with_history(PASSING, 1);
     change(&project, &failing("false"));
     project.flaky(&RUN).exits(0).says("no worse than its record").never_says("Building");
-    project.flaky(&RUN).exits(0).never_says("Vetting");
+    project.flaky(&RUN).exits(0).never_says("whether this change is to blame");
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_filtered_history_does_not_make_the_other_tests_new() {
     project.flaky(&["run", "sound"]).exits(0);
     project.source("tests/more.rs", "");
     project.commit();
-    in_pull_request(&project, &[]).exits(0).never_says("Vetting");
+    in_pull_request(&project, &[]).exits(0).never_says("whether this change is to blame");
 }
 
 #[test]

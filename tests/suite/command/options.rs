@@ -35,7 +35,7 @@ fn a_flake_is_vetted_recorded_and_pinned_under_one_id_from_any_folder() {
     project.switch("flaky", true);
     let args = ["run", "--command", "env PYTHONPATH=. pytest -q", "--vet-time", "1s"];
     let run = || Ran::from(flaky(&project, &args).current_dir(project.root.join("tests")));
-    run().exits(0).says("1 failed, 3 passed").says("Vetting");
+    run().exits(0).says("1 failed, 3 passed").says("whether this change is to blame");
     let status = project.json(&["status"], 0);
     assert_eq!(entry(&status, PYTEST.wobbly)["suite"], PYTEST.suite);
     assert_eq!(entry(&status, PYTEST.wobbly)["quarantine"], "retry");
