@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::stats;
-use crate::model::{Failure, Outcome, PastFailure, PastResult, RunKind, Tally, TestResult, text};
+use crate::model::{
+    Failure, Outcome, PastFailure, PastResult, RunKind, Tally, TestId, TestResult, text,
+};
 
 /// The fewest and the most runs in a row whose first attempts may fail before that is no chance.
 const SHORTEST_STREAK: u64 = 3;
@@ -24,6 +26,8 @@ pub enum InvalidPass {
     },
     /// It passes only on what its first attempt left behind, such as this file.
     LeftBehind(String),
+    /// Its failure kept this test from running, which is broken.
+    HidFailure(TestId),
     FirstAttempts {
         runs: u64,
         since: Option<String>,
@@ -52,6 +56,9 @@ impl fmt::Display for InvalidPass {
                 f,
                 "it fails on every fresh start, and passes only on what the failed run left behind, such as {file}"
             ),
+            Self::HidFailure(test) => {
+                write!(f, "its failure kept `{test}` from running, and that test fails every time")
+            }
             Self::FirstAttempts { runs, since } => {
                 let since = since.as_deref().map(text::short_commit);
                 let since = since.map(|commit| format!(", since {commit}")).unwrap_or_default();

@@ -34,11 +34,17 @@ pub trait Rerun {
     fn alone(&self, tests: &[TestId]) -> Result<Vec<TestResult>>;
 
     /// The tests that the main pass ran in the process of `test` or at the same time, itself
-    /// included. A runner that knows the times adds those that began within `reach` of its end.
+    /// included. A runner that knows the times adds earlier ones that took about `reach` in all.
     fn company_of(&self, test: &TestId, reach: Duration) -> Vec<TestId>;
 
-    /// Runs such a company once, as the main pass did, and gives the results of all of it.
+    /// Runs such a company once, as the main pass did, and gives the results of all of it. Tests
+    /// that the main pass did not get to may be among them.
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>>;
+
+    /// Whether a test runs with other options alone than in a company of one.
+    fn changes_options_alone(&self) -> bool {
+        false
+    }
 }
 
 /// A runner that also makes the main pass, with its live output.

@@ -19,8 +19,8 @@ const CLOCK_TICK: Duration = Duration::from_millis(20);
 const MOST_ENTRIES: usize = 200_000;
 /// A larger file is data that no build writes, and a link stands for it.
 const LARGEST_COPIED: u64 = 1 << 20;
-/// Names that start so are ours or cargo's, or are random, so that no later attempt could guess them.
-const PASSED_OVER: [&str; 5] = ["cargo-flaky", ".rustc_info", "CACHEDIR.TAG", "Cargo.lock", ".tmp"];
+/// Names that start so are ours or cargo's.
+const PASSED_OVER: [&str; 4] = ["cargo-flaky", ".rustc_info", "CACHEDIR.TAG", "Cargo.lock"];
 /// No test's state is in these.
 const TOOL_FOLDERS: [&str; 11] = [
     ".cargo",
@@ -87,6 +87,7 @@ impl Leftovers {
                 seen += 1;
                 let (name, path) = (entry.file_name(), entry.path());
                 let is_a_tool_s = PASSED_OVER.iter().any(|start| name.starts_with(start))
+                    || is_random(name)
                     || TOOL_FOLDERS.contains(&name)
                     || is_report(name)
                     || (place == Place::Binaries && dependencies::is_product(name));
@@ -112,6 +113,10 @@ impl Leftovers {
     /// One of them, as a path from the root.
     pub fn example(&self) -> Option<&Utf8Path> {
         self.found.first().map(Utf8PathBuf::as_path)
+    }
+
+    pub fn root(&self) -> &Utf8Path {
+        &self.root
     }
 
     pub fn holds(&self, path: &str) -> bool {
@@ -157,6 +162,12 @@ impl Leftovers {
         }
         Ok(())
     }
+}
+
+/// Whether the `tempfile` crate has made up `name`, so that no later attempt could guess it.
+fn is_random(name: &str) -> bool {
+    let random = name.strip_prefix(".tmp").filter(|rest| rest.len() == 6);
+    random.is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 pub fn entries(dir: &Utf8Path) -> impl Iterator<Item = Utf8DirEntry> + use<> {

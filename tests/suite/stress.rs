@@ -333,7 +333,10 @@ fn a_static_binary_is_paused_at_its_lines_and_the_report_says_what_it_lacks() {
     project.write(".cargo/config.toml", "build.rustflags = ['-Ctarget-feature=+crt-static']");
     let name = "flaky_two_lock_sections";
     let ran = project.flaky(&["--json", "stress", name, "--with=none()", AMPLE]).exits(1);
-    let document = ran.says("not tried clock changes, random seeds, file system changes").says("linked statically").json();
+    let document = ran
+        .says("not tried clock changes, random seeds, file system changes")
+        .says("linked statically")
+        .json();
     let found = entry(&document, name);
     assert!(found["how"].as_str().unwrap().contains("at tests/timing.rs:38"), "{found:#}");
     replay(&project, found).exits(1);

@@ -211,7 +211,9 @@ impl Alone {
 
             // Each test runs beside the one before it.
             let company_of = |test: &TestId, _| {
-                day.tests[number(test).saturating_sub(1)..=number(test)].iter().map(id).collect()
+                let both =
+                    number(test).checked_sub(1).map(|before| &day.tests[before..=number(test)]);
+                both.unwrap_or_default().iter().map(id).collect()
             };
             let parent = self.commits.get(&(day.commit - 1)).map(|tests| &tests[..]);
             let change = Diff(&day.tests, parent);

@@ -14,6 +14,7 @@ use crate::model::{History, Problem, text};
 use crate::process::{ProgressLine, console, with_variables};
 use crate::provoke::{self, Budget, parse_time};
 use crate::report::bisect::{self as report, Bisected};
+use crate::runner::command::copy_variables;
 use crate::workspace::current_dir;
 
 const TIME: Duration = Duration::from_secs(30 * 60);
@@ -88,8 +89,9 @@ pub fn execute(args: &Args, common: &Common) -> Result<Bisected> {
     // The variables outrank all of cargo's settings, and also reach a cargo that a test starts.
     let target = commits.checkout.folder.join("target");
     let variables = ["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|it| (it, target.clone()));
+    let variables = [variables, copy_variables(&repo.root, &commits.checkout.tree.root)].concat();
     // A test command is run from within the work tree, so we come back before that is removed.
-    within(&current_dir()?, || with_variables(variables.into(), search))
+    within(&current_dir()?, || with_variables(variables, search))
 }
 
 /// The good and the bad revision.

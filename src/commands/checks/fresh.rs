@@ -15,6 +15,7 @@ use crate::judge::checks::Fresh;
 use crate::model::{Outcome, TestId, TestResult};
 use crate::process::{console, interrupt, link, with_variables};
 use crate::runner::Rerun;
+use crate::runner::command::copy_variables;
 use crate::workspace::leftovers::{Leftovers, Place, entries};
 use crate::workspace::{dependencies, files};
 
@@ -145,20 +146,27 @@ impl<'a> FreshStart<'a> {
         let fill = |left: &Leftovers, stand_in: &Utf8Path| {
             left.fill(stand_in).and_then(|()| add(left, stand_in))
         };
-        let mut variables = Vec::new();
+        let (mut variables, mut originals) = (Vec::new(), Vec::new());
         for (at, (names, left)) in self.outside().into_iter().enumerate() {
             // A short name, since the path of a socket has a limit.
             let stand_in = dir.join(at.to_string());
             fill(&left, &stand_in)?;
             variables.extend(names.iter().map(|name| (*name, stand_in.clone())));
+            originals.push((stand_in, left.root().to_owned()));
         }
-        let run =
-            |runner: &dyn Rerun| with_variables(variables, || checking.run_once(runner, tests));
+        let top = self.beside_outside_dependencies(&dir.join("project"))?;
+        if moves {
+            variables.extend(copy_variables(context.workspace.top(), &top));
+            originals.push((top.clone(), context.workspace.top().to_owned()));
+        }
+        let run = |runner: &dyn Rerun| {
+            let mut results = with_variables(variables, || checking.run_once(runner, tests))?;
+            name_originals(&mut results, &originals);
+            Ok(results)
+        };
         if !moves {
             return run(*runner);
         }
-
-        let top = self.beside_outside_dependencies(&dir.join("project"))?;
         fill(&self.in_project(), &top)?;
         let Origin::Built(recipe) = origin else {
             return within(&folder_in(context, &top)?, || run(*runner));
@@ -211,6 +219,19 @@ impl<'a> FreshStart<'a> {
             }
         }
         Ok(dir.join(top.strip_prefix(around)?).components().collect())
+    }
+}
+
+/// Puts the path of each original in place of its stand-in's, so that a failure reads as it did at first.
+fn name_originals(results: &mut [TestResult], originals: &[(Utf8PathBuf, Utf8PathBuf)]) {
+    let attempts = results.iter_mut().flat_map(|result| &mut result.attempts);
+    for failure in attempts.filter_map(|attempt| attempt.failure.as_deref_mut()) {
+        let file = failure.location.as_mut().map(|place| &mut place.file);
+        for text in file.into_iter().chain([&mut failure.message]) {
+            for (stand_in, original) in originals {
+                *text = text.replace(stand_in.as_str(), original.as_str());
+            }
+        }
     }
 }
 

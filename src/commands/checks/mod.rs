@@ -107,7 +107,14 @@ impl Checking<'_> {
         facts: &Facts,
     ) -> Result<HashMap<TestId, Checked>> {
         let bases = Bases::new(self);
-        let company_of = |test: &TestId, reach| self.runner.company_of(test, reach);
+        let company_of = |test: &TestId, reach| {
+            let company = self.runner.company_of(test, reach);
+            if company.len() > 1 || self.runner.changes_options_alone() {
+                company
+            } else {
+                Vec::new()
+            }
+        };
         let inputs = CheckInputs {
             scope: self.scope,
             time: self.time(),
@@ -136,7 +143,9 @@ impl Checking<'_> {
                     Step::Alone(tests) => {
                         Answer::Ran(self.bounded(tests, || self.runner.alone(tests))?)
                     }
-                    Step::Together(company) => Answer::Ran(self.run_once(self.runner, company)?),
+                    Step::Together(company) => {
+                        Answer::Ran(self.bounded(company, || self.runner.together(company))?)
+                    }
                     Step::Fresh { test, company, may_move } => {
                         Answer::Fresh(fresh.run(test, company, *may_move)?)
                     }

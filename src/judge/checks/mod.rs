@@ -59,7 +59,8 @@ pub struct CheckInputs<'a> {
     /// The most time to spend on repeats.
     pub time: Duration,
     pub change: &'a dyn Change,
-    /// The tests that ran beside a test in the main pass, itself included, or within a time before it.
+    /// The tests that ran beside a test in the main pass, itself included, and earlier ones that took about
+    /// the given time. It is empty where running those is the same as running the test alone.
     pub company_of: &'a dyn Fn(&TestId, Duration) -> Vec<TestId>,
 }
 
@@ -128,6 +129,8 @@ pub struct Checks {
     checked: HashMap<TestId, Checked>,
     /// The tests that have passed in this run.
     passed: HashSet<TestId>,
+    /// Those that have only failed in it.
+    failed: HashSet<TestId>,
     time: Duration,
     spent: Duration,
     /// Decides who goes first in a turn, so that no rhythm of the test's favours either.
@@ -175,6 +178,12 @@ impl Judge<'_> {
             results.tests.iter().filter(|test| !subjects.is_empty() && test.has(Outcome::Pass));
         let mut checks = Checks {
             passed: passed.map(|test| test.id.clone()).collect(),
+            failed: results
+                .tests
+                .iter()
+                .filter(|it| it.only_failed())
+                .map(|it| it.id.clone())
+                .collect(),
             subjects,
             checked: HashMap::default(),
             time: inputs.time,
@@ -212,9 +221,8 @@ fn flaked_subject(
     let flaky_runs =
         known.find(|it| it.signature == failed_test.signature).map_or(0, |it| it.flaky_runs);
     let reach = if flaky_runs > 0 { USUAL_REACH } else { REACH };
-    let [company, closest] = [reach, Duration::ZERO]
-        .map(|reach| Some((inputs.company_of)(&result.id, reach)).filter(|it| it.len() > 1))
-        .map(Option::unwrap_or_default);
+    let [company, closest] =
+        [reach, Duration::ZERO].map(|reach| (inputs.company_of)(&result.id, reach));
     let retries = &result.attempts[1..];
     let repeats = Repeats {
         alone: retries.iter().map(|attempt| attempt.outcome).collect(),
@@ -364,6 +372,10 @@ impl Checks {
                             subject.learn(Setting::Alone, &results, share, passed, late);
                         }
                         (Step::Together(_), Need::Together) if has(&subject.company) => {
+                            let is_late_comer = |it: &&TestResult| {
+                                it.only_failed() && !passed(&it.id) && !self.failed.contains(&it.id)
+                            };
+                            subject.learn_revealed(results.iter().filter(is_late_comer));
                             subject.learn(Setting::Together, &results, took, passed, late);
                         }
                         _ => {}

@@ -1,6 +1,6 @@
 //! One test under the checks: what it needs next, and what it makes of each run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::contrast::{self, Contrast};
@@ -9,6 +9,9 @@ use super::vetting::{self, Base, Setting, Start, Vetting};
 use super::{Checked, Fresh, Lateness, Turn};
 use crate::judge::invalid_pass::{self, InvalidPass};
 use crate::model::{Failure, Outcome, TestId, TestResult};
+
+/// A test that the main pass did not get to is broken once it has failed this often in a row.
+const REVEALED_RUNS: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
@@ -35,6 +38,8 @@ pub struct Subject {
     pub collision: Option<Contrast>,
     /// Those of the company whose failures in it have counted.
     pub colliding: BTreeSet<TestId>,
+    /// The tests that run only once it passes, as later steps do, and how often each has failed in a row.
+    pub revealed: BTreeMap<TestId, u64>,
     /// Does it fail on every fresh start?
     pub fresh: Option<Contrast>,
     /// How many fresh starts it gets as long as they pass.
@@ -54,6 +59,7 @@ impl Subject {
             return Need::Nothing;
         }
         match self.collision.map(|it| it.next(late.for_repeating)) {
+            _ if !self.revealed.is_empty() => return Need::Together,
             Some(contrast::Next::Harder) => return Need::Together,
             Some(contrast::Next::Easier) => {
                 return Need::Alone(self.colliding.iter().cloned().collect());
@@ -86,7 +92,9 @@ impl Subject {
     fn invalid_pass(&self, late: Lateness) -> Option<InvalidPass> {
         let proven = |it: &Contrast| it.next(late.for_repeating) == contrast::Next::Proven;
         let company = self.collision.filter(proven);
+        let hidden = self.revealed.iter().find(|(_, failures)| **failures >= REVEALED_RUNS);
         (self.failure.as_ref().and_then(invalid_pass::of_failure))
+            .or(hidden.map(|(test, _)| InvalidPass::HidFailure(test.clone())))
             .or(company.map(|it| InvalidPass::Company { together: it.harder, alone: it.easier }))
             .or_else(|| {
                 self.fresh.filter(proven).map(|_| InvalidPass::LeftBehind(self.left_behind.clone()))
@@ -103,6 +111,17 @@ impl Subject {
 
     fn fails_as_at_first(&self, result: &TestResult) -> bool {
         self.first.as_ref().zip(result.failure()).is_some_and(|(first, again)| first.is_like(again))
+    }
+
+    /// Takes the failures, in a run of its company, of tests that the main pass did not run.
+    pub fn learn_revealed<'a>(&mut self, failed: impl Iterator<Item = &'a TestResult>) {
+        // A name that differs from run to run never fails twice, and must not keep us going.
+        let is_first = self.revealed.is_empty() && self.first.is_some();
+        let count = |it: &TestResult| {
+            let before = self.revealed.get(&it.id).copied().or(is_first.then_some(0))?;
+            Some((it.id.clone(), before + 1))
+        };
+        self.revealed = failed.filter_map(count).collect();
     }
 
     /// Takes a run that it asked for. `sound` tells which tests have passed in this run.

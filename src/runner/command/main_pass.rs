@@ -44,23 +44,21 @@ impl PlainRun {
 /// go, pytest, Jest or Vitest.
 pub struct KnownRunner<'a> {
     known: Known,
-    way: Way,
+    /// What makes the retries, if the command itself does not.
+    rerun: Option<Template>,
     identifier: &'a Identifier<'a>,
     /// Made by the main pass.
     rerunner: Option<Rerunner<'a>>,
 }
 
 impl<'a> KnownRunner<'a> {
-    /// Retries are made by `rerun`, or else by the command itself.
     pub fn new(known: Known, rerun: Option<Template>, identifier: &'a Identifier<'a>) -> Self {
-        let way = rerun.map_or_else(|| Way::Known(known.clone()), Way::Template);
-        Self { known, way, identifier, rerunner: None }
+        Self { known, rerun, identifier, rerunner: None }
     }
 
     fn main_pass(&self, plan: &Plan) -> Result<(Results, Notes)> {
         let (known, stdout, scratch) = (&self.known, plan.stdout, Scratch::new()?);
-        let skipped = Vec::from_iter(plan.skipped.iter().map(|it| self.identifier.for_runner(it)));
-        let job = Job::new(known.command(Part::All { skipped: &skipped }, &scratch)?).foreground();
+        let job = Job::new(known.command(Part::All, &scratch)?).foreground();
         let (mut go_output, mut said) = (known.go_output(), Vec::new());
         let finished = match &mut go_output {
             Some(output) => {
@@ -95,15 +93,17 @@ impl<'a> KnownRunner<'a> {
 impl Runner for KnownRunner<'_> {
     fn run(&mut self, plan: &Plan) -> Result<Results> {
         let started = Instant::now();
+        self.known.skipped = plan.skipped.iter().map(|it| self.identifier.for_runner(it)).collect();
+        let way = self.rerun.clone().map_or_else(|| Way::Known(self.known.clone()), Way::Template);
         let (results, notes) = self.main_pass(plan)?;
         let is_whole = started.elapsed() < SHORT_RUN && results.incomplete.is_none();
-        let sharing = match &self.way {
+        let sharing = match &way {
             Way::Template(template) => template.sharing(),
             Way::Known(_) if is_whole => notes.sharing.or(Some(Sharing::Run)),
             Way::Known(_) => notes.sharing.or(Some(Sharing::Suite)),
         };
         let ran = results.tests.iter().filter(|test| !notes.cached.contains(&*test.id.suite));
-        let rerunner = Rerunner::of(self.way.clone(), sharing, ran, self.identifier);
+        let rerunner = Rerunner::of(way, sharing, ran, self.identifier);
         self.rerunner = Some(rerunner.keeping(notes.reports));
         Ok(results)
     }
@@ -120,6 +120,10 @@ impl Rerun for KnownRunner<'_> {
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
         self.rerunner.as_ref().map_or(Ok(Vec::new()), |it| it.together(company))
+    }
+
+    fn changes_options_alone(&self) -> bool {
+        self.rerun.is_none()
     }
 }
 

@@ -16,7 +16,7 @@ use anyhow::Result;
 use camino::Utf8PathBuf;
 use tempfile::TempDir;
 
-pub use known::Known;
+pub use known::{Known, copy_variables};
 pub use main_pass::{KnownRunner, PlainRun};
 pub use rerunner::Rerunner;
 pub use single::SingleKnown;

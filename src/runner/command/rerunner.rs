@@ -131,10 +131,20 @@ impl<'a> Rerunner<'a> {
         fail_passes_of_broken_run(&mut again);
         let answers = Answers::new(&again, self.identifier);
         let find = |test: &TestId| answers.find(test, self.unique_names.contains(&test.name));
-        let found: Vec<_> = tests.iter().filter_map(find).collect();
+        let mut found: Vec<_> = tests.iter().filter_map(find).collect();
         // Some of a large company may well have names that differ from run to run.
         if found.len() < tests.len() && (is_alone || found.is_empty()) {
             warn_of_missing(tests.len() - found.len(), &line, &finished);
+        }
+        if !is_alone && matches!(self.way, Way::Known(_)) {
+            let asked: BTreeSet<_> = tests.iter().collect();
+            found.extend(
+                again
+                    .tests
+                    .iter()
+                    .filter(|it| !asked.contains(&it.id) && it.only_failed())
+                    .cloned(),
+            );
         }
         Ok(found)
     }
@@ -170,12 +180,11 @@ impl Rerun for Rerunner<'_> {
         let Some(all) = key.and_then(|key| self.companies.get(&key)) else { return Vec::new() };
         match (&self.way, self.sharing) {
             (Way::Template(_), _) => nearest(all, std::slice::from_ref(test), NAME_BYTES),
-            // Later tests cannot have broken it, unless by being loaded. One of them stays, so
-            // that even the first test has a company.
+            // Later tests cannot have broken it, unless by being loaded. Our plugin adds the rest of its file.
             (_, Some(Sharing::Sequence)) => {
                 let has_failed = |id: &TestId| id == test || self.unique_names.contains(&id.name);
                 let last = all.iter().rposition(has_failed).unwrap_or(all.len());
-                all.iter().take(last + 2).cloned().collect()
+                all.iter().take(last + 1).cloned().collect()
             }
             _ => all.clone(),
         }

@@ -31,7 +31,7 @@ impl SingleKnown {
     pub fn list(words: Vec<String>, workspace: Workspace) -> Result<Self> {
         let (known, scratch) = (Known::find(&words)?, Scratch::new()?);
         console::progress("Listing", "the tests, by running them once");
-        let command = known.command(Part::All { skipped: &[] }, &scratch)?;
+        let command = known.command(Part::All, &scratch)?;
         let finished = Job::new(command).merged().graceful().run()?;
         interrupt::check()?;
         let identifier = Identifier::new(&workspace);

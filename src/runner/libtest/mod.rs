@@ -35,8 +35,8 @@ pub struct Libtest {
     sources: BTreeMap<Arc<str>, String>,
     arguments: Arguments,
     skipped: Vec<TestId>,
-    /// The tests that the main pass ran, by suite.
-    ran: BTreeMap<Arc<str>, Vec<TestId>>,
+    /// For each binary of the main pass in turn, the tests that it ran and how long that took.
+    ran: Vec<(Vec<TestId>, Duration)>,
 }
 
 /// Which tests one start of a binary runs.
@@ -63,14 +63,7 @@ impl Libtest {
             sources.insert(suite.name, suite.source);
         }
         let arguments = Arguments::new(selection, extra);
-        Ok(Self {
-            binaries,
-            launches,
-            sources,
-            arguments,
-            skipped: Vec::new(),
-            ran: BTreeMap::new(),
-        })
+        Ok(Self { binaries, launches, sources, arguments, skipped: Vec::new(), ran: Vec::new() })
     }
 
     pub fn tests(&self) -> Result<Vec<Listed>> {
@@ -234,9 +227,10 @@ impl Runner for Libtest {
         let mut all = Results::default();
         for Binary { suite, .. } in &self.binaries {
             console::progress("Running", format_args!("{} ({suite})", self.sources[suite]));
+            let started = std::time::Instant::now();
             let results = self.run_binary(suite, Some(plan.stdout))?;
             let ran = results.tests.iter().filter(|test| test.ran());
-            self.ran.insert(Arc::clone(suite), ran.map(|test| test.id.clone()).collect());
+            self.ran.push((ran.map(|test| test.id.clone()).collect(), started.elapsed()));
             all.append(results);
         }
         Ok(all)
@@ -262,14 +256,19 @@ impl Rerun for Libtest {
         Ok(results)
     }
 
-    fn company_of(&self, test: &TestId, _reach: Duration) -> Vec<TestId> {
-        self.ran.get(&test.suite).cloned().unwrap_or_default()
+    fn company_of(&self, test: &TestId, mut reach: Duration) -> Vec<TestId> {
+        let mut from_own = self.ran.iter().rev().skip_while(|(tests, _)| !tests.contains(test));
+        let own = from_own.next();
+        let fits = |(_, took): &&(_, Duration)| {
+            reach.checked_sub(*took).map(|left| reach = left).is_some()
+        };
+        own.into_iter().chain(from_own.filter(fits)).flat_map(|(tests, _)| tests.clone()).collect()
     }
 
     fn together(&self, company: &[TestId]) -> Result<Vec<TestResult>> {
         let suites: BTreeSet<_> = company.iter().map(|test| &test.suite).collect();
         let mut results = Vec::new();
-        for suite in suites.into_iter().filter(|suite| self.sources.contains_key(*suite)) {
+        for Binary { suite, .. } in self.binaries.iter().filter(|it| suites.contains(&it.suite)) {
             results.extend(self.run_binary(suite, None)?.tests);
         }
         Ok(results)

@@ -10,8 +10,8 @@ use crate::model::TestId;
 
 /// A test that ended just before another began may have left it something.
 const MARGIN: SignedDuration = SignedDuration::from_millis(20);
-/// At most this many tests that had ended are taken, since all must fit on a command line.
-const MOST_EARLIER: usize = 500;
+/// About what starting a test costs beyond its own time.
+const START: SignedDuration = SignedDuration::from_millis(2);
 
 /// For each test that ran, the time from the start of its first attempt to the end of its last.
 #[derive(Debug, Default)]
@@ -43,6 +43,7 @@ impl Timeline {
 
     /// The tests whose time met that of `test`, itself included, and those that led up to it: all that
     /// began within `reach` of its end, or after any of the first kind, whose timing they set.
+    /// Before those, the latest that fit in half of `reach` again, so that a slow test hides no quick one.
     pub fn beside(&self, test: &TestId, reach: Duration) -> Vec<TestId> {
         let Some((_, own)) = self.0.iter().find(|(id, _)| id == test) else { return Vec::new() };
         let begun = self.0.iter().filter(|(_, span)| span.start <= own.end);
@@ -50,9 +51,15 @@ impl Timeline {
             begun.partition(|(_, span)| own.start.duration_since(span.end) <= MARGIN);
         let starts = meeting.iter().map(|(_, span)| span.start);
         let from = starts.chain(own.end.checked_sub(reach)).min().unwrap_or(own.start);
-        earlier.retain(|(_, span)| span.start >= from);
         earlier.sort_by_key(|(_, span)| std::cmp::Reverse(span.start));
-        let all = meeting.into_iter().chain(earlier.into_iter().take(MOST_EARLIER));
+        let mut left = SignedDuration::try_from(reach / 2).unwrap_or_default();
+        earlier.retain(|(_, span)| {
+            let cost = span.end.duration_since(span.start) + START;
+            let fits = span.start < from && cost <= left;
+            left -= if fits { cost } else { SignedDuration::ZERO };
+            fits || span.start >= from
+        });
+        let all = meeting.into_iter().chain(earlier);
         all.map(|(id, _)| id.clone()).collect()
     }
 }
@@ -79,7 +86,7 @@ fn a_test_ran_beside_those_whose_time_met_any_of_its_attempts() {
     let cases = [("a", 0.0, ""), ("b", 2.0, ""), ("c", 4.0, &failed_first), ("d", 6.0, "")];
     let mut timeline = Timeline::default();
     timeline.add(&cases.map(|(name, start, within)| case(name, start, within)).concat());
-    for (reach, names) in [(0, "b c"), (4, "b c"), (5, "b c a")] {
+    for (reach, names) in [(0, "b c"), (2, "b c"), (3, "b c a")] {
         let company = timeline.beside(&TestId::new("s", "c"), Duration::from_secs(reach));
         assert_eq!(company, Vec::from_iter(names.split(' ').map(|name| TestId::new("s", name))));
     }

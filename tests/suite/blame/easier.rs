@@ -213,3 +213,18 @@ fn a_flake_that_leaves_files_and_needs_older_ones_is_green() {
     project.flaky(&RUN).exits(0).says("without what this run left behind");
     assert_eq!(project.read("generated/folder"), project.root.to_str().unwrap());
 }
+
+#[test]
+fn a_polluter_in_an_earlier_binary_or_before_a_slow_test_is_found() {
+    let project = Project::cargo("");
+    project.source("tests/a.rs", r#"#[test] fn leaks() { attempt("row"); }"#);
+    // Far longer than the time that is searched, so that the first is reached past it or not at all.
+    let slow = r#"#[test] fn slow() { std::thread::sleep(std::time::Duration::from_secs(2)) }"#;
+    project.source("tests/b.rs", slow);
+    let victim = r#"#[test] fn empty() { assert!(std::fs::remove_file(state("row")).is_err()) }"#;
+    project.source("tests/c.rs", &format!("#[test] fn before() {{ std::thread::sleep(std::time::Duration::from_millis(50)) }} {victim}"));
+    for runner in ["--runner=nextest", "--runner=libtest"] {
+        let run = [&RUN[..], &[runner, "--no-vet", "--no-record", "--test-threads=1"]].concat();
+        project.flaky(&run).exits(1).says("it passes alone, but not beside");
+    }
+}

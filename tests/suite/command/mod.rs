@@ -1,5 +1,6 @@
 //! `run --command`, with the real go, pytest, Jest and Vitest.
 
+mod easier;
 mod options;
 mod others;
 mod provoking;

@@ -109,7 +109,7 @@ fn a_rerun_keeps_the_flags_and_replaces_the_selection() {
     let tests = [crate::model::TestId::new("shop/a", "TestCart/a.b")];
     for (part, wanted) in [
         (
-            Part::All { skipped: &[] },
+            Part::All,
             "-run Cart -count 3 -coverprofile=c.out -json -failfast=false ./a/... ./b -update",
         ),
         (Part::Together(&tests), "-run Cart -json -failfast=false -count=3 -cover shop/a"),

@@ -13,13 +13,14 @@ const OUTPUT: &[&str] = &["--outputFile", "--output-file"];
 const NAMES: &[&str] = &["-t", "--testNamePattern", "--test-name-pattern"];
 const FILES: &[&str] = &["--shard", "--filter"];
 const ALWAYS: [&str; 4] = ["--json", "--bail=false", "--watch=false", "--watchAll=false"];
-/// A part of the tests cannot meet the coverage threshold for all of them.
-const IN_RERUNS: [&str; 6] = [
+const COVERAGE_FOLDER: &[&str] = &["--coverageDirectory", "--coverage-directory"];
+const THRESHOLD: &[&str] = &["--coverageThreshold", "--coverage-threshold"];
+const ORDER: &[&str] = &["--testSequencer", "--test-sequencer"];
+const IN_RERUNS: [&str; 5] = [
     "--ci",
     "--updateSnapshot=false",
     "--onlyFailures=false",
-    "--coverage=false",
-    "--collectCoverage=false",
+    "--coverageReporters=none",
     "--reporters=default",
 ];
 
@@ -27,18 +28,32 @@ pub fn arguments(known: &Known, part: Part, scratch: &Scratch) -> Result<Vec<Str
     let (mut args, mut ours) = (known.args.clone(), Vec::from(ALWAYS.map(String::from)));
     // Where a script has the option, more tests run than we need, which is only slower.
     let mut replace = |names: &[&str], option: String| {
-        if !known.fixed.iter().any(|word| is_option(word, names)) {
+        let is_free = !known.fixed.iter().any(|word| is_option(word, names));
+        if is_free {
             take(&mut args, names);
             ours.push(option);
         }
+        is_free
     };
     replace(OUTPUT, format!("--outputFile={}", scratch.results()));
     if let Part::Alone(tests) = part {
         replace(NAMES, format!("--testNamePattern={}", any_of(tests, pattern)));
     }
-    if !matches!(part, Part::All { .. }) {
+    if !matches!(part, Part::All) {
         let filter = scratch.write("filter.cjs", include_str!("jest_filter.cjs"))?;
         replace(FILES, format!("--filter={filter}"));
+        let sequencer = scratch.write("sequencer.cjs", include_str!("jest_sequencer.cjs"))?;
+        replace(ORDER, format!("--testSequencer={sequencer}"));
+        // Coverage stays on, since a test may fail because of it. But a part of the tests can neither
+        // meet the threshold for all of them, nor replace their report.
+        let is_harmless = replace(THRESHOLD, "--coverageThreshold={}".into())
+            && replace(
+                COVERAGE_FOLDER,
+                format!("--coverageDirectory={}", scratch.path.join("coverage")),
+            );
+        if !is_harmless {
+            ours.extend(["--coverage=false", "--collectCoverage=false"].map(String::from));
+        }
         ours.extend(IN_RERUNS.map(String::from));
     }
     Ok(with_options(args, ours))

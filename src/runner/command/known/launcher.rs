@@ -87,7 +87,7 @@ fn split_at(kind: Kind, words: &[String], end: usize) -> Known {
     if is_pnpm_test {
         start.splice(end - 1.., ["run", "test"].map(String::from));
     }
-    Known { kind, start, args, fixed: Vec::new() }
+    Known { kind, start, args, fixed: Vec::new(), skipped: Vec::new() }
 }
 
 /// The folder of the `package.json` whose scripts a package manager runs.

@@ -11,7 +11,7 @@ mod vitest;
 use std::process::Command;
 
 use anyhow::Result;
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use serde::Deserialize;
 
 pub(super) use go_output::GoOutput;
@@ -41,16 +41,18 @@ pub struct Known {
     args: Vec<String>,
     /// The arguments that a script in `package.json` puts first. They cannot be taken out.
     fixed: Vec<String>,
+    /// As the runner names them. Only pytest can skip a test by its file and name.
+    pub(super) skipped: Vec<TestId>,
 }
 
 /// Which tests to run, as the runner names them.
 #[derive(Clone, Copy)]
 pub(super) enum Part<'a> {
-    /// All that the user chose. Only pytest can skip a test by its file and name.
-    All { skipped: &'a [TestId] },
+    /// All that the user chose.
+    All,
     /// Only these, which are of one suite.
     Alone(&'a [TestId]),
-    /// These at least, side by side as at first.
+    /// These at least, side by side and in the order of the main pass.
     Together(&'a [TestId]),
 }
 
@@ -87,21 +89,21 @@ impl Known {
         let args = match self.kind {
             Kind::Go => go::arguments(&self.args, part),
             Kind::Pytest => {
-                write_orders(part, scratch)?;
+                write_orders(part, &self.skipped, scratch)?;
                 scratch.write(&format!("{PYTEST_PLUGIN}.py"), include_str!("pytest_plugin.py"))?;
                 variables.push(("PYTHONPATH", python_path(&mut start, scratch)?));
                 [&["-p".to_owned(), PYTEST_PLUGIN.to_owned()], &self.args[..]].concat()
             }
             Kind::Jest => {
-                write_orders(part, scratch)?;
+                write_orders(part, &self.skipped, scratch)?;
                 jest::arguments(self, part, scratch)?
             }
             Kind::Vitest => {
-                write_orders(part, scratch)?;
+                write_orders(part, &self.skipped, scratch)?;
                 vitest::arguments(self, part, scratch)?
             }
         };
-        if !matches!(part, Part::All { .. }) {
+        if !matches!(part, Part::All) {
             // Those of coverage.py and jest-junit: the user's files are the main pass's.
             let aside = |name| (name, scratch.path.join(name).into());
             variables.extend(["COVERAGE_FILE", "JEST_JUNIT_OUTPUT_FILE"].map(aside));
@@ -163,6 +165,11 @@ impl Known {
     }
 }
 
+/// The variables that tell our plugin that it runs in `copy`, a copy of the project at `original`.
+pub fn copy_variables(original: &Utf8Path, copy: &Utf8Path) -> [(&'static str, Utf8PathBuf); 2] {
+    [("CARGO_FLAKY_ORIGINAL", original.to_owned()), ("CARGO_FLAKY_COPY", copy.to_owned())]
+}
+
 fn is_option(word: &str, names: &[&str]) -> bool {
     names.contains(&word.split('=').next().unwrap_or(word))
 }
@@ -175,15 +182,14 @@ fn with_options(mut args: Vec<String>, options: Vec<String>) -> Vec<String> {
 }
 
 /// Tells our plugin, filter or reporter what to run.
-fn write_orders(part: Part, scratch: &Scratch) -> Result<()> {
+fn write_orders(part: Part, skipped: &[TestId], scratch: &Scratch) -> Result<()> {
     let (part, tests, pattern) = match part {
-        Part::All { skipped } => ("all", skipped, None),
+        Part::All => ("all", &[][..], None),
         Part::Alone(tests) => ("alone", tests, Some(any_of(tests, title_pattern))),
         Part::Together(tests) => ("together", tests, None),
     };
     let start = current_dir()?;
-    let orders =
-        serde_json::json!({ "part": part, "tests": tests, "pattern": pattern, "start": start });
+    let orders = serde_json::json!({ "part": part, "tests": tests, "skipped": skipped, "pattern": pattern, "start": start });
     scratch.write("orders.json", &orders.to_string()).map(drop)
 }
 

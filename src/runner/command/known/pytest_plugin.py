@@ -5,6 +5,7 @@ pytest-reportlog. PYTEST_DONT_REWRITE
 """
 
 import os
+import sys
 from json import dumps, load  # Tests may patch the module.
 
 import pytest
@@ -21,15 +22,41 @@ def place(suite):
     return path if os.path.exists(path) else suite
 
 
-# In a rerun the tests to run, and in the main pass those to skip.
-NAMED = {(place(test["suite"]), test["name"]) for test in ORDERS["tests"]}
+def keys(tests):
+    return {(place(test["suite"]), test["name"]) for test in tests}
+
+
+def import_from_copy(original, copy):
+    """In a copy of the project, an editable install would still lead to the user's own files."""
+
+    def moved(path):
+        is_inside = (path + os.sep).startswith(original + os.sep) and "site-packages" not in path
+        return copy + path[len(original) :] if is_inside else path
+
+    sys.path[:] = map(moved, sys.path)
+    for name, module in sys.modules.items():
+        if name.startswith("__editable__"):
+            mapping = getattr(module, "MAPPING", {})
+            mapping.update({package: moved(path) for package, path in mapping.items()})
+
+
+if "CARGO_FLAKY_COPY" in os.environ:
+    import_from_copy(os.environ["CARGO_FLAKY_ORIGINAL"], os.environ["CARGO_FLAKY_COPY"])
+
+NAMED, SKIPPED = keys(ORDERS["tests"]), keys(ORDERS["skipped"])
 FILES = {os.path.basename(suite) for suite, _ in NAMED} | {"__init__.py"}
 
 # The options of pytest and of its plugins that stop at a failure.
 NO_STOP = dict(maxfail=0, stepwise=False, stepwise_skip=False, stepwise_reset=False)
+# A part of the tests cannot meet the threshold for all of them. Measuring stays on, since a test may
+# fail because of it.
+NO_COVERAGE_REPORT = dict(cov_fail_under=0, cov_report={"": None})
 # Those that answer from a cache, retry, write the user's reports or write snapshots.
 IN_RERUNS = dict(
+    NO_COVERAGE_REPORT,
     lf=False,
+    failedfirst=False,
+    newfirst=False,
     testmon=False,
     reruns=0,
     xmlpath=None,
@@ -47,8 +74,7 @@ IN_RERUNS = dict(
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config):
     if IS_RERUN:
-        # A part of the tests cannot meet the threshold for all of them.
-        early_config.known_args_namespace.no_cov = True
+        vars(early_config.known_args_namespace).update(NO_COVERAGE_REPORT)
     yield
 
 
@@ -80,15 +106,26 @@ def pytest_collection_modifyitems(items):
     if IS_RERUN:
         # A plugin that splits the tests into shards may have left out others than at first.
         kept = set(map(id, items))
-        items[:] = filter(is_named, items + [item for item in collected if id(item) not in kept])
-    elif NAMED:
-        for item in filter(is_named, items):
+        items += [item for item in collected if id(item) not in kept and is_in(NAMED, item)]
+        items[:] = rerun_items(items)
+    for item in items:
+        if SKIPPED and is_in(SKIPPED, item):
             item.add_marker(pytest.mark.skip(reason="pinned with `cargo flaky pin --skip`"))
 
 
-def is_named(item):
+def rerun_items(items):
+    """In company, all that come before a named test run too: also expected failures, and tests whose
+    names differ from run to run. So does the rest of its file, which a failure may have cut short."""
+    named = [item for item in items if is_in(NAMED, item)]
+    if ORDERS["part"] == "alone" or not named:
+        return named
+    last = items.index(named[-1])
+    return [item for at, item in enumerate(items) if at <= last or item.path == named[-1].path]
+
+
+def is_in(tests, item):
     suite, _, name = item.nodeid.partition("::")
-    return (str(item.path), name) in NAMED or (suite, name) in NAMED
+    return (str(item.path), name) in tests or (suite, name) in tests
 
 
 class Reporter:

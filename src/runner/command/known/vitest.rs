@@ -19,8 +19,9 @@ pub fn arguments(known: &Known, part: Part, scratch: &Scratch) -> Result<Vec<Str
     if std::env::var_os("GITHUB_ACTIONS").is_some_and(|it| it == "true") {
         add("--reporter", "=github-actions");
     }
-    if !matches!(part, Part::All { .. }) {
-        // The user's coverage report would be removed before our reporter turns coverage off.
+    if !matches!(part, Part::All) {
+        // Coverage stays on, since a test may fail because of it, but the user's report must stay too.
+        add("--coverage.reportsDirectory", &format!("={}", scratch.path.join("coverage")));
         add("--coverage.clean", "=false");
     }
     Ok(with_options(known.args.clone(), ours))

@@ -15,6 +15,7 @@ const STATUS = { pass: "passed", fail: "failed", skip: "skipped", todo: "todo" }
 
 export default class Reporter {
   notes = {};
+  started = [];
 
   async onInit(vitest) {
     this.vitest = vitest;
@@ -35,9 +36,13 @@ export default class Reporter {
     }
   }
 
+  onTestModuleQueued(module) {
+    this.started.push(real(module.moduleId));
+  }
+
   onTestRunEnd(modules, errors, reason) {
     const counts = (error) => !(this.allowsObsolete && /^Obsolete snapshots/.test(error.message));
-    const testResults = modules.map((module) => fileResult(module.task, counts));
+    const testResults = inOrder(modules, this.started).map((it) => fileResult(it.task, counts));
     writeFileSync(ours("results"), JSON.stringify({ numTotalTests: 0, testResults }));
     if (errors.length > 0 && !this.vitest.config.dangerouslyIgnoreUnhandledErrors) {
       this.notes.trouble = `Vitest caught an error outside its tests: ${errors[0]?.message}`;
@@ -53,6 +58,13 @@ export default class Reporter {
       writeFileSync(ours("notes.json"), JSON.stringify(this.notes));
     });
   }
+}
+
+/** Sorts what has a `moduleId` by its place among `files`. */
+function inOrder(modules, files) {
+  const places = new Map(files.map((file, at) => [file, at]));
+  const ranked = modules.map((module) => [places.get(real(module.moduleId)) ?? files.length, module]);
+  return ranked.sort(([a], [b]) => a - b).map(([, module]) => module);
 }
 
 /** A reporter on the command line, as this one is, makes Vitest drop those of its settings. */
@@ -93,7 +105,13 @@ function choose(vitest) {
   config.shard = undefined;
   // A part of the tests cannot meet the threshold for all of them.
   Object.assign(config.coverage, { thresholds: undefined, reporter: [] });
-  vitest.disableCoverage?.();
+  // Vitest's own order would put the file that has just failed first, before whichever broke it.
+  const Sequencer = config.sequence.sequencer;
+  if (Sequencer.name === "BaseSequencer") {
+    config.sequence.sequencer = class extends Sequencer {
+      sort = async (all) => inOrder(await super.sort(all), [...wanted]);
+    };
+  }
   if (orders.part === "alone") vitest.setGlobalTestNamePattern(new RegExp(orders.pattern));
   config.snapshotOptions.updateSnapshot = "none";
 }
