@@ -8,15 +8,17 @@ use cargo_flaky::model::Run;
 
 use crate::faults::samples::{Team, bytes_in, copy, store};
 use crate::measure::{Figures, median, peak_megabytes, side_by_side, time};
+use crate::stress::wanted;
 use crate::support::{Project, Ran};
 
 const ROUNDS: usize = 11;
 const QUICK: Duration = Duration::from_millis(300);
 
-pub fn measure(figures: &mut Figures, _args: &[String]) {
-    small(figures);
-    large(figures);
-    many_environments(figures);
+pub fn measure(figures: &mut Figures, args: &[String]) {
+    type Part = fn(&mut Figures);
+    let parts: [(&str, Part); 3] =
+        [("small", small), ("large", large), ("environments", many_environments)];
+    parts.into_iter().filter(|(name, _)| wanted(args, name)).for_each(|(_, part)| part(figures));
 }
 
 fn small(figures: &mut Figures) {
@@ -139,7 +141,8 @@ fn many_environments(figures: &mut Figures) {
         }
     }
     let status = project.json(STATUS, 0);
-    assert!(status["runs"] == 20_000 && status["tests"].as_array().unwrap().len() == 100);
+    // A few have had enough clean runs to be released.
+    assert!(status["runs"] == 20_000 && status["tests"].as_array().unwrap().len() > 90);
     let what = "20 environments of 10,000 tests and 1,000 runs, status";
     let [took] = side_by_side(ROUNDS, [&mut || drop(project.flaky(STATUS).exits(0))]);
     figures.check(what, format!("{took:.0?}"), "0.5 s", took < Duration::from_millis(500));

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::judge::overview::MISSING;
-use crate::model::overview::{Occurrence, Overview, Rise, TestView};
+use crate::model::overview::{Occurrence, Overview, Rise, TestView, Timeline};
 use crate::model::{Environment, Failing, Group, PinMode, TestStatus, text};
 
 /// A longer list of environments is cut short.
@@ -12,10 +12,15 @@ const NAMED_ENVIRONMENTS: usize = 3;
 
 /// "on linux-x86_64", "in 3 environments".
 pub fn scope(overview: &Overview) -> String {
-    match &overview.timelines[..] {
+    match Vec::from_iter(with_runs(overview))[..] {
         [only] => format!("on {}", only.environment),
-        all => format!("in {}", text::count(all.len(), "environment")),
+        ref all => format!("in {}", text::count(all.len(), "environment")),
     }
+}
+
+/// A machine on which someone has only diagnosed a test has an environment without runs.
+fn with_runs(overview: &Overview) -> impl Iterator<Item = &Timeline> {
+    overview.timelines.iter().filter(|it| !it.runs.is_empty() || overview.total_runs() == 0)
 }
 
 /// The environments in which something is wrong with `test`, the worst first.
@@ -41,9 +46,9 @@ pub fn where_it_fails(overview: &Overview, test: &TestView) -> Option<String> {
     }
     let only = if test.places.iter().all(|it| it.is_troubled()) { "only" } else { "now only" };
     Some(match (names.len(), sound.len()) {
-        _ if overview.timelines.len() == 1 => return None,
+        _ if with_runs(overview).count() == 1 => return None,
         (1, 0) => format!("on {listed}"),
-        (all, 0) if all < overview.timelines.len() => {
+        (all, 0) if all < with_runs(overview).count() => {
             format!("in the {all} environments that run it")
         }
         (2, 0) => "in both environments".into(),

@@ -12,7 +12,7 @@ use crate::model::finding::Reproduction;
 use crate::model::trial::{Provoked, Trial};
 use crate::model::{Exit, Failure, Mark, Outcome, Verdict, text};
 
-const SQUARES: usize = 60;
+const SQUARES: usize = 50;
 const OUTPUT_LINES: usize = 12;
 /// With more tests than this, those that always passed are only counted.
 const LISTED_PASSES: usize = 30;

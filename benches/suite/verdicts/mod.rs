@@ -123,6 +123,13 @@ fn evaluate(figures: &mut Figures, model: Model, contenders: &[(&str, Start)]) {
         [20, 50, 90].map(Trouble::Regression).into_iter().chain([Trouble::FlakyToHalf]);
     for trouble in regressions {
         let counts = run.of(|kind| kind == Kind::Guilty(trouble));
+        if counts.runs == 0 {
+            figures.show(
+                &format!("run: red for {trouble:?}"),
+                "not measured, since no such run was drawn",
+            );
+            continue;
+        }
         let red = 1.0 - counts.green as f64 / counts.runs as f64;
         let figure = format!("{red:.3} of {}", counts.runs);
         figures.check(&format!("run: red for {trouble:?}"), figure, "at least 0.95", red >= 0.95);

@@ -128,10 +128,13 @@ def is_in(tests, item):
     return (str(item.path), name) in tests or (suite, name) in tests
 
 
+PASSED = '{"$report_type":"TestReport","nodeid":%s,"outcome":"passed","when":"%s","duration":%f}\n'
+
+
 class Reporter:
     def __init__(self, config):
         self.config = config
-        self.results = open(os.path.join(HERE, "results"), "w", encoding="utf-8", buffering=1)
+        self.results = open(os.path.join(HERE, "results"), "w", encoding="utf-8")
         self.notes = {"folder": str(config.rootpath), "sharing": "sequence"}
         self.selected = []
         self.finished = set()
@@ -141,6 +144,7 @@ class Reporter:
 
     def write(self, kind, **record):
         self.results.write(dumps({"$report_type": kind, **record}) + "\n")
+        self.results.flush()
 
     def write_notes(self):
         with open(os.path.join(HERE, "notes.json"), "w", encoding="utf-8") as file:
@@ -165,11 +169,18 @@ class Reporter:
             self.notes["trouble"] = "one of xdist's workers died"
 
     def pytest_runtest_logreport(self, report):
-        self.failures += report.failed
-        if report.when == "call" or not report.passed:
+        outcome, when = report.outcome, report.when
+        if when == "call" or outcome != "passed":
             self.finished.add(report.nodeid)
-        elif report.when == "teardown":
+        if outcome == "passed":
+            # Nearly all reports are these, so they take the short way.
+            if when != "teardown":
+                self.results.write(PASSED % (dumps(report.nodeid), when, report.duration))
+            if when == "setup":
+                # If the process dies, this tells in which test.
+                self.results.flush()
             return
+        self.failures += report.failed
         self.write(
             "TestReport",
             nodeid=report.nodeid,
@@ -177,7 +188,7 @@ class Reporter:
             when=report.when,
             location=report.location,
             duration=report.duration,
-            longrepr=None if report.passed or report.skipped else self.traceback(report),
+            longrepr=None if report.skipped else self.traceback(report),
         )
 
     def traceback(self, report):
