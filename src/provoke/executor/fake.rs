@@ -96,7 +96,14 @@ impl Executor for Fake {
             reached: (1..=self.lines)
                 .filter(|_| conditions.locate)
                 .filter_map(|line| self.place(test, &line.to_string()))
-                .map(|place| Reach { place, calls: 1, by_test: false, workers: 2, remoteness: 3 })
+                .map(|place| Reach {
+                    place,
+                    calls: 1,
+                    by_test: false,
+                    workers: 2,
+                    remoteness: 3,
+                    varies: false,
+                })
                 .collect(),
         })
     }

@@ -70,6 +70,8 @@ pub struct Reach {
     pub workers: u64,
     /// From 0, where the source looks like a use of something shared, to 3.
     pub remoteness: u32,
+    /// Other runs made another number of calls, so timing decides whether a thread gets here.
+    pub varies: bool,
 }
 
 impl Reach {

@@ -34,7 +34,7 @@ fn rank(reach: &Reach) -> u32 {
         (_, false) => 1,
         (_, true) => 2,
     };
-    2 * reach.remoteness + company
+    2 * reach.remoteness + company + if reach.varies { 0 } else { 2 }
 }
 
 /// The places of `reached`, the likeliest first.

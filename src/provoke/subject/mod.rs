@@ -42,6 +42,18 @@ pub fn hints_at_clash(failure: &Failure) -> bool {
     CLASH_MARKS.iter().any(|mark| failure.message.contains(mark))
 }
 
+/// Threads take other paths from run to run. This adds the places of one more run to those `known`.
+fn add_reached(known: &mut Vec<Reach>, latest: Vec<Reach>, is_first: bool) {
+    let mut new: indexmap::IndexMap<_, _> =
+        latest.into_iter().map(|it| (it.place.clone(), it)).collect();
+    for reach in &mut *known {
+        reach.varies |= new.get(&reach.place).is_none_or(|now| now.calls != reach.calls);
+    }
+    let old: foldhash::HashSet<_> = known.iter().map(|it| &it.place).collect();
+    new.retain(|place, _| !old.contains(place));
+    known.extend(new.into_values().map(|reach| Reach { varies: !is_first, ..reach }));
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// All its runs are plain, exactly as the user's runner would make them.
@@ -147,17 +159,16 @@ impl<'a> Subject<'a> {
     pub fn study_lines(&mut self, budget: Budget) -> Result<bool> {
         let (case, called_off) = (Case::at_lines(Vec::new()), || budget.is_late());
         let (mut passes, mut spent) = (0, Duration::ZERO);
-        for _ in 0..LINE_STUDIES {
+        for study in 0..LINE_STUDIES {
             let conditions = Conditions { locate: true, ..self.conditions(&case, 0, &called_off) };
             let run = self.executor.run(&self.test, &case, conditions)?;
             (passes, spent) =
                 (passes + u32::from(run.outcome == Outcome::Pass), spent + run.duration);
             self.instrumented = self.instrumented.max(run.duration);
-            // Threads take other paths from run to run.
-            let known: foldhash::HashSet<_> =
-                self.reached.iter().map(|it| it.place.clone()).collect();
-            self.reached.extend(run.reached.into_iter().filter(|it| !known.contains(&it.place)));
-            if budget.is_over() || (passes > 0 && spent > ALLOWANCE) {
+            add_reached(&mut self.reached, run.reached, study == 0);
+            if budget.is_over()
+                || (passes > 0 && spent > ALLOWANCE * if study == 0 { 2 } else { 1 })
+            {
                 break;
             }
         }

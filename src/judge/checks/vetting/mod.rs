@@ -30,10 +30,12 @@ const NO_WORSE_AFTER_ALL: f64 = 0.005;
 const MOST_RUNS: u64 = 200;
 
 /// A known flake is repeated for this long, or this often if that is more, as long as it fails no
-/// more often than its record makes this likely.
-const USUAL_TIME: Duration = Duration::from_millis(1_200);
+/// more often than its record makes this likely. The fewer the runs, the less of a surprise they may hold.
+const USUAL_TIME: Duration = Duration::from_millis(1_600);
 const USUAL_RUNS: u64 = 5;
 const USUAL_CHANCE: f64 = 0.3;
+const USUAL_CHANCE_OF_MANY: f64 = 0.15;
+const MANY_RUNS: u64 = 12;
 /// Company that takes no longer than this, or half as long again as the test, is in every repeat.
 const CHEAP_COMPANY: Duration = Duration::from_millis(150);
 
@@ -260,8 +262,10 @@ impl Vetting {
 
     fn has_had_its_usual_share(&self) -> bool {
         let Repeats { spent, cost_alone, .. } = self.repeats;
-        let is_unsurprising =
-            |tally| stats::chance_of_as_many(tally, self.recorded_rate()) >= USUAL_CHANCE;
+        let is_unsurprising = |tally: Tally| {
+            let least = if tally.runs() < MANY_RUNS { USUAL_CHANCE } else { USUAL_CHANCE_OF_MANY };
+            stats::chance_of_as_many(tally, self.recorded_rate()) >= least
+        };
         matches!(self.past, Past::Recorded { usual: true, .. })
             && self.repeats.all().runs() >= USUAL_RUNS
             && spent + cost_alone > USUAL_TIME

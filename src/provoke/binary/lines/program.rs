@@ -135,6 +135,7 @@ impl Program {
                 by_test: threads & own != 0,
                 workers: threads & !own,
                 remoteness: source.remoteness(line, column),
+                varies: false,
             })
         };
         Ok(seen.into_iter().filter_map(reach).collect())
