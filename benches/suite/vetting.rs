@@ -22,7 +22,9 @@ fn project(millis: u64, every: u64) -> Project {
             assert!(!(switch("flake") && (is_first || draw % {every} == 0)), "late");
         }}"#
     ));
-    (0..2 * PERIOD).for_each(|_| drop(run(&project)));
+    for _ in 0..2 * PERIOD {
+        run(&project);
+    }
     project
 }
 
@@ -74,7 +76,9 @@ pub fn measure(figures: &mut Figures, _args: &[String]) {
     for millis in [100, 1_000] {
         let project = project(millis, PERIOD);
         let round = |_| {
-            (2..PERIOD).for_each(|_| drop(run(&project)));
+            for _ in 2..PERIOD {
+                run(&project);
+            }
             added(&project)
         };
         // The first flake is what makes it known.

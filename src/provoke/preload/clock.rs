@@ -5,9 +5,9 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::mapping::{SharedFile, mapping};
 use crate::shared_file::Call;
 use crate::sys::{self, Timespec, Word};
-use crate::mapping::{SharedFile, mapping};
 use crate::{files, stall, threads};
 
 fn shift() -> i64 {
@@ -38,7 +38,8 @@ fn wall() -> Timespec {
             time.store(now.saturating_sub(shared_file.status.first_look.load(Relaxed)), Relaxed);
         }
         if shared_file.instructions.boundary != 0 && nth == shared_file.instructions.last_read {
-            let left = shared_file.instructions.boundary.saturating_sub(now.wrapping_add(shift as u64));
+            let left =
+                shared_file.instructions.boundary.saturating_sub(now.wrapping_add(shift as u64));
             sys::keeping_errno(|| sys::sleep(left.min(shared_file.instructions.allowance)));
         }
     }

@@ -23,7 +23,9 @@ pub fn is_on(files: Files) -> bool {
 
 /// Whether the test may be delayed by that much more.
 fn may_spend(nanos: u64) -> bool {
-    mapping().is_some_and(|shared_file| SPENT.fetch_add(nanos, Relaxed) + nanos <= shared_file.instructions.allowance)
+    mapping().is_some_and(|shared_file| {
+        SPENT.fetch_add(nanos, Relaxed) + nanos <= shared_file.instructions.allowance
+    })
 }
 
 /// `changed` is when the system last changed the file. A time that the test has set reads back as given.
@@ -51,7 +53,12 @@ unsafe fn flags(file: i32) -> i32 {
 
 /// Cutting the read short instead would hang a runtime that takes that for an empty socket. The same
 /// goes for a write that does not block.
-unsafe fn sending(file: i32, data: Word, size: usize, send: impl Fn(Word, usize) -> isize) -> isize {
+unsafe fn sending(
+    file: i32,
+    data: Word,
+    size: usize,
+    send: impl Fn(Word, usize) -> isize,
+) -> isize {
     const O_NONBLOCK: i32 = 0o4000;
     stall::around(Call::Io, || {
         if !is_on(Files::Short) || size < 2 || !is_stream(file) || !may_spend(BETWEEN_PARTS) {
@@ -71,8 +78,10 @@ unsafe fn sending(file: i32, data: Word, size: usize, send: impl Fn(Word, usize)
 /// were slow to get a core. That thread waits for it, as it does in the C library.
 pub unsafe fn start_slowly() {
     const ANY_CHILD: i32 = 0x4000_0000;
-    let is_other = |thread: threads::Current| thread.id() != thread.shared_file.instructions.subject;
-    if is_on(Files::Held) && threads::current().is_some_and(is_other) && CHILDREN.load(Relaxed) < 16 {
+    let is_other =
+        |thread: threads::Current| thread.id() != thread.shared_file.instructions.subject;
+    if is_on(Files::Held) && threads::current().is_some_and(is_other) && CHILDREN.load(Relaxed) < 16
+    {
         sys::keeping_errno(|| {
             // The child must not be the first to look this function up.
             sys::sleep(0);
@@ -98,7 +107,8 @@ unsafe fn await_child(file: i32) {
     if is_on(Files::Held) && threads::current().is_some_and(is_own) && flags(file) & WRITES != 0 {
         sys::keeping_errno(|| {
             let (is_written, before) = (sys::lseek(file, 0, SEEK_CUR) > 0, CHILDREN.load(Relaxed));
-            for _ in (0..OPEN_MILLIS).take_while(|_| is_written && CHILDREN.load(Relaxed) == before) {
+            for _ in (0..OPEN_MILLIS).take_while(|_| is_written && CHILDREN.load(Relaxed) == before)
+            {
                 if may_spend(MILLISECOND) {
                     sys::sleep(MILLISECOND);
                 }

@@ -18,9 +18,9 @@ mod clock;
 mod files;
 mod folders;
 mod machine;
+mod mapping;
 mod programs;
 mod resources;
-mod mapping;
 mod shared_file;
 mod spawn;
 mod stall;
@@ -37,11 +37,13 @@ extern "C" fn load() {
     let path = unsafe { sys::bytes(sys::getauxval(sys::AT_EXECFN) as *const u8) };
     let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or(path);
     // A test may start its own binary again; only the first is the test.
-    let is_named = shared_file.instructions.program == 0 || shared_file::digest(name) == shared_file.instructions.program;
+    let is_named = shared_file.instructions.program == 0
+        || shared_file::digest(name) == shared_file.instructions.program;
     // Doctests that are merged into one program have it start itself for each.
     // SAFETY: the names end in NUL.
     let is_set = |name: &str| unsafe { !sys::getenv(name.as_ptr()).is_null() };
-    let only_starts = is_set("RUSTDOC_DOCTEST_BIN_PATH\0") && !is_set("RUSTDOC_DOCTEST_RUN_NB_TEST\0");
+    let only_starts =
+        is_set("RUSTDOC_DOCTEST_BIN_PATH\0") && !is_set("RUSTDOC_DOCTEST_RUN_NB_TEST\0");
     if is_named && !only_starts && shared_file.status.loaded.swap(1, Relaxed) == 0 {
         threads::adopt_main(shared_file);
         machine::confine(shared_file);

@@ -2,10 +2,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::mapping::{SharedFile, mapping};
 use crate::shared_file::mix;
 use crate::sys::{self, Word};
-use crate::mapping::{SharedFile, mapping};
-use crate::{threads};
+use crate::threads;
 
 /// Fills the buffer from the seed in the instructions, if there is one. Each thread has a stream of its own, so
 /// the numbers do not depend on the schedule. Other processes get true random numbers: with ours

@@ -33,4 +33,3 @@ pub fn map_shared_file() -> Option<&'static SharedFile> {
     }
     mapping()
 }
-

@@ -9,7 +9,9 @@ use crate::sys::Word;
 
 /// `start` returns 0, or does not return, if the program started.
 fn starting(start: impl FnOnce() -> i32) -> i32 {
-    let Some(shared_file) = mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0) else {
+    let Some(shared_file) =
+        mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0)
+    else {
         return start();
     };
     shared_file.status.blind_spots.fetch_add(1, Relaxed);

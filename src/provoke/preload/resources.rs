@@ -2,16 +2,18 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::mapping::mapping;
 use crate::shared_file::{Access, Call, EVERY};
 use crate::sys::{self, AT_FDCWD, Word};
-use crate::mapping::mapping;
 use crate::{machine, stall, threads};
 
 /// No test changes what is in these.
 const SYSTEM: [&[u8]; 6] = [b"/proc/", b"/sys/", b"/dev/", b"/usr/", b"/lib", b"/etc/"];
 
 fn record(access: Access, call: Call, port: u16, path: &[u8]) {
-    let Some(shared_file) = mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0) else {
+    let Some(shared_file) =
+        mapping().filter(|shared_file| shared_file.status.loaded.load(Relaxed) != 0)
+    else {
         return;
     };
     let thread = threads::current();
@@ -32,7 +34,8 @@ fn record(access: Access, call: Call, port: u16, path: &[u8]) {
 /// lock file that it left behind would fail the next run.
 fn before_change() {
     let Some(shared_file) = mapping() else { return };
-    if shared_file.status.dirty.swap(1, Relaxed) == 0 && shared_file.status.stop.load(Relaxed) != 0 {
+    if shared_file.status.dirty.swap(1, Relaxed) == 0 && shared_file.status.stop.load(Relaxed) != 0
+    {
         // SAFETY: `_exit` has no preconditions.
         unsafe { sys::_exit(1) }
     }

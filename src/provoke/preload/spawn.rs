@@ -39,8 +39,10 @@ fn register(parent: Current, start: Word, argument: Word) -> Option<usize> {
 
 /// The harness is about to start a test. If all earlier ones have ended, their files are done.
 fn between_tests(shared_file: &SharedFile) {
-    let threads = shared_file.threads.iter().take(shared_file.status.threads.load(Relaxed) as usize);
-    let mut tests = threads.skip(1).filter(|thread| !shared_file::is_worker(thread.id.load(Relaxed)));
+    let threads =
+        shared_file.threads.iter().take(shared_file.status.threads.load(Relaxed) as usize);
+    let mut tests =
+        threads.skip(1).filter(|thread| !shared_file::is_worker(thread.id.load(Relaxed)));
     if tests.all(|test| test.at_rest.load(Relaxed) != 0) {
         shared_file.status.dirty.store(0, Relaxed);
     }

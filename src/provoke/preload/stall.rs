@@ -55,7 +55,9 @@ fn follow_instructions(thread: Current, call: Call, (own, common): (u64, u64), a
         let (chosen, nth) = match rule.thread {
             EACH_WORKER => (shared_file::is_worker(id), own),
             ANY_WORKER => (shared_file::is_worker(id), common),
-            OTHER_TESTS => (!shared_file::is_worker(id) && id != 0 && id != instructions.subject, own),
+            OTHER_TESTS => {
+                (!shared_file::is_worker(id) && id != 0 && id != instructions.subject, own)
+            }
             named => (named == id, own),
         };
         let here = rule.call == call as u64 && rule.after == u64::from(after);
@@ -132,7 +134,9 @@ hooks! {
 }
 
 fn changed(result: i32) -> i32 {
-    threads::current().map(|thread| thread.private.has_changed.store(true, Relaxed));
+    if let Some(thread) = threads::current() {
+        thread.private.has_changed.store(true, Relaxed);
+    }
     result
 }
 

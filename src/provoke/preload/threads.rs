@@ -35,7 +35,11 @@ pub struct Current {
 impl Current {
     pub fn at(place: usize) -> Option<Self> {
         let shared_file = mapping()?;
-        Some(Self { shared_file, record: shared_file.threads.get(place)?, private: PRIVATE.get(place)? })
+        Some(Self {
+            shared_file,
+            record: shared_file.threads.get(place)?,
+            private: PRIVATE.get(place)?,
+        })
     }
 
     pub fn id(self) -> u64 {
@@ -76,4 +80,3 @@ pub fn adopt_main(shared_file: &SharedFile) {
     }
     KEY.store(key, Relaxed);
 }
-

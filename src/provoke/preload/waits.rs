@@ -3,9 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::{self, Deadline};
+use crate::mapping::mapping;
 use crate::shared_file::Call;
 use crate::sys::{self, MILLISECOND, SECOND, Timespec, Word};
-use crate::mapping::mapping;
 use crate::{machine, stall, threads};
 
 /// A timeout up to this is a guess at how long work takes. One above it is a safety net.

@@ -5,6 +5,7 @@
 //! `rustc`, for their target. It never allocates, locks or panics.
 #![no_std]
 
+#[allow(dead_code, reason = "`cargo flaky` uses the rest")]
 mod layout;
 mod system;
 

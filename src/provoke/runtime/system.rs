@@ -13,9 +13,16 @@ mod unix {
         fn getenv(name: *const u8) -> *const u8;
         fn open(path: *const u8, flags: i32, ...) -> i32;
         fn close(file: i32) -> i32;
-        fn mmap(at: usize, size: usize, access: i32, flags: i32, file: i32, offset: i64) -> *mut u8;
+        fn mmap(at: usize, size: usize, access: i32, flags: i32, file: i32, offset: i64)
+        -> *mut u8;
         fn pthread_self() -> usize;
-        fn select(count: i32, read: usize, write: usize, error: usize, time: &mut [isize; 2]) -> i32;
+        fn select(
+            count: i32,
+            read: usize,
+            write: usize,
+            error: usize,
+            time: &mut [isize; 2],
+        ) -> i32;
     }
 
     /// Maps the file that `variable` names, or gives null. `variable` ends in NUL.
@@ -89,10 +96,18 @@ mod windows {
         // SAFETY: the strings end in NUL, and each call fails if it is given a failed one's handle.
         unsafe {
             let file = match GetEnvironmentVariableW(name.as_ptr(), path.as_mut_ptr(), 1024) {
-                1..=1023 => CreateFileW(path.as_ptr(), READ_WRITE, SHARE_ALL, 0, OPEN_EXISTING, 0, 0),
+                1..=1023 => {
+                    CreateFileW(path.as_ptr(), READ_WRITE, SHARE_ALL, 0, OPEN_EXISTING, 0, 0)
+                }
                 _ => return null_mut(),
             };
-            MapViewOfFile(CreateFileMappingW(file, 0, PAGE_READ_WRITE, 0, 0, 0), MAP_WRITE, 0, 0, size)
+            MapViewOfFile(
+                CreateFileMappingW(file, 0, PAGE_READ_WRITE, 0, 0, 0),
+                MAP_WRITE,
+                0,
+                0,
+                size,
+            )
         }
     }
 

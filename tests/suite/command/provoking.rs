@@ -50,9 +50,8 @@ fn bisect_finds_the_commit_with_the_installed_packages_and_from_a_subfolder() {
         project.commit()
     };
     let good = commit("");
-    let mostly_fails = "const fs = require('fs'), file = process.env.STATE_DIR + '/n'; \
-        fs.appendFileSync(file, '.'); expect(fs.statSync(file).size % 4).toBe(0);";
-    let bad = commit(mostly_fails);
+    // A test that always fails needs the fewest runs, and each takes half a second.
+    let bad = commit("throw 1");
     let args = ["bisect", "pays", "--json", "--good", &good, "--command=../node_modules/.bin/jest"];
     let found = Ran::from(flaky(&project, &args).current_dir(project.root.join("app")));
     assert_eq!(found.exits(0).json()["commit"], *bad);

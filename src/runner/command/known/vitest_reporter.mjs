@@ -8,18 +8,27 @@ import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 
+/** @typedef {any} Internal What Vitest has and does not declare, such as its list of reporters. */
+
+/** @param {string} name */
 const ours = (name) => new URL(`../${name}`, import.meta.url);
+/** @type {{ part: string, start: string, pattern: string, tests: { suite: string }[] }} */
 const orders = JSON.parse(readFileSync(ours("orders.json"), "utf8"));
+/** @param {string} path */
 const real = (path) => (existsSync(path) ? realpathSync(path) : path);
+/** @type {Record<string, string | undefined>} */
 const STATUS = { pass: "passed", fail: "failed", skip: "skipped", todo: "todo" };
 
 export default class Reporter {
+  /** @type {{ sharing?: string, reports?: string[], trouble?: string }} */
   notes = {};
+  /** @type {string[]} */
   started = [];
 
+  /** @param {Internal} vitest */
   async onInit(vitest) {
     this.vitest = vitest;
-    const configs = [vitest.config, ...vitest.projects.map((project) => project.config)];
+    const configs = [vitest.config, ...vitest.projects.map((/** @type {Internal} */ project) => project.config)];
     for (const config of configs) config.bail = 0;
     if (configs.some((config) => config.isolate === false)) this.notes.sharing = "run";
     this.notes.reports = reportFiles(vitest.config);
@@ -36,11 +45,14 @@ export default class Reporter {
     }
   }
 
+  /** @param {{ moduleId: string }} module */
   onTestModuleQueued(module) {
     this.started.push(real(module.moduleId));
   }
 
+  /** @param {Internal[]} modules @param {Error[]} errors @param {string} reason */
   onTestRunEnd(modules, errors, reason) {
+    /** @param {Error} error */
     const counts = (error) => !(this.allowsObsolete && /^Obsolete snapshots/.test(error.message));
     const testResults = inOrder(modules, this.started).map((it) => fileResult(it.task, counts));
     writeFileSync(ours("results"), JSON.stringify({ numTotalTests: 0, testResults }));
@@ -60,25 +72,34 @@ export default class Reporter {
   }
 }
 
-/** Sorts what has a `moduleId` by its place among `files`. */
+/**
+ * Sorts `modules` by their places among `files`.
+ * @template {{ moduleId: string }} T
+ * @param {T[]} modules @param {string[]} files
+ */
 function inOrder(modules, files) {
   const places = new Map(files.map((file, at) => [file, at]));
-  const ranked = modules.map((module) => [places.get(real(module.moduleId)) ?? files.length, module]);
-  return ranked.sort(([a], [b]) => a - b).map(([, module]) => module);
+  const ranked = modules.map((it) => ({ place: places.get(real(it.moduleId)) ?? files.length, it }));
+  return ranked.sort((a, b) => a.place - b.place).map(({ it }) => it);
 }
 
-/** A reporter on the command line, as this one is, makes Vitest drop those of its settings. */
+/**
+ * A reporter on the command line, as this one is, makes Vitest drop those of its settings.
+ * @param {Internal} vitest
+ */
 async function useConfiguredReporters(vitest) {
   const configured = [vitest.vite.config.test?.reporters ?? []].flat();
   if (configured.length === 0) return;
   // Vitest is going through this very list, and so never starts the usual reporters after ours.
   vitest.reporters.length = 1;
   const own = createRequire(realpathSync(process.argv[1]));
+  /** @param {string} name */
   const load = (name) => import(pathToFileURL(own.resolve(name)).href);
   const builtIn =
     (await load("vitest/node")).ReportersMap ?? (await load("vitest/reporters")).ReportersMap;
   for (const entry of configured) {
-    let [reporter, options = {}] = [entry].flat();
+    const [given, options = {}] = [entry].flat();
+    let reporter = given;
     if (typeof reporter === "string") {
       const module = reporter === "html" ? "@vitest/ui/reporter" : reporter;
       reporter = new (builtIn[reporter] ?? (await vitest.import(module)).default)(options);
@@ -88,20 +109,24 @@ async function useConfiguredReporters(vitest) {
   }
 }
 
-/** A reporter on the command line empties its file before we can set it aside. */
+/**
+ * A reporter on the command line empties its file before we can set it aside.
+ * @param {{ root: string, outputFile?: string | object, reporters: Internal[] }} config
+ */
 function reportFiles({ root, outputFile = {}, reporters }) {
   const named = typeof outputFile === "string" ? [outputFile] : Object.values(outputFile);
   const files = [...named, ...reporters.map((entry) => entry[1]?.outputFile)];
   return files.filter((file) => typeof file === "string").map((file) => resolve(root, file));
 }
 
+/** @param {Internal} vitest */
 function choose(vitest) {
   const { config, specifications } = vitest;
   const files = new Set(orders.tests.map((test) => resolve(orders.start, test.suite)));
   const wanted = new Set([...files].map(real));
   const relevant = specifications.getRelevantTestSpecifications.bind(specifications);
-  specifications.getRelevantTestSpecifications = async (filters) =>
-    (await relevant(filters)).filter((file) => wanted.has(real(file.moduleId)));
+  specifications.getRelevantTestSpecifications = async (/** @type {string[]} */ filters) =>
+    (await relevant(filters)).filter((/** @type {Internal} */ file) => wanted.has(real(file.moduleId)));
   config.shard = undefined;
   // A part of the tests cannot meet the threshold for all of them.
   Object.assign(config.coverage, { thresholds: undefined, reporter: [] });
@@ -109,23 +134,29 @@ function choose(vitest) {
   const Sequencer = config.sequence.sequencer;
   if (Sequencer.name === "BaseSequencer") {
     config.sequence.sequencer = class extends Sequencer {
-      sort = async (all) => inOrder(await super.sort(all), [...wanted]);
+      sort = async (/** @type {Internal[]} */ all) => inOrder(await super.sort(all), [...wanted]);
     };
   }
   if (orders.part === "alone") vitest.setGlobalTestNamePattern(new RegExp(orders.pattern));
   config.snapshotOptions.updateSnapshot = "none";
 }
 
-/** `counts` tells whether an error outside the tests breaks the file. */
+/**
+ * @param {Internal} file
+ * @param {(error: Error) => boolean} counts Whether an error outside the tests breaks the file.
+ */
 function fileResult(file, counts) {
+  /** @type {object[]} */
   const assertionResults = [];
   let isBroken = false;
+  /** @param {Internal} task @param {string[]} titles */
   const visit = (task, titles) => {
     const { state, errors = [], duration, retryCount } = task.result ?? {};
     if (task.tasks) {
       isBroken ||= errors.some(counts) || !STATUS[state ?? task.mode];
       for (const inner of task.tasks) visit(inner, [...titles, inner.name]);
     } else {
+      /** @type {Error[]} */
       const failures = state === "fail" || retryCount > 0 ? errors : [];
       assertionResults.push({
         fullName: titles.join(" "),
