@@ -96,7 +96,7 @@ fn a_test_sees_as_many_cores_as_the_case_says() {
         )
     };
     stress(&["--seed=cores:1001"]).exits(1).says("1001 cores");
-    stress(&["--lever=threads", AMPLE]).exits(1).says("threads: it fails on a machine with");
+    stress(&["--lever=threads", AMPLE]).exits(1).says("it fails on a machine with");
 }
 
 #[test]
