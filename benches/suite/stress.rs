@@ -146,8 +146,8 @@ pub fn measure(figures: &mut Figures, args: &[String]) {
     if wanted(args, "correct") {
         for package in ["correct", "runtimes"] {
             let project = built(Project::fixture(&format!("provoke/{package}")), package, &[]);
-            // A tenth of the runs are controls, and the search makes some more plain ones.
-            let tests = survey(figures, package, &project, &["--test=correct", "--runs=1250"]);
+            // Up to a quarter of the runs are plain ones.
+            let tests = survey(figures, package, &project, &["--test=correct", "--runs=1400"]);
             let provoked = |test: &Value| runs(test) - runs(&test["control"]);
             let fewest = tests.iter().map(provoked).min().unwrap();
             figures.check("fewest provoked runs of one test", fewest, "1,000", fewest >= 1_000);
