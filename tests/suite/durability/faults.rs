@@ -141,7 +141,9 @@ pub fn kill_at_random(work: Work, kills: u32) -> u32 {
 
     for round in 0.. {
         let reason = format!("round {round}.");
-        let (mut command, commit) = rig.gate(&[], Wobbly::Flakes);
+        // A test whose first attempt fails in every run would block.
+        let wobbly = if round > 0 && round % 5 == 0 { Wobbly::Passes } else { Wobbly::Flakes };
+        let (mut command, commit) = rig.gate(&[], wobbly);
         if syncs || (work == Work::Pin && round == 0) {
             Ran::from(&mut command).exits(0);
             recorded.insert(commit.clone());
