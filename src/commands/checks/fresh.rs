@@ -154,9 +154,10 @@ impl<'a> FreshStart<'a> {
             variables.extend(names.iter().map(|name| (*name, stand_in.clone())));
             originals.push((stand_in, left.root().to_owned()));
         }
-        let top = self.beside_outside_dependencies(&dir.join("project"))?;
-        if moves {
-            variables.extend(copy_variables(context.workspace.top(), &top));
+        let top =
+            moves.then(|| self.beside_outside_dependencies(&dir.join("project"))).transpose()?;
+        if let Some(top) = &top {
+            variables.extend(copy_variables(context.workspace.top(), top));
             originals.push((top.clone(), context.workspace.top().to_owned()));
         }
         let run = |runner: &dyn Rerun| {
@@ -164,9 +165,7 @@ impl<'a> FreshStart<'a> {
             name_originals(&mut results, &originals);
             Ok(results)
         };
-        if !moves {
-            return run(*runner);
-        }
+        let Some(top) = top else { return run(*runner) };
         fill(&self.in_project(), &top)?;
         let Origin::Built(recipe) = origin else {
             return within(&folder_in(context, &top)?, || run(*runner));
