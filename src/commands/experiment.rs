@@ -10,9 +10,7 @@ use super::checkout::counterpart;
 use super::{Common, Context, select};
 use crate::judge;
 use crate::model::trial::Trial;
-use crate::model::{
-    Code, Fingerprint, History, PastFailure, PinMode, Problem, Secrets, TestId, text,
-};
+use crate::model::{Code, Fingerprint, History, PastFailure, Problem, Secrets, TestId, text};
 use crate::provoke::{ByCommand, Executor, TestBinaries, parse_time};
 use crate::runner::Selection;
 use crate::runner::command::SingleKnown;
@@ -76,7 +74,7 @@ impl Others {
         let flags = [self.flags(), selection.for_replay()].concat();
         let mut executor = ByCommand::new(runner, &context.workspace, flags, fingerprint);
         (executor.timeout, executor.shows_output) = (test_options.timeout, shows_output);
-        executor.company.retain(|test| context.pins.mode(test) != Some(PinMode::Skip));
+        executor.company.retain(|test| !context.pins.skips(test));
         Ok((context, Box::new(executor)))
     }
 }
@@ -93,7 +91,7 @@ impl TestOptions {
     pub fn open(&self, common: &Common) -> Result<(Context, TestBinaries)> {
         let (workspace, mut binaries) = self.build(common.manifest_path.as_deref())?;
         let context = Context::of(workspace, common)?;
-        binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+        binaries.exclude(|test| context.pins.skips(test));
         Ok((context, binaries))
     }
 }
@@ -156,7 +154,7 @@ pub fn named(
 }
 
 pub fn unskipped<'a>(context: &Context, tests: impl Iterator<Item = &'a TestId>) -> Vec<TestId> {
-    tests.filter(|test| context.pins.mode(test) != Some(PinMode::Skip)).cloned().collect()
+    tests.filter(|test| !context.pins.skips(test)).cloned().collect()
 }
 
 /// The id that `test` has in `executor`, which is of an older commit. `today` is sorted.

@@ -85,6 +85,11 @@ impl Pins {
         self.get(test).map(|pin| pin.mode)
     }
 
+    /// Whether a pin keeps `test` from running.
+    pub fn skips(&self, test: &TestId) -> bool {
+        self.mode(test) == Some(PinMode::Skip)
+    }
+
     /// The pins that apply, sorted by test.
     pub fn active(&self) -> Vec<&Pin> {
         let mut pins: Vec<_> = self.active.values().collect();

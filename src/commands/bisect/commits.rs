@@ -9,7 +9,7 @@ use crate::commands::checkout::{self, manifest_in, selection_at};
 use crate::commands::experiment::{self, TestOptions};
 use crate::git::Repo;
 use crate::model::bisection::Commit;
-use crate::model::{PinMode, Problem, TestId, text};
+use crate::model::{Problem, TestId, text};
 use crate::process::{self, console, interrupt};
 use crate::provoke::{ByCommand, Checkout, Executor, TestBinaries};
 use crate::runner::Selection;
@@ -81,7 +81,7 @@ impl<'a> Commits<'a> {
             Selection { target_dir: None, cargo_quiet: !selection.cargo_verbose, ..selection };
         let (_, mut binaries) =
             TestOptions { selection, ..self.args.test_options.clone() }.build(Some(manifest))?;
-        binaries.exclude(|test| self.context.pins.mode(test) == Some(PinMode::Skip));
+        binaries.exclude(|test| self.context.pins.skips(test));
         Ok(binaries)
     }
 
@@ -109,7 +109,7 @@ impl<'a> Commits<'a> {
         let mut executor =
             ByCommand::new(Box::new(runner), &Workspace::find(None)?, Vec::new(), None);
         executor.timeout = self.args.test_options.timeout;
-        executor.company.retain(|test| self.context.pins.mode(test) != Some(PinMode::Skip));
+        executor.company.retain(|test| !self.context.pins.skips(test));
         Ok((executor, is_whole))
     }
 }

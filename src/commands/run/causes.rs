@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::commands::{Context, diagnose, view};
-use crate::model::{Judgement, PinMode, TestId, text};
+use crate::model::{Judgement, TestId, text};
 use crate::process::{console, interrupt};
 use crate::provoke::{Budget, TestBinaries};
 use crate::report::style;
@@ -45,7 +45,7 @@ fn diagnose_each(
     let started = Instant::now();
     let manifest = context.common.manifest_path.as_deref();
     let mut binaries = TestBinaries::of(&context.workspace, selection, manifest, built)?;
-    binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+    binaries.exclude(|test| context.pins.skips(test));
     let history = view::history(context);
     for (at, test) in tests.iter().enumerate() {
         let (left, waiting) = (time.saturating_sub(started.elapsed()), tests.len() - at);

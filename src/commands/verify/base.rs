@@ -8,7 +8,7 @@ use crate::commands::Context;
 use crate::commands::checkout::{self, manifest_in, selection_at};
 use crate::commands::experiment::{self, TestOptions};
 use crate::judge::verify::{Commits, bases};
-use crate::model::{PinMode, Problem, TestId, text};
+use crate::model::{Problem, TestId, text};
 use crate::process::{console, interrupt};
 use crate::provoke::{Checkout, Executor, TestBinaries};
 use crate::workspace::dependencies;
@@ -110,7 +110,7 @@ impl<'a> Base<'a> {
         let (_, mut binaries) =
             TestOptions { selection, ..(*test_options).clone() }.build(Some(&manifest))?;
         binaries.direct.shares_processes &= today.siblings(test).is_ok();
-        binaries.exclude(|test| context.pins.mode(test) == Some(PinMode::Skip));
+        binaries.exclude(|test| context.pins.skips(test));
         Ok(binaries)
     }
 }
